@@ -1,0 +1,35 @@
+# One non-recursive build. Each folder lists its own files in a local.am.
+ACLOCAL_AMFLAGS = -I m4
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-math-errno -ffunction-sections \
+    -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+    -Wformat=2 $(WERROR)
+
+# Threads and fork handlers outlive any handle, so none of our libraries may be unloaded.
+library_flags = -no-undefined -Wl,--gc-sections,-z,nodelete,-z,defs
+# A module links its own copy of what it uses from libinternal, and exports one entry point.
+module_flags = -module -avoid-version $(library_flags)
+
+bin_PROGRAMS =
+lib_LTLIBRARIES =
+pkglib_LTLIBRARIES =
+noinst_LTLIBRARIES = libinternal.la
+libinternal_la_SOURCES =
+check_PROGRAMS =
+TESTS =
+CLEANFILES =
+EXTRA_DIST = README.md dev docs examples
+include_HEADERS = include/ketjit.h
+pkgconfig_DATA = ketjit.pc
+
+include support/local.am
+include ir/local.am
+include frontend/qasm/local.am
+include runtime/local.am
+include frontend/cli/local.am
+include frontend/python/local.am
+include tests/local.am
+
+print-lint-flags:
+	@printf '%s\n' -std=c11 $(DEFS) $(AM_CPPFLAGS) $(LLVM_CPPFLAGS)
+.PHONY: print-lint-flags

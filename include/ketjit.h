@@ -1,0 +1,267 @@
+/* ketjit: a JIT compiler for quantum circuits. This header is the whole C API (C99 or C++).
+ *
+ * Build or parse a kj_circuit, compile it to a kj_program, then read results out of the program.
+ *
+ * Errors     A call that can fail returns a kj_status and takes `kj_error **error` last. On failure it stores
+ *            a new error there, which the caller frees, and sets any handle it would have returned to NULL.
+ *            Pass NULL to ignore the details. A failed call leaves its other arguments usable.
+ * Ownership  Every `kj_X **` result is the caller's, to free with kj_X_free. Handles do not borrow from each
+ *            other, so free them in any order. Freeing NULL does nothing. A returned string lives as long as
+ *            the handle it came from. Arguments are copied unless a function says that it borrows them.
+ * Threads    Any number of threads may use a handle at once through `const` pointers; that includes running
+ *            one program. A function that takes a plain pointer needs the handle to itself. Callbacks run on
+ *            the calling thread.
+ * Buffers    Buffers are the caller's and row-major. A `length` counts elements of the pointer's type.
+ * Order      Qubit 0 is the least significant bit of an amplitude's index. Strings are UTF-8.
+ */
+#ifndef KETJIT_H
+#define KETJIT_H
+
+#include <stdint.h>
+
+#if defined(__GNUC__)
+#define KJ_API __attribute__((visibility("default")))
+#else
+#define KJ_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Errors */
+
+typedef int32_t kj_status;
+enum {
+    KJ_OK = 0,
+    KJ_FAILED = 1,     /* the system or a backend failed */
+    KJ_INVALID = 2,    /* bad input or bad usage */
+    KJ_TOO_LARGE = 3,  /* past a stated limit, or past the machine's memory */
+    KJ_CANCELLED = 4,  /* stopped by kj_call_cancel or a progress callback */
+    KJ_UNSUPPORTED = 5 /* valid, but the backend or this machine cannot do it */
+};
+
+typedef struct kj_error kj_error;
+KJ_API kj_status kj_error_status(const kj_error *error);
+/* For a fault in text: "FILE:LINE:COLUMN: cause", then the line and a caret. No final newline. */
+KJ_API const char *kj_error_message(const kj_error *error);
+/* Counted from 1, or 0 if the fault has no place in a text. */
+KJ_API uint32_t kj_error_line(const kj_error *error);
+KJ_API uint32_t kj_error_column(const kj_error *error);
+KJ_API void kj_error_free(kj_error *error);
+
+/* Text that the library produced. The data is followed by a NUL that the length does not count. */
+
+typedef struct kj_text kj_text;
+KJ_API const char *kj_text_data(const kj_text *text);
+KJ_API uint64_t kj_text_length(const kj_text *text);
+KJ_API void kj_text_free(kj_text *text);
+
+/* Circuits */
+
+typedef struct kj_circuit kj_circuit;
+KJ_API kj_status kj_circuit_create(uint32_t qubits, kj_circuit **circuit, kj_error **error);
+/* Reads OpenQASM or saved IR. `path` names the text in errors and anchors its includes. If it is NULL, the
+ * text is called "<string>" and includes are relative to the working directory. */
+KJ_API kj_status kj_circuit_parse(const char *text, uint64_t length, const char *path, kj_circuit **circuit,
+                                  kj_error **error);
+KJ_API kj_status kj_circuit_load(const char *path, kj_circuit **circuit, kj_error **error);
+KJ_API void kj_circuit_free(kj_circuit *circuit);
+
+KJ_API uint32_t kj_circuit_qubits(const kj_circuit *circuit);
+KJ_API uint32_t kj_circuit_bits(const kj_circuit *circuit);
+KJ_API uint64_t kj_circuit_operations(const kj_circuit *circuit);
+/* A text diagram, folded to `columns` characters (0 for no folding). */
+KJ_API kj_status kj_circuit_draw(const kj_circuit *circuit, uint32_t columns, kj_text **text,
+                                 kj_error **error);
+
+/* Declares a parameter: a scalar if `rank` is 0, else an array. Parameters are numbered from 0 in the order
+ * of declaration. */
+KJ_API kj_status kj_circuit_add_parameter(kj_circuit *circuit, const char *name, const uint64_t *shape,
+                                          uint32_t rank, kj_error **error);
+KJ_API uint32_t kj_circuit_parameters(const kj_circuit *circuit);
+/* NULL if there is no such parameter. Both results last until the circuit is changed or freed. */
+KJ_API const char *kj_circuit_parameter_name(const kj_circuit *circuit, uint32_t parameter);
+KJ_API const uint64_t *kj_circuit_parameter_shape(const kj_circuit *circuit, uint32_t parameter,
+                                                  uint32_t *rank);
+
+/* An expression in a circuit's parameters. It has a meaning only in the circuit that made it. */
+typedef uint32_t kj_angle;
+KJ_API kj_status kj_angle_number(kj_circuit *circuit, double value, kj_angle *angle, kj_error **error);
+/* `element` is the row-major index within the parameter; 0 for a scalar. */
+KJ_API kj_status kj_angle_parameter(kj_circuit *circuit, uint32_t parameter, uint64_t element,
+                                    kj_angle *angle, kj_error **error);
+/* Two operands: add, subtract, multiply, divide, power.
+ * One: negate, halve, sin, cos, tan, asin, acos, atan, exp, log, sqrt. */
+KJ_API kj_status kj_angle_apply(kj_circuit *circuit, const char *function, const kj_angle *operands,
+                                uint32_t operand_count, kj_angle *angle, kj_error **error);
+
+/* The built-in gates, numbered from 0. Returns NULL past the last. Either count may be NULL. */
+KJ_API const char *kj_gate_name(uint32_t index, uint32_t *qubits, uint32_t *angles);
+
+/* Appends a built-in gate, with numbers or with expressions as its angles. */
+KJ_API kj_status kj_circuit_gate(kj_circuit *circuit, const char *name, const uint32_t *qubits,
+                                 uint32_t qubit_count, const double *angles, uint32_t angle_count,
+                                 kj_error **error);
+KJ_API kj_status kj_circuit_symbolic_gate(kj_circuit *circuit, const char *name, const uint32_t *qubits,
+                                          uint32_t qubit_count, const kj_angle *angles, uint32_t angle_count,
+                                          kj_error **error);
+/* Appends exp(-i angle P / 2). `paulis` has one of I, X, Y and Z for each qubit, and needs no NUL. */
+KJ_API kj_status kj_circuit_pauli_rotation(kj_circuit *circuit, const char *paulis, const uint32_t *qubits,
+                                           uint32_t qubit_count, kj_angle angle, kj_error **error);
+/* The same, with P written as an observable of one term, such as "X0 Y2". */
+KJ_API kj_status kj_circuit_pauli_rotation_text(kj_circuit *circuit, const char *paulis, kj_angle angle,
+                                                kj_error **error);
+/* Appends a unitary matrix (re, im, re, im, ...) on 1 to 10 qubits, the first its least significant bit. */
+KJ_API kj_status kj_circuit_unitary(kj_circuit *circuit, const double *matrix, uint64_t length,
+                                    const uint32_t *qubits, uint32_t qubit_count, kj_error **error);
+/* Makes the last gate act only where each of `qubits` equals its entry in `values` (NULL for all ones). */
+KJ_API kj_status kj_circuit_control_last(kj_circuit *circuit, const uint32_t *qubits, const uint8_t *values,
+                                         uint32_t qubit_count, kj_error **error);
+/* The circuit gains classical bits up to `bit`. */
+KJ_API kj_status kj_circuit_measure(kj_circuit *circuit, uint32_t qubit, uint32_t bit, kj_error **error);
+KJ_API kj_status kj_circuit_reset(kj_circuit *circuit, uint32_t qubit, kj_error **error);
+
+/* Observables: real sums of Pauli strings */
+
+typedef struct kj_observable kj_observable;
+/* Starts as zero. */
+KJ_API kj_status kj_observable_create(kj_observable **observable, kj_error **error);
+/* `paulis` is as in kj_circuit_pauli_rotation. */
+KJ_API kj_status kj_observable_add_term(kj_observable *observable, double coefficient, const char *paulis,
+                                        const uint32_t *qubits, uint32_t qubit_count, kj_error **error);
+/* Adds `scale` times a sum such as "0.5 X0 X1 - Z2 + 3". `name` names the text in errors, and may be NULL. */
+KJ_API kj_status kj_observable_add_text(kj_observable *observable, double scale, const char *text,
+                                        uint64_t length, const char *name, kj_error **error);
+KJ_API void kj_observable_free(kj_observable *observable);
+
+/* Options for kj_compile. Setting a name again replaces its value.
+ *
+ *   precision    double (the default) or single
+ *   backend      cpu (the default), reference, or a plugin's name
+ *   threads      the most threads that a call may use; 0 (the default) for KETJIT_THREADS or every core
+ *   specialize   auto (the default), now or never: when to compile kernels
+ *   disable      passes to leave out, separated by commas
+ *   dump-after   the pass after which kj_program_emit prints the IR; "input" for before the first
+ *   target, cpu  the LLVM triple and processor for which kj_program_emit writes code
+ *   vector-bits  128, 256 or 512; 0 (the default) for the processor's widest
+ *   tile-qubits  the qubits in a tile; 0 (the default) to fit the processor's cache
+ */
+
+typedef struct kj_options kj_options;
+KJ_API kj_status kj_options_create(kj_options **options, kj_error **error);
+KJ_API kj_status kj_options_set(kj_options *options, const char *name, const char *value, kj_error **error);
+KJ_API void kj_options_free(kj_options *options);
+
+/* Programs */
+
+typedef struct kj_program kj_program;
+/* `options` may be NULL. A circuit too wide for memory compiles, so that it can be printed; its readouts are
+ * refused. */
+KJ_API kj_status kj_compile(const kj_circuit *circuit, const kj_observable *const *observables,
+                            uint32_t observable_count, const kj_options *options, kj_program **program,
+                            kj_error **error);
+KJ_API void kj_program_free(kj_program *program);
+
+KJ_API uint32_t kj_program_qubits(const kj_program *program);
+/* The bits in one sample: the circuit's classical bits or, if it measures nothing, its qubits. */
+KJ_API uint32_t kj_program_bits(const kj_program *program);
+KJ_API uint32_t kj_program_observables(const kj_program *program);
+/* The size of one amplitude of a state: 16 bytes (two doubles), or 8 (two floats) in single precision. */
+KJ_API uint32_t kj_program_amplitude_bytes(const kj_program *program);
+/* The structural hash in hex. It ignores generic angles, and may change between versions. */
+KJ_API const char *kj_program_hash(const kj_program *program);
+/* `kind` is ir, plan, llvm or asm. Only ir is a stable format. */
+KJ_API kj_status kj_program_emit(const kj_program *program, const char *kind, kj_text **text,
+                                 kj_error **error);
+/* Totals since kj_compile began:
+ *   kernels_compiled, kernels_loaded (from disk), compile_seconds (all work but running), run_seconds, and,
+ *   as parts of compile_seconds, optimize_seconds and plan_seconds.
+ * For one run, or 0 where the backend cannot say:
+ *   threads, state_bytes, passes (over the state), kernels (distinct), arithmetic (scalar multiply-adds,
+ *   multiplies and adds), traffic_bytes (read from and written to the state). */
+KJ_API kj_status kj_program_statistic(const kj_program *program, const char *name, double *value,
+                                      kj_error **error);
+
+/* Calls: the inputs of a readout, and the means to stop it. A call may be used for any number of readouts.
+ * Wherever one is taken, NULL stands for a new one. */
+
+typedef struct kj_call kj_call;
+KJ_API kj_status kj_call_create(kj_call **call, kj_error **error);
+KJ_API void kj_call_free(kj_call *call);
+/* The number of rows in the batch; 1 at first. Every result has one leading entry for each row. */
+KJ_API void kj_call_set_rows(kj_call *call, uint64_t rows);
+/* Borrows `values` until the parameter is bound again or the call is freed. Row r reads its elements from
+ * values + r * stride, so a stride of 0 shares them between the rows. */
+KJ_API kj_status kj_call_bind(kj_call *call, uint32_t parameter, const double *values, uint64_t length,
+                              uint64_t stride, kj_error **error);
+/* Starts from normalised states, at the program's precision, and not from all zeros. They are borrowed and
+ * strided as in kj_call_bind, but counted in bytes. NULL undoes this. */
+KJ_API void kj_call_set_initial_state(kj_call *call, const void *states, uint64_t bytes,
+                                      uint64_t stride_bytes);
+/* Without a seed, each readout that samples draws fresh entropy. */
+KJ_API void kj_call_set_seed(kj_call *call, uint64_t seed);
+/* Long readouts call `progress` about 20 times a second, with a fraction from 0 to 1. To cancel, it returns
+ * nonzero. It must not call into the library. */
+typedef int32_t (*kj_progress)(void *context, double fraction);
+KJ_API void kj_call_set_progress(kj_call *call, kj_progress progress, void *context);
+/* Stops the readouts that use the call, now or later. Safe from any thread, and in a signal handler. */
+KJ_API void kj_call_cancel(kj_call *call);
+
+/* Readouts. The first four are exact and ignore terminal measurements. After a failure, the contents of the
+ * result are unspecified. */
+
+/* [row][2^qubits] amplitudes at the program's precision. `states` may be the call's initial states. */
+KJ_API kj_status kj_program_state(const kj_program *program, const kj_call *call, void *states,
+                                  uint64_t bytes, kj_error **error);
+/* [row][index][re, im] */
+KJ_API kj_status kj_program_amplitudes(const kj_program *program, const kj_call *call,
+                                       const uint64_t *indices, uint64_t index_count, double *amplitudes,
+                                       uint64_t length, kj_error **error);
+/* [row][2^qubit_count]; the first qubit named is the least significant bit of the index. */
+KJ_API kj_status kj_program_probabilities(const kj_program *program, const kj_call *call,
+                                          const uint32_t *qubits, uint32_t qubit_count, double *probabilities,
+                                          uint64_t length, kj_error **error);
+/* [row][observable] */
+KJ_API kj_status kj_program_expectation(const kj_program *program, const kj_call *call, double *values,
+                                        uint64_t length, kj_error **error);
+/* The same, as if each distinct Pauli string were measured `shots` times. */
+KJ_API kj_status kj_program_estimate(const kj_program *program, const kj_call *call, uint64_t shots,
+                                     double *values, uint64_t length, kj_error **error);
+/* [row][shot][bit], each 0 or 1. */
+KJ_API kj_status kj_program_sample(const kj_program *program, const kj_call *call, uint64_t shots,
+                                   uint8_t *samples, uint64_t length, kj_error **error);
+
+/* The samples of kj_program_sample, tallied. Each row's keys ascend; a key has bit 0 rightmost. */
+typedef struct kj_counts kj_counts;
+KJ_API kj_status kj_program_counts(const kj_program *program, const kj_call *call, uint64_t shots,
+                                   kj_counts **counts, kj_error **error);
+/* Out of range, these return 0 or NULL. */
+KJ_API uint64_t kj_counts_size(const kj_counts *counts, uint64_t row);
+KJ_API const char *kj_counts_key(const kj_counts *counts, uint64_t row, uint64_t index);
+KJ_API uint64_t kj_counts_value(const kj_counts *counts, uint64_t row, uint64_t index);
+KJ_API void kj_counts_free(kj_counts *counts);
+
+/* Memory for the result of kj_program_state with `rows` rows. Any memory will do there, but this is checked
+ * against the machine's limits, aligned, and on huge pages where it can be, so runs on it are faster. */
+KJ_API kj_status kj_state_allocate(const kj_program *program, uint64_t rows, void **states, kj_error **error);
+KJ_API void kj_state_free(void *states);
+
+/* The process */
+
+KJ_API const char *kj_version(void);
+/* programs_built, programs_reused, kernels_compiled or kernels_loaded, since the library was loaded. */
+KJ_API kj_status kj_statistic(const char *name, double *value, kj_error **error);
+/* One line for each backend found: its name, "available" or "unavailable", and a description or the reason,
+ * separated by tabs. */
+KJ_API kj_status kj_backends(kj_text **text, kj_error **error);
+/* The disk cache of kernels. The directory is empty if the cache is off. */
+KJ_API kj_status kj_cache_info(kj_text **directory, uint64_t *entries, uint64_t *bytes, uint64_t *limit_bytes,
+                               kj_error **error);
+KJ_API kj_status kj_cache_clear(kj_error **error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

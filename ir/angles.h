@@ -1,0 +1,31 @@
+/* Building angle expressions. An angle is the index of a node. */
+#ifndef KJ_IR_ANGLES_H
+#define KJ_IR_ANGLES_H
+
+#include "ir/ir.h"
+
+/* For front ends. A number that is a multiple of pi/2, to rounding, becomes structure; any other is data.
+ * A function of constants is folded to one, and must be finite. `right` is ignored where there is none. */
+kj_status kj_ir_number(kj_ir *ir, double value, kj_angle *angle, kj_error **error);
+kj_status kj_ir_element(kj_ir *ir, uint32_t element, kj_angle *angle, kj_error **error);
+kj_status kj_ir_apply(kj_ir *ir, kj_node_kind function, kj_angle left, kj_angle right, kj_angle *angle,
+                      kj_error **error);
+/* Whether the angle is a single number, and which. */
+bool kj_ir_constant(const kj_ir *ir, kj_angle angle, double *value);
+
+/* For passes, which may not read numbers. These return KJ_NO_ANGLE if memory runs out or if given it, so a
+ * formula needs only one check. */
+#define KJ_NO_ANGLE UINT32_MAX
+kj_angle kj_angle_eighths(kj_ir *ir, int32_t eighths);
+kj_angle kj_angle_sum(kj_ir *ir, kj_angle left, kj_angle right);
+kj_angle kj_angle_negated(kj_ir *ir, kj_angle angle);
+kj_angle kj_angle_halved(kj_ir *ir, kj_angle angle);
+
+/* Angles in eighths of pi. Every op has a period of KJ_TWO_TURNS in its angle. */
+enum { KJ_GENERIC = -1, KJ_QUARTER_TURN = 4, KJ_HALF_TURN = 8, KJ_TURN = 16, KJ_TWO_TURNS = 32 };
+/* The angle reduced to [0, KJ_TWO_TURNS) if the structure fixes it, or KJ_GENERIC. */
+int kj_angle_class(const kj_ir *ir, kj_angle angle);
+/* Whether the structure makes the angle a multiple of `eighths`, which must divide KJ_TWO_TURNS. */
+bool kj_angle_is_multiple(const kj_ir *ir, kj_angle angle, int eighths);
+
+#endif

@@ -1,0 +1,135 @@
+#include "ir/ir.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "ir/gates.h"
+#include "ir/verify.h"
+#include "support/bits.h"
+
+/* Loose enough for a matrix that was computed in single precision. */
+static const double UNITARY_TOLERANCE = 1e-5;
+
+void kj_ir_release(kj_ir *ir)
+{
+    for (size_t i = 0; i < ir->parameters.count; i++)
+        kj_free(ir->parameters.items[i].name);
+    kj_free(ir->parameters.items);
+    kj_free(ir->parameter_slots.items);
+    kj_free(ir->ops.items);
+    kj_free(ir->words.items);
+    kj_free(ir->nodes.items);
+    kj_free(ir->numbers.items);
+    *ir = (kj_ir){0};
+}
+
+uint32_t kj_angle_count(const kj_op *op)
+{
+    if (op->kind == KJ_OP_GATE)
+        return kj_gates[op->variant].angles;
+    return op->kind == KJ_OP_PHASE || op->kind == KJ_OP_ROTATION;
+}
+
+uint32_t kj_argument_count(const kj_op *op)
+{
+    if (op->kind == KJ_OP_MATRIX || op->kind == KJ_OP_BLOCK || op->kind == KJ_OP_MEASURE)
+        return 1;
+    return kj_angle_count(op);
+}
+
+uint32_t kj_control_count(const kj_ir *ir, const kj_op *op)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < op->operand_count; i++)
+        count += kj_is_control(kj_operands(ir, op)[i]);
+    return count;
+}
+
+bool kj_ir_append(kj_ir *ir, kj_op_kind kind, uint32_t variant, const kj_operand *operands,
+                  uint32_t operand_count, const uint32_t *arguments)
+{
+    kj_op op = {(uint16_t)kind, (uint16_t)variant, operand_count, (uint32_t)ir->words.count};
+    uint32_t argument_count = kj_argument_count(&op);
+    size_t words = (size_t)operand_count + argument_count;
+    /* One spare word, so that even an op with none has somewhere to point. */
+    return ir->words.count + words < UINT32_MAX && KJ_RESERVE(ir->words, words + 1) && KJ_PUSH(ir->ops, op) &&
+           KJ_APPEND(ir->words, operands, operand_count) && KJ_APPEND(ir->words, arguments, argument_count);
+}
+
+bool kj_ir_append_copy(kj_ir *ir, const kj_ir *source, const kj_op *op)
+{
+    return kj_ir_append(ir, op->kind, op->variant, kj_operands(source, op), op->operand_count,
+                        kj_arguments(source, op));
+}
+
+kj_status kj_ir_add(kj_ir *ir, kj_op_kind kind, uint32_t variant, const kj_operand *operands,
+                    uint32_t operand_count, const uint32_t *arguments, kj_error **error)
+{
+    if (ir->ops.count >= KJ_MAX_OPS)
+        return kj_fail(error, KJ_TOO_LARGE, "a circuit may have at most %d operations", KJ_MAX_OPS);
+    if (!kj_ir_append(ir, kind, variant, operands, operand_count, arguments))
+        return kj_out_of_memory(error);
+    const kj_op *op = &ir->ops.items[ir->ops.count - 1];
+    kj_status status = kj_verify_op(ir, op, error);
+    if (status != KJ_OK) {
+        ir->words.count = op->first_word;
+        ir->ops.count--;
+    }
+    return status;
+}
+
+static kj_status check_unitary(const double *matrix, size_t size, kj_error **error)
+{
+    for (size_t i = 0; i < size; i++) {
+        for (size_t j = 0; j <= i; j++) {
+            const double *a = matrix + 2 * size * i, *b = matrix + 2 * size * j;
+            double real = i == j ? -1 : 0, imaginary = 0;
+            for (size_t k = 0; k < 2 * size; k += 2) {
+                real += a[k] * b[k] + a[k + 1] * b[k + 1];
+                imaginary += a[k + 1] * b[k] - a[k] * b[k + 1];
+            }
+            if (fabs(real) + fabs(imaginary) <= UNITARY_TOLERANCE)
+                continue;
+            if (i == j)
+                return kj_fail(error, KJ_INVALID, "the matrix is not unitary: row %zu has norm %g, not 1", i,
+                               sqrt(real + 1));
+            return kj_fail(error, KJ_INVALID,
+                           "the matrix is not unitary: rows %zu and %zu are not orthogonal", j, i);
+        }
+    }
+    return KJ_OK;
+}
+
+kj_status kj_ir_add_matrix(kj_ir *ir, const double *matrix, uint64_t length, const kj_operand *operands,
+                           uint32_t operand_count, kj_error **error)
+{
+    uint32_t targets = 0;
+    for (uint32_t i = 0; i < operand_count; i++)
+        targets += !kj_is_control(operands[i]);
+    if (targets > KJ_MAX_MATRIX_QUBITS)
+        return kj_fail(error, KJ_TOO_LARGE, "a matrix may act on at most %d qubits, but %u were given",
+                       KJ_MAX_MATRIX_QUBITS, targets);
+    size_t size = kj_bit(targets);
+    if (length != 2 * size * size)
+        return kj_fail(error, KJ_INVALID,
+                       "a matrix on %u qubits has %zu x %zu complex entries, but %" PRIu64 " were given",
+                       targets, size, size, length / 2);
+    uint32_t variant = KJ_REAL;
+    for (size_t i = 0; i < length; i++) {
+        if (!isfinite(matrix[i]))
+            return kj_fail(error, KJ_INVALID, "entry (%zu, %zu) of the matrix is not a finite number",
+                           i / 2 / size, i / 2 % size);
+        if (i % 2 && matrix[i] != 0)
+            variant = 0;
+    }
+    KJ_TRY(check_unitary(matrix, size, error));
+
+    uint32_t first = (uint32_t)ir->numbers.count;
+    if (first + length >= UINT32_MAX || !KJ_APPEND(ir->numbers, matrix, length))
+        return kj_out_of_memory(error);
+    kj_status status = kj_ir_add(ir, KJ_OP_MATRIX, variant, operands, operand_count, &first, error);
+    if (status != KJ_OK)
+        ir->numbers.count = first;
+    return status;
+}

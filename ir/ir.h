@@ -1,0 +1,136 @@
+/* The IR: a flat array of ops over qubits, with angles as nodes of an expression graph.
+ *
+ * Its numbers (generic angles and matrix entries) sit apart from its structure. Passes never read them, so
+ * what is compiled for one circuit serves every circuit with the same structure. */
+#ifndef KJ_IR_IR_H
+#define KJ_IR_IR_H
+
+#include "support/array.h"
+#include "support/error.h"
+#include "support/expression.h"
+
+enum {
+    KJ_MAX_QUBITS = 1 << 20,
+    KJ_MAX_BITS = 1 << 20,
+    KJ_MAX_OPS = 1 << 25,
+    KJ_MAX_ELEMENTS = 1 << 25, /* over all parameters */
+    KJ_MAX_RANK = 8,
+    KJ_MAX_MATRIX_QUBITS = 10,
+};
+
+/* An operand is a qubit and the way in which an op acts on it. */
+typedef uint32_t kj_operand;
+typedef enum kj_role {
+    KJ_ROLE_TARGET, /* in any way */
+    KJ_ROLE_X,
+    KJ_ROLE_Y,
+    KJ_ROLE_Z,
+    KJ_ROLE_IF_ZERO, /* the two controls */
+    KJ_ROLE_IF_ONE,
+} kj_role;
+
+static inline kj_operand kj_make_operand(uint32_t qubit, kj_role role)
+{
+    return qubit << 3 | role;
+}
+
+static inline uint32_t kj_qubit_of(kj_operand operand)
+{
+    return operand >> 3;
+}
+
+static inline kj_role kj_role_of(kj_operand operand)
+{
+    return (kj_role)(operand & 7);
+}
+
+static inline bool kj_is_control(kj_operand operand)
+{
+    return kj_role_of(operand) >= KJ_ROLE_IF_ZERO;
+}
+
+/* The first five kinds may have controls anywhere among their operands. No qubit appears twice in an op. */
+typedef enum kj_op_kind {
+    KJ_OP_GATE,     /* row `variant` of the gate table on TARGETs. Arguments: its angles */
+    KJ_OP_PHASE,    /* exp(i a); it has only controls. Argument: a */
+    KJ_OP_ROTATION, /* exp(-i a P / 2), with P given by one or more X, Y and Z operands. Argument: a */
+    KJ_OP_FLIP,     /* X on its one X operand */
+    KJ_OP_MATRIX,  /* on TARGETs, the first the lowest bit. Argument: where it starts in `numbers` (row-major,
+                      re and im). `variant` is KJ_REAL or 0 */
+    KJ_OP_BLOCK,   /* says that the next ops, all on its one or two TARGETs, are best applied as one matrix.
+                      Argument: their number. `variant` is KJ_REAL or 0 */
+    KJ_OP_MEASURE, /* of one TARGET. Argument: the classical bit */
+    KJ_OP_RESET,   /* of one TARGET */
+    KJ_OP_KINDS
+} kj_op_kind;
+
+enum { KJ_REAL = 1 }; /* every entry of the matrix is real */
+
+typedef struct kj_op {
+    uint16_t kind, variant;
+    uint32_t operand_count;
+    uint32_t first_word; /* its operands, then its arguments, in the IR's `words` */
+} kj_op;
+
+typedef struct kj_parameter {
+    char *name;
+    uint32_t rank;
+    uint64_t shape[KJ_MAX_RANK];
+    uint32_t first_element, element_count;
+} kj_parameter;
+
+/* A zeroed one is an empty circuit on no qubits. */
+typedef struct kj_ir {
+    uint32_t qubits, bits;
+    uint32_t elements; /* of all the parameters together */
+    KJ_ARRAY(kj_op) ops;
+    KJ_ARRAY(uint32_t) words;
+    KJ_ARRAY(kj_node) nodes;
+    KJ_ARRAY(double) numbers;
+    KJ_ARRAY(kj_parameter) parameters;
+    KJ_ARRAY(uint32_t) parameter_slots; /* a hash table of the names; a slot is an index plus 1, or 0 */
+} kj_ir;
+
+void kj_ir_release(kj_ir *ir);
+
+/* Both pointers last until the next op is added. */
+static inline kj_operand *kj_operands(const kj_ir *ir, const kj_op *op)
+{
+    return ir->words.items + op->first_word;
+}
+
+static inline uint32_t *kj_arguments(const kj_ir *ir, const kj_op *op)
+{
+    return kj_operands(ir, op) + op->operand_count;
+}
+
+uint32_t kj_argument_count(const kj_op *op);
+/* How many of the arguments are angles: all or none. */
+uint32_t kj_angle_count(const kj_op *op);
+uint32_t kj_control_count(const kj_ir *ir, const kj_op *op);
+
+static inline bool kj_is_unitary(const kj_op *op)
+{
+    return op->kind <= KJ_OP_BLOCK;
+}
+
+/* Appends an op, unchecked. The arrays must not point into `ir`. False if memory ran out. */
+bool kj_ir_append(kj_ir *ir, kj_op_kind kind, uint32_t variant, const kj_operand *operands,
+                  uint32_t operand_count, const uint32_t *arguments);
+/* The same, for an op of another IR with the same nodes and numbers. */
+bool kj_ir_append_copy(kj_ir *ir, const kj_ir *source, const kj_op *op);
+/* Appends an op that came from a user. One that does not verify, or is one too many, is an error. */
+kj_status kj_ir_add(kj_ir *ir, kj_op_kind kind, uint32_t variant, const kj_operand *operands,
+                    uint32_t operand_count, const uint32_t *arguments, kj_error **error);
+/* The same for a matrix of `length` doubles, which must be unitary. */
+kj_status kj_ir_add_matrix(kj_ir *ir, const double *matrix, uint64_t length, const kj_operand *operands,
+                           uint32_t operand_count, kj_error **error);
+
+kj_status kj_ir_add_parameter(kj_ir *ir, const char *name, size_t name_length, const uint64_t *shape,
+                              uint32_t rank, kj_error **error);
+/* NULL if there is none. */
+const kj_parameter *kj_ir_find_parameter(const kj_ir *ir, const char *name, size_t name_length);
+/* Appends an element's name, such as "w[1,2]". */
+void kj_ir_element_name(const kj_ir *ir, uint32_t element, kj_text *text);
+
+#endif

@@ -1,0 +1,23 @@
+/* A real sum of Pauli strings, as it was given: terms may repeat. A zeroed one is the empty sum. */
+#ifndef KJ_IR_OBSERVABLE_H
+#define KJ_IR_OBSERVABLE_H
+
+#include "ir/ir.h"
+
+typedef struct kj_term {
+    double coefficient;
+    size_t first_factor;
+    uint32_t factor_count; /* 0 for the identity */
+} kj_term;
+
+struct kj_observable {
+    KJ_ARRAY(kj_term) terms;
+    KJ_ARRAY(kj_operand) factors; /* X, Y or Z, on distinct qubits within a term */
+};
+
+/* Refuses a coefficient that is not finite, and a qubit that is named twice. */
+kj_status kj_observable_append(kj_observable *observable, double coefficient, const kj_operand *factors,
+                               uint32_t factor_count, kj_error **error);
+void kj_observable_release(kj_observable *observable);
+
+#endif

@@ -1,0 +1,100 @@
+/* The declared parameters of a circuit. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "ir/ir.h"
+#include "support/hash.h"
+
+/* The slot that holds the name, or the empty one where it belongs. */
+static uint32_t *find_slot(const kj_ir *ir, const char *name, size_t length)
+{
+    size_t mask = ir->parameter_slots.count - 1;
+    for (size_t i = kj_hash(name, length).low;; i++) {
+        uint32_t *slot = &ir->parameter_slots.items[i & mask];
+        if (!*slot)
+            return slot;
+        const char *other = ir->parameters.items[*slot - 1].name;
+        if (strlen(other) == length && memcmp(other, name, length) == 0)
+            return slot;
+    }
+}
+
+static bool reserve_slot(kj_ir *ir)
+{
+    if (2 * ir->parameters.count < ir->parameter_slots.count)
+        return true;
+    size_t count = ir->parameter_slots.count ? 2 * ir->parameter_slots.count : 8;
+    uint32_t *slots = kj_allocate(count, sizeof *slots);
+    if (!slots)
+        return false;
+    kj_free(ir->parameter_slots.items);
+    ir->parameter_slots.items = slots;
+    ir->parameter_slots.count = ir->parameter_slots.capacity = count;
+    for (uint32_t i = 0; i < ir->parameters.count; i++)
+        *find_slot(ir, ir->parameters.items[i].name, strlen(ir->parameters.items[i].name)) = i + 1;
+    return true;
+}
+
+const kj_parameter *kj_ir_find_parameter(const kj_ir *ir, const char *name, size_t name_length)
+{
+    uint32_t slot = ir->parameter_slots.count ? *find_slot(ir, name, name_length) : 0;
+    return slot ? &ir->parameters.items[slot - 1] : NULL;
+}
+
+static kj_status check_name(const kj_ir *ir, const char *name, size_t length, kj_error **error)
+{
+    if (length == 0)
+        return kj_fail(error, KJ_INVALID, "a parameter needs a name");
+    for (size_t i = 0; i < length; i++)
+        if ((unsigned char)name[i] < ' ' || name[i] == '[' || name[i] == ']')
+            return kj_fail(error, KJ_INVALID,
+                           "a parameter's name cannot hold brackets or control characters");
+    if (kj_ir_find_parameter(ir, name, length))
+        return kj_fail(error, KJ_INVALID, "the parameter '%.*s' is already declared", (int)length, name);
+    return KJ_OK;
+}
+
+kj_status kj_ir_add_parameter(kj_ir *ir, const char *name, size_t name_length, const uint64_t *shape,
+                              uint32_t rank, kj_error **error)
+{
+    KJ_TRY(check_name(ir, name, name_length, error));
+    if (rank > KJ_MAX_RANK)
+        return kj_fail(error, KJ_TOO_LARGE, "a parameter may have at most %d axes, but '%.*s' has %u",
+                       KJ_MAX_RANK, (int)name_length, name, rank);
+    kj_parameter parameter = {.rank = rank, .first_element = ir->elements};
+    uint64_t count = 1;
+    bool overflows = false;
+    for (uint32_t axis = 0; axis < rank; axis++) {
+        parameter.shape[axis] = shape[axis];
+        overflows |= __builtin_mul_overflow(count, shape[axis], &count);
+    }
+    if (overflows || count > KJ_MAX_ELEMENTS - ir->elements)
+        return kj_fail(error, KJ_TOO_LARGE, "with '%.*s', the parameters have more than %d elements",
+                       (int)name_length, name, KJ_MAX_ELEMENTS);
+    parameter.element_count = (uint32_t)count;
+    parameter.name = kj_duplicate(name, name_length);
+    if (!parameter.name || !reserve_slot(ir) || !KJ_PUSH(ir->parameters, parameter)) {
+        kj_free(parameter.name);
+        return kj_out_of_memory(error);
+    }
+    *find_slot(ir, name, name_length) = (uint32_t)ir->parameters.count;
+    ir->elements += parameter.element_count;
+    return KJ_OK;
+}
+
+void kj_ir_element_name(const kj_ir *ir, uint32_t element, kj_text *text)
+{
+    const kj_parameter *parameter = ir->parameters.items;
+    for (size_t count = ir->parameters.count; count > 1; count -= count / 2)
+        if (parameter[count / 2].first_element <= element)
+            parameter += count / 2;
+    kj_text_format(text, "%s", parameter->name);
+    uint64_t index = element - parameter->first_element, stride = parameter->element_count;
+    for (uint32_t axis = 0; axis < parameter->rank; axis++) {
+        stride /= parameter->shape[axis];
+        kj_text_format(text, "%c%" PRIu64, axis ? ',' : '[', index / stride);
+        index %= stride;
+    }
+    if (parameter->rank)
+        kj_text_format(text, "]");
+}

@@ -1,0 +1,155 @@
+#include "ir/verify.h"
+
+#include <stdlib.h>
+
+#include "ir/gates.h"
+#include "support/bits.h"
+
+enum { FEW_OPERANDS = 16 };
+
+typedef struct rule {
+    const char *name;
+    unsigned roles;       /* a bit for each that is allowed */
+    uint32_t least, most; /* operands other than controls */
+} rule;
+
+#define CONTROLS (1U << KJ_ROLE_IF_ZERO | 1U << KJ_ROLE_IF_ONE)
+#define TARGETS (1U << KJ_ROLE_TARGET)
+#define PAULIS (1U << KJ_ROLE_X | 1U << KJ_ROLE_Y | 1U << KJ_ROLE_Z)
+
+static const rule rules[KJ_OP_KINDS] = {
+    [KJ_OP_GATE] = {"gate", TARGETS | CONTROLS, 0, 0},
+    [KJ_OP_PHASE] = {"phase", CONTROLS, 0, 0},
+    [KJ_OP_ROTATION] = {"rotation", PAULIS | CONTROLS, 1, KJ_MAX_QUBITS},
+    [KJ_OP_FLIP] = {"flip", 1U << KJ_ROLE_X | CONTROLS, 1, 1},
+    [KJ_OP_MATRIX] = {"matrix", TARGETS | CONTROLS, 1, KJ_MAX_MATRIX_QUBITS},
+    [KJ_OP_BLOCK] = {"block", TARGETS, 1, 2},
+    [KJ_OP_MEASURE] = {"measure", TARGETS, 1, 1},
+    [KJ_OP_RESET] = {"reset", TARGETS, 1, 1},
+};
+
+const char *kj_op_name(const kj_op *op)
+{
+    return op->kind == KJ_OP_GATE ? kj_gates[op->variant].name : rules[op->kind].name;
+}
+
+static int compare_operands(const void *a, const void *b)
+{
+    kj_operand left = *(const kj_operand *)a, right = *(const kj_operand *)b;
+    return (left > right) - (left < right);
+}
+
+kj_status kj_verify_distinct(const kj_operand *operands, uint32_t count, const char *subject,
+                             kj_error **error)
+{
+    /* Once sorted, a long list needs only its neighbours compared. */
+    kj_operand *sorted = NULL;
+    if (count > FEW_OPERANDS) {
+        sorted = kj_duplicate(operands, count * sizeof *operands);
+        if (!sorted)
+            return kj_out_of_memory(error);
+        qsort(sorted, count, sizeof *sorted, compare_operands);
+        operands = sorted;
+    }
+    kj_status status = KJ_OK;
+    for (uint32_t i = 1; i < count; i++)
+        for (uint32_t j = sorted ? i - 1 : 0; j < i && status == KJ_OK; j++)
+            if (kj_qubit_of(operands[i]) == kj_qubit_of(operands[j]))
+                status = kj_fail(error, KJ_INVALID, "'%s' names qubit %u twice", subject,
+                                 kj_qubit_of(operands[i]));
+    kj_free(sorted);
+    return status;
+}
+
+static kj_status verify_operands(const kj_ir *ir, const kj_op *op, kj_error **error)
+{
+    rule expected = rules[op->kind];
+    if (op->kind == KJ_OP_GATE)
+        expected.least = expected.most = kj_gates[op->variant].controls + kj_gates[op->variant].targets;
+    const char *name = kj_op_name(op);
+    const kj_operand *operands = kj_operands(ir, op);
+    for (uint32_t i = 0; i < op->operand_count; i++) {
+        uint32_t qubit = kj_qubit_of(operands[i]);
+        if (qubit >= ir->qubits)
+            return kj_fail(error, KJ_INVALID, "'%s' names qubit %u, but the circuit has %u", name, qubit,
+                           ir->qubits);
+        if (!(expected.roles >> kj_role_of(operands[i]) & 1))
+            return kj_fail(error, KJ_INVALID, "'%s' cannot %s qubit %u", name,
+                           kj_is_control(operands[i]) ? "be controlled by" : "act in that way on", qubit);
+    }
+    uint32_t given = op->operand_count - kj_control_count(ir, op);
+    if (given < expected.least || given > expected.most) {
+        uint32_t bound = given < expected.least ? expected.least : expected.most;
+        const char *side = given < expected.least ? "at least " : "at most ";
+        return kj_fail(error, KJ_INVALID, "'%s' acts on %s%u qubit%s, but %u %s given", name,
+                       expected.least == expected.most ? "" : side, bound, bound == 1 ? "" : "s", given,
+                       given == 1 ? "was" : "were");
+    }
+    return kj_verify_distinct(operands, op->operand_count, name, error);
+}
+
+kj_status kj_verify_op(const kj_ir *ir, const kj_op *op, kj_error **error)
+{
+    if (op->kind >= KJ_OP_KINDS || (op->kind == KJ_OP_GATE && op->variant >= kj_gate_count))
+        return kj_fail(error, KJ_INVALID, "an operation is of no known kind");
+    KJ_TRY(verify_operands(ir, op, error));
+    const uint32_t *arguments = kj_arguments(ir, op);
+    for (uint32_t i = 0; i < kj_angle_count(op); i++)
+        if (arguments[i] >= ir->nodes.count)
+            return kj_fail(error, KJ_INVALID, "'%s' has an angle that is not of this circuit",
+                           kj_op_name(op));
+    if (op->kind == KJ_OP_MEASURE && arguments[0] >= ir->bits)
+        return kj_fail(error, KJ_INVALID, "'measure' writes bit %u, but the circuit has %u", arguments[0],
+                       ir->bits);
+    if (op->kind == KJ_OP_MATRIX) {
+        uint64_t size = kj_bit(op->operand_count - kj_control_count(ir, op));
+        if (arguments[0] + 2 * size * size > ir->numbers.count)
+            return kj_fail(error, KJ_INVALID, "a matrix lies outside the circuit's numbers");
+    }
+    return KJ_OK;
+}
+
+static bool node_is_valid(const kj_ir *ir, size_t index)
+{
+    kj_node node = ir->nodes.items[index];
+    switch (node.kind) {
+    case KJ_NODE_EIGHTHS: return true;
+    case KJ_NODE_NUMBER: return node.left < ir->numbers.count;
+    case KJ_NODE_PARAMETER: return node.left < ir->elements;
+    default: return node.kind < KJ_NODE_KINDS && node.left < index && node.right < index;
+    }
+}
+
+static kj_status verify_block(const kj_ir *ir, size_t index, kj_error **error)
+{
+    const kj_op *block = &ir->ops.items[index];
+    const kj_operand *targets = kj_operands(ir, block);
+    uint32_t first = kj_qubit_of(targets[0]), last = kj_qubit_of(targets[block->operand_count - 1]);
+    uint32_t members = *kj_arguments(ir, block);
+    if (members >= ir->ops.count - index)
+        return kj_fail(error, KJ_INVALID, "a block runs past the end of the circuit");
+    for (const kj_op *op = block + 1; op <= block + members; op++) {
+        if (op->kind == KJ_OP_BLOCK || !kj_is_unitary(op))
+            return kj_fail(error, KJ_INVALID, "a block cannot hold '%s'", kj_op_name(op));
+        for (uint32_t i = 0; i < op->operand_count; i++) {
+            uint32_t qubit = kj_qubit_of(kj_operands(ir, op)[i]);
+            if (qubit != first && qubit != last)
+                return kj_fail(error, KJ_INVALID, "'%s' acts on qubit %u, which is not in its block",
+                               kj_op_name(op), qubit);
+        }
+    }
+    return KJ_OK;
+}
+
+kj_status kj_verify(const kj_ir *ir, kj_error **error)
+{
+    for (size_t i = 0; i < ir->nodes.count; i++)
+        if (!node_is_valid(ir, i))
+            return kj_fail(error, KJ_INVALID, "angle %zu refers to something that does not precede it", i);
+    for (size_t i = 0; i < ir->ops.count; i++)
+        KJ_TRY(kj_verify_op(ir, &ir->ops.items[i], error));
+    for (size_t i = 0; i < ir->ops.count; i++)
+        if (ir->ops.items[i].kind == KJ_OP_BLOCK)
+            KJ_TRY(verify_block(ir, i, error));
+    return KJ_OK;
+}
