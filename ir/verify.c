@@ -120,7 +120,7 @@ static bool node_is_valid(const kj_ir *ir, size_t index)
     }
 }
 
-static kj_status verify_block(const kj_ir *ir, size_t index, kj_error **error)
+kj_status kj_verify_block(const kj_ir *ir, size_t index, kj_error **error)
 {
     const kj_op *block = &ir->ops.items[index];
     const kj_operand *targets = kj_operands(ir, block);
@@ -150,6 +150,6 @@ kj_status kj_verify(const kj_ir *ir, kj_error **error)
         KJ_TRY(kj_verify_op(ir, &ir->ops.items[i], error));
     for (size_t i = 0; i < ir->ops.count; i++)
         if (ir->ops.items[i].kind == KJ_OP_BLOCK)
-            KJ_TRY(verify_block(ir, i, error));
+            KJ_TRY(kj_verify_block(ir, i, error));
     return KJ_OK;
 }

@@ -1,0 +1,312 @@
+/* Writes the IR as text. It does not need the IR to verify, as a broken one is what we most need to see. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "ir/text.h"
+#include "ir/verify.h"
+#include "support/bits.h"
+
+/* An expression that is shared or deeper than this gets a line and a name, so text and stack stay small. */
+enum { MAX_INLINE_DEPTH = 6, INDENT = 4 };
+
+const kj_op_syntax kj_op_syntaxes[KJ_OP_KINDS] = {
+    [KJ_OP_MATRIX] = {KJ_TAIL_MATRIX, NULL},
+    [KJ_OP_BLOCK] = {KJ_TAIL_BODY, "real"},
+    [KJ_OP_MEASURE] = {KJ_TAIL_BIT, NULL},
+};
+const char kj_role_letters[] = "qXYZqq??";
+const char *const kj_role_suffixes[] = {"", "", "", "", "=0", "=1", "", ""};
+
+char kj_node_operator(uint32_t kind)
+{
+    static const char operators[KJ_NODE_KINDS] = {
+        [KJ_NODE_ADD] = '+', [KJ_NODE_SUBTRACT] = '-', [KJ_NODE_MULTIPLY] = '*', [KJ_NODE_DIVIDE] = '/'};
+    return operators[kind];
+}
+
+int kj_node_level(uint32_t kind)
+{
+    if (kind == KJ_NODE_ADD || kind == KJ_NODE_SUBTRACT)
+        return KJ_SUM_LEVEL;
+    return kj_node_operator(kind) ? KJ_PRODUCT_LEVEL : KJ_ATOM_LEVEL;
+}
+
+typedef struct usage {
+    uint32_t name;       /* its number plus 1, once its line is printed */
+    uint8_t uses, depth; /* uses are counted up to 2, which means that it needs a name */
+} usage;
+
+typedef struct printer {
+    const kj_ir *ir;
+    kj_text *text;
+    usage *usages;
+    size_t nodes_seen;
+    uint32_t names;
+    KJ_ARRAY(size_t) body_ends;
+} printer;
+
+static void put(kj_text *text, const char *string)
+{
+    kj_text_append(text, string, strlen(string));
+}
+
+/* Operands are most of a long text, and formatting them with printf would be most of its time. */
+static void put_index(kj_text *text, char letter, uint32_t index)
+{
+    char digits[12], *first = digits + sizeof digits;
+    do
+        *--first = (char)('0' + index % 10);
+    while (index /= 10);
+    *--first = letter;
+    kj_text_append(text, first, (size_t)(digits + sizeof digits - first));
+}
+
+/* The bytes in the letter at `name`, or 0. Greek letters count. */
+static size_t letter_length(const unsigned char *name, bool first)
+{
+    if ((name[0] == 0xCE && name[1] >= 0x91 && name[1] <= 0xBF) ||
+        (name[0] == 0xCF && name[1] >= 0x80 && name[1] <= 0x89))
+        return 2;
+    unsigned lower = name[0] | 0x20U;
+    return (lower >= 'a' && lower <= 'z') || name[0] == '_' || (!first && name[0] >= '0' && name[0] <= '9');
+}
+
+static void print_name(kj_text *text, const char *name)
+{
+    const unsigned char *start = (const unsigned char *)name, *at = start;
+    for (size_t length; (length = letter_length(at, at == start));)
+        at += length;
+    if (!*at && strcmp(name, "pi") != 0) {
+        put(text, name);
+        return;
+    }
+    /* Escapes keep the name's bytes whatever an editor or a decoder makes of the file. */
+    put(text, "\"");
+    for (at = start; *at; at++) {
+        if (letter_length(at, false) == 2)
+            kj_text_append(text, (const char *)at++, 2);
+        else if (*at >= 0x7F || *at == '"' || *at == '\\')
+            kj_text_format(text, "\\x%02X", *at);
+        else
+            kj_text_append(text, (const char *)at, 1);
+    }
+    put(text, "\"");
+}
+
+static void print_element(printer *p, uint32_t element)
+{
+    if (!p->ir->parameters.count || element >= p->ir->elements) {
+        kj_text_format(p->text, "element[%u]", element);
+        return;
+    }
+    kj_text full = {0};
+    kj_ir_element_name(p->ir, element, &full);
+    p->text->failed |= full.failed;
+    if (!full.failed) {
+        char *indices = strchr(full.bytes.items, '[');
+        if (indices)
+            *indices = '\0';
+        print_name(p->text, full.bytes.items);
+        if (indices)
+            kj_text_format(p->text, "[%s", indices + 1);
+    }
+    kj_text_release(&full);
+}
+
+static void print_eighths(kj_text *text, int32_t eighths)
+{
+    if (eighths == 8 || eighths == -8)
+        put(text, eighths < 0 ? "-" : "");
+    else
+        kj_text_number(text, eighths / 8.0);
+    put(text, eighths ? "pi" : "");
+}
+
+static bool is_sound(const kj_ir *ir, kj_angle angle)
+{
+    if (angle >= ir->nodes.count)
+        return false;
+    kj_node node = ir->nodes.items[angle];
+    unsigned arity = kj_node_arity(node.kind);
+    return node.kind < KJ_NODE_KINDS && (node.kind != KJ_NODE_NUMBER || node.left < ir->numbers.count) &&
+           (arity < 1 || node.left < angle) && (arity < 2 || node.right < angle);
+}
+
+/* Adds parentheses if the angle binds less tightly than `level`. */
+static void print_angle(printer *p, kj_angle angle, int level)
+{
+    if (!is_sound(p->ir, angle)) {
+        put(p->text, "?");
+        return;
+    }
+    kj_node node = p->ir->nodes.items[angle];
+    int own = kj_node_level(node.kind);
+    if (p->usages[angle].name) {
+        put_index(p->text, '%', p->usages[angle].name - 1);
+    } else if (node.kind == KJ_NODE_EIGHTHS) {
+        print_eighths(p->text, (int32_t)node.left);
+    } else if (node.kind == KJ_NODE_NUMBER) {
+        kj_text_number(p->text, p->ir->numbers.items[node.left]);
+        put(p->text, p->ir->numbers.items[node.left] == 0 ? ".0" : ""); /* a bare 0 is structure */
+    } else if (node.kind == KJ_NODE_PARAMETER) {
+        print_element(p, node.left);
+    } else if (node.kind == KJ_NODE_NEGATE && p->ir->nodes.items[node.left].kind > KJ_NODE_NUMBER) {
+        put(p->text, "-"); /* before a constant, the sign would be read as part of it */
+        print_angle(p, node.left, KJ_ATOM_LEVEL);
+    } else if (own < KJ_ATOM_LEVEL) {
+        put(p->text, own < level ? "(" : "");
+        print_angle(p, node.left, own);
+        kj_text_format(p->text, " %c ", kj_node_operator(node.kind));
+        print_angle(p, node.right, own + 1);
+        put(p->text, own < level ? ")" : "");
+    } else {
+        kj_text_format(p->text, "%s(", kj_function_name(node.kind));
+        for (unsigned i = 0; i < kj_node_arity(node.kind); i++) {
+            put(p->text, i ? ", " : "");
+            print_angle(p, i ? node.right : node.left, KJ_SUM_LEVEL);
+        }
+        put(p->text, ")");
+    }
+}
+
+static void count_use(printer *p, kj_angle angle)
+{
+    if (is_sound(p->ir, angle) && kj_node_arity(p->ir->nodes.items[angle].kind) && p->usages[angle].uses < 2)
+        p->usages[angle].uses++;
+}
+
+static void choose_names(printer *p)
+{
+    const kj_ir *ir = p->ir;
+    for (size_t i = 0; i < ir->ops.count; i++)
+        for (uint32_t a = 0; a < kj_angle_count(&ir->ops.items[i]); a++)
+            count_use(p, kj_arguments(ir, &ir->ops.items[i])[a]);
+    for (size_t i = ir->nodes.count; i--;)
+        for (unsigned a = 0; p->usages[i].uses && a < kj_node_arity(ir->nodes.items[i].kind); a++)
+            count_use(p, a ? ir->nodes.items[i].right : ir->nodes.items[i].left);
+    for (size_t i = 0; i < ir->nodes.count; i++) {
+        if (p->usages[i].uses != 1)
+            continue;
+        kj_node node = ir->nodes.items[i];
+        uint8_t right = kj_node_arity(node.kind) == 2 ? p->usages[node.right].depth : 0;
+        int depth = 1 + KJ_MAX(p->usages[node.left].depth, right);
+        p->usages[i] =
+            depth < MAX_INLINE_DEPTH ? (usage){.uses = 1, .depth = (uint8_t)depth} : (usage){.uses = 2};
+    }
+}
+
+static void indent(printer *p, size_t extra)
+{
+    if (p->body_ends.count + extra)
+        kj_text_format(p->text, "%*s", (int)(INDENT * (p->body_ends.count + extra)), "");
+}
+
+/* Nodes follow their operands, so all that `angle` needs comes before it. */
+static void define_through(printer *p, kj_angle angle)
+{
+    for (; p->nodes_seen <= angle && p->nodes_seen < p->ir->nodes.count; p->nodes_seen++) {
+        if (p->usages[p->nodes_seen].uses < 2)
+            continue;
+        indent(p, 0);
+        kj_text_format(p->text, "%%%u = ", p->names);
+        print_angle(p, (kj_angle)p->nodes_seen, KJ_SUM_LEVEL);
+        put(p->text, "\n");
+        p->usages[p->nodes_seen].name = ++p->names;
+    }
+}
+
+static void print_matrix(printer *p, const kj_op *op)
+{
+    uint32_t targets = op->operand_count - kj_control_count(p->ir, op), first = *kj_arguments(p->ir, op);
+    uint64_t size = kj_bit(targets);
+    bool sound = targets <= KJ_MAX_MATRIX_QUBITS && first + 2 * size * size <= p->ir->numbers.count;
+    put(p->text, " [\n");
+    for (size_t i = 0; sound && i < size * size; i++) {
+        const double *entry = p->ir->numbers.items + first + 2 * i;
+        if (i % size == 0)
+            indent(p, 1);
+        kj_text_number(p->text, entry[0]);
+        if (entry[1] != 0 || signbit(entry[1])) {
+            put(p->text, signbit(entry[1]) ? "" : "+");
+            kj_text_number(p->text, entry[1]);
+            put(p->text, "i");
+        }
+        put(p->text, (i + 1) % size ? ", " : "\n");
+    }
+    indent(p, 0);
+    put(p->text, "]");
+}
+
+static void print_op(printer *p, size_t index)
+{
+    const kj_op *op = &p->ir->ops.items[index];
+    const uint32_t *arguments = kj_arguments(p->ir, op);
+    kj_op_syntax syntax = kj_op_syntaxes[op->kind];
+    uint32_t angles = kj_angle_count(op);
+    for (uint32_t i = 0; i < angles; i++)
+        define_through(p, arguments[i]);
+    indent(p, 0);
+    put(p->text, kj_op_name(op));
+    for (uint32_t i = 0; i < angles; i++) {
+        put(p->text, i ? ", " : "(");
+        print_angle(p, arguments[i], KJ_SUM_LEVEL);
+    }
+    put(p->text, angles ? ")" : "");
+    if (syntax.flag && op->variant)
+        kj_text_format(p->text, " %s", syntax.flag);
+    for (uint32_t i = 0; i < op->operand_count; i++) {
+        kj_operand operand = kj_operands(p->ir, op)[i];
+        put(p->text, " ");
+        put_index(p->text, kj_role_letters[kj_role_of(operand)], kj_qubit_of(operand));
+        put(p->text, kj_role_suffixes[kj_role_of(operand)]);
+    }
+    switch (syntax.tail) {
+    case KJ_TAIL_NONE: break;
+    case KJ_TAIL_BIT: kj_text_format(p->text, " -> c%u", arguments[0]); break;
+    case KJ_TAIL_MATRIX: print_matrix(p, op); break;
+    case KJ_TAIL_BODY:
+        put(p->text, " {");
+        p->text->failed |= !KJ_PUSH(p->body_ends, index + arguments[0]);
+        break;
+    }
+    put(p->text, "\n");
+    while (p->body_ends.count && p->body_ends.items[p->body_ends.count - 1] <= index) {
+        p->body_ends.count--;
+        indent(p, 0);
+        put(p->text, "}\n");
+    }
+}
+
+static void print_declarations(const kj_ir *ir, kj_text *text)
+{
+    kj_text_format(text, KJ_IR_MAGIC " %d\nqubits %u\n", KJ_IR_VERSION, ir->qubits);
+    if (ir->bits)
+        kj_text_format(text, "bits %u\n", ir->bits);
+    if (ir->elements && !ir->parameters.count) /* a canonical IR has left its names behind */
+        kj_text_format(text, "parameter element[%u]\n", ir->elements);
+    for (size_t i = 0; i < ir->parameters.count; i++) {
+        const kj_parameter *parameter = &ir->parameters.items[i];
+        put(text, "parameter ");
+        print_name(text, parameter->name);
+        for (uint32_t axis = 0; axis < parameter->rank; axis++)
+            kj_text_format(text, "%c%" PRIu64, axis ? ',' : '[', parameter->shape[axis]);
+        put(text, parameter->rank ? "]\n" : "\n");
+    }
+    put(text, ir->ops.count ? "\n" : "");
+}
+
+void kj_ir_print(const kj_ir *ir, kj_text *text)
+{
+    printer p = {.ir = ir, .text = text, .usages = kj_allocate(ir->nodes.count, sizeof *p.usages)};
+    if (!p.usages) {
+        text->failed = true;
+        return;
+    }
+    choose_names(&p);
+    print_declarations(ir, text);
+    for (size_t i = 0; i < ir->ops.count && !text->failed; i++)
+        print_op(&p, i);
+    kj_free(p.usages);
+    kj_free(p.body_ends.items);
+}

@@ -1,0 +1,41 @@
+/* The IR as text: the stored format of docs/ir.md. Whatever a release wrote, every later one must read, so
+ * add forms and never change one. A release that adds any raises KJ_IR_VERSION. */
+#ifndef KJ_IR_TEXT_H
+#define KJ_IR_TEXT_H
+
+#include "ir/ir.h"
+
+#define KJ_IR_MAGIC "ketjit-ir"
+enum { KJ_IR_VERSION = 1 };
+
+/* Parsing the text gives the same canonical IR, with the same numbers to the bit. */
+void kj_ir_print(const kj_ir *ir, kj_text *text);
+/* Whether the source begins as saved IR does, of any version. */
+bool kj_ir_text_detect(const kj_source *source);
+/* Fills a zeroed IR, which the caller releases even after a failure. */
+kj_status kj_ir_parse(const kj_source *source, kj_ir *ir, kj_error **error);
+
+/* An op is one line: NAME(ANGLES) FLAG OPERANDS TAIL. The tail holds an argument that is not an angle. */
+typedef enum kj_tail {
+    KJ_TAIL_NONE,
+    KJ_TAIL_BIT,    /* -> c3 */
+    KJ_TAIL_MATRIX, /* [ its entries ] */
+    KJ_TAIL_BODY,   /* { the ops that it counts } */
+} kj_tail;
+
+typedef struct kj_op_syntax {
+    kj_tail tail;
+    const char *flag; /* the word for a variant of 1, or NULL if the text does not give the variant */
+} kj_op_syntax;
+
+extern const kj_op_syntax kj_op_syntaxes[KJ_OP_KINDS];
+/* What stands before and after the qubit's number, by role. */
+extern const char kj_role_letters[];
+extern const char *const kj_role_suffixes[];
+
+/* The operator of a node that is written between its operands, or 0; and how tightly a node binds. */
+enum { KJ_SUM_LEVEL, KJ_PRODUCT_LEVEL, KJ_ATOM_LEVEL };
+char kj_node_operator(uint32_t kind);
+int kj_node_level(uint32_t kind);
+
+#endif
