@@ -20,11 +20,15 @@ TESTS =
 CLEANFILES =
 EXTRA_DIST = README.md dev docs examples
 include_HEADERS = include/ketjit.h
+pkginclude_HEADERS = include/ketjit/backend.h
 pkgconfig_DATA = ketjit.pc
 
 include support/local.am
 include ir/local.am
 include frontend/qasm/local.am
+include execute/local.am
+include passes/local.am
+include backends/local.am
 include runtime/local.am
 include frontend/cli/local.am
 include frontend/python/local.am

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "ir/gates.h"
@@ -10,6 +11,23 @@
 
 /* Loose enough for a matrix that was computed in single precision. */
 static const double UNITARY_TOLERANCE = 1e-5;
+
+static int compare_operands(const void *a, const void *b)
+{
+    kj_operand left = *(const kj_operand *)a, right = *(const kj_operand *)b;
+    return (left > right) - (left < right);
+}
+
+void kj_sort_operands(kj_operand *operands, size_t count)
+{
+    if (count > 2)
+        qsort(operands, count, sizeof *operands, compare_operands);
+    if (count == 2 && operands[0] > operands[1]) {
+        kj_operand first = operands[1];
+        operands[1] = operands[0];
+        operands[0] = first;
+    }
+}
 
 void kj_ir_release(kj_ir *ir)
 {
@@ -28,12 +46,13 @@ uint32_t kj_angle_count(const kj_op *op)
 {
     if (op->kind == KJ_OP_GATE)
         return kj_gates[op->variant].angles;
-    return op->kind == KJ_OP_PHASE || op->kind == KJ_OP_ROTATION;
+    return op->kind == KJ_OP_PHASE || op->kind == KJ_OP_ROTATION || op->kind == KJ_OP_ADD;
 }
 
 uint32_t kj_argument_count(const kj_op *op)
 {
-    if (op->kind == KJ_OP_MATRIX || op->kind == KJ_OP_BLOCK || op->kind == KJ_OP_MEASURE)
+    if (op->kind == KJ_OP_MATRIX || op->kind == KJ_OP_BLOCK || op->kind == KJ_OP_MEASURE ||
+        op->kind == KJ_OP_EXPECT)
         return 1;
     return kj_angle_count(op);
 }

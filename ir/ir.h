@@ -49,22 +49,34 @@ static inline bool kj_is_control(kj_operand operand)
     return kj_role_of(operand) >= KJ_ROLE_IF_ZERO;
 }
 
+/* By qubit. */
+void kj_sort_operands(kj_operand *operands, size_t count);
+
 /* The first five kinds may have controls anywhere among their operands. No qubit appears twice in an op. */
 typedef enum kj_op_kind {
     KJ_OP_GATE,     /* row `variant` of the gate table on TARGETs. Arguments: its angles */
     KJ_OP_PHASE,    /* exp(i a); it has only controls. Argument: a */
     KJ_OP_ROTATION, /* exp(-i a P / 2), with P given by one or more X, Y and Z operands. Argument: a */
     KJ_OP_FLIP,     /* X on its one X operand */
-    KJ_OP_MATRIX,  /* on TARGETs, the first the lowest bit. Argument: where it starts in `numbers` (row-major,
-                      re and im). `variant` is KJ_REAL or 0 */
-    KJ_OP_BLOCK,   /* says that the next ops, all on its one or two TARGETs, are best applied as one matrix.
-                      Argument: their number. `variant` is KJ_REAL or 0 */
+    KJ_OP_MATRIX, /* on TARGETs, the first the lowest bit. Argument: where it starts in `numbers` (row-major,
+                     re and im). `variant` is KJ_REAL or 0 */
+    KJ_OP_BLOCK,  /* says that the next ops, all on its one or two TARGETs, are best applied as one matrix.
+                     Argument: their number. `variant` is KJ_REAL or 0 */
+    /* The compiler makes these three; no circuit holds them. With them, a readout or a derivative is ops like
+     * any other, and is merged and tiled with the rest. */
+    KJ_OP_EXPECT,  /* adds <state|P|state>, over the amplitudes that pass its controls, to an output. P may be
+                      empty. Argument: the output */
+    KJ_OP_ADD,     /* adds w P times the half of the state in which its one TARGET is 0 to the other half,
+                      where its controls pass. Argument: the angle w. `variant` is KJ_IMAGINARY or 0 */
+    KJ_OP_DROP,    /* a hint that the half in which its one TARGET is 1 affects no later output. No later op
+                      names the qubit */
     KJ_OP_MEASURE, /* of one TARGET. Argument: the classical bit */
     KJ_OP_RESET,   /* of one TARGET */
     KJ_OP_KINDS
 } kj_op_kind;
 
-enum { KJ_REAL = 1 }; /* every entry of the matrix is real */
+enum { KJ_REAL = 1 };      /* every entry of the matrix is real */
+enum { KJ_IMAGINARY = 1 }; /* the weight is i w */
 
 typedef struct kj_op {
     uint16_t kind, variant;
@@ -83,6 +95,7 @@ typedef struct kj_parameter {
 typedef struct kj_ir {
     uint32_t qubits, bits;
     uint32_t elements; /* of all the parameters together */
+    uint32_t outputs;  /* that EXPECT ops add to */
     KJ_ARRAY(kj_op) ops;
     KJ_ARRAY(uint32_t) words;
     KJ_ARRAY(kj_node) nodes;
@@ -112,6 +125,11 @@ uint32_t kj_control_count(const kj_ir *ir, const kj_op *op);
 static inline bool kj_is_unitary(const kj_op *op)
 {
     return op->kind <= KJ_OP_BLOCK;
+}
+
+static inline bool kj_is_internal(const kj_op *op)
+{
+    return op->kind >= KJ_OP_EXPECT && op->kind <= KJ_OP_DROP;
 }
 
 /* Appends an op, unchecked. The arrays must not point into `ir`. False if memory ran out. */

@@ -387,7 +387,7 @@ static bool find_op(word name, kj_op *op)
     if (gate)
         return true;
     for (op->kind = KJ_OP_GATE + 1; op->kind < KJ_OP_KINDS; op->kind++)
-        if (word_is(name, kj_op_name(op)))
+        if (!kj_is_internal(op) && word_is(name, kj_op_name(op)))
             return true;
     return false;
 }

@@ -82,6 +82,7 @@ bool kj_ir_canonical(const kj_ir *ir, size_t first, size_t count, kj_ir *copy)
     copy->qubits = ir->qubits;
     copy->bits = ir->bits;
     copy->elements = ir->elements;
+    copy->outputs = ir->outputs;
     bool ok = c.copies && KJ_RESERVE(copy->ops, count);
     for (size_t i = first; ok && i < first + count; i++)
         ok = copy_op(&c, &ir->ops.items[i]);
@@ -103,7 +104,7 @@ kj_status kj_ir_copy_parameters(const kj_ir *ir, kj_ir *copy, kj_error **error)
 
 void kj_ir_serialize(const kj_ir *ir, kj_text *bytes)
 {
-    const uint64_t sizes[] = {ir->qubits,    ir->bits,        ir->elements,
+    const uint64_t sizes[] = {ir->qubits,    ir->bits,        ir->elements,   ir->outputs,
                               ir->ops.count, ir->words.count, ir->nodes.count};
     kj_text_append(bytes, (const char *)sizes, sizeof sizes);
     kj_text_append(bytes, (const char *)ir->ops.items, ir->ops.count * sizeof(kj_op));

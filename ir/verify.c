@@ -1,7 +1,5 @@
 #include "ir/verify.h"
 
-#include <stdlib.h>
-
 #include "ir/gates.h"
 #include "support/bits.h"
 
@@ -24,6 +22,9 @@ static const rule rules[KJ_OP_KINDS] = {
     [KJ_OP_FLIP] = {"flip", 1U << KJ_ROLE_X | CONTROLS, 1, 1},
     [KJ_OP_MATRIX] = {"matrix", TARGETS | CONTROLS, 1, KJ_MAX_MATRIX_QUBITS},
     [KJ_OP_BLOCK] = {"block", TARGETS, 1, 2},
+    [KJ_OP_EXPECT] = {"expect", PAULIS | CONTROLS, 0, KJ_MAX_QUBITS},
+    [KJ_OP_ADD] = {"add", TARGETS | PAULIS | CONTROLS, 1, KJ_MAX_QUBITS},
+    [KJ_OP_DROP] = {"drop", TARGETS, 1, 1},
     [KJ_OP_MEASURE] = {"measure", TARGETS, 1, 1},
     [KJ_OP_RESET] = {"reset", TARGETS, 1, 1},
 };
@@ -31,12 +32,6 @@ static const rule rules[KJ_OP_KINDS] = {
 const char *kj_op_name(const kj_op *op)
 {
     return op->kind == KJ_OP_GATE ? kj_gates[op->variant].name : rules[op->kind].name;
-}
-
-static int compare_operands(const void *a, const void *b)
-{
-    kj_operand left = *(const kj_operand *)a, right = *(const kj_operand *)b;
-    return (left > right) - (left < right);
 }
 
 kj_status kj_verify_distinct(const kj_operand *operands, uint32_t count, const char *subject,
@@ -48,7 +43,7 @@ kj_status kj_verify_distinct(const kj_operand *operands, uint32_t count, const c
         sorted = kj_duplicate(operands, count * sizeof *operands);
         if (!sorted)
             return kj_out_of_memory(error);
-        qsort(sorted, count, sizeof *sorted, compare_operands);
+        kj_sort_operands(sorted, count);
         operands = sorted;
     }
     kj_status status = KJ_OK;
@@ -101,6 +96,8 @@ kj_status kj_verify_op(const kj_ir *ir, const kj_op *op, kj_error **error)
     if (op->kind == KJ_OP_MEASURE && arguments[0] >= ir->bits)
         return kj_fail(error, KJ_INVALID, "'measure' writes bit %u, but the circuit has %u", arguments[0],
                        ir->bits);
+    if (op->kind == KJ_OP_EXPECT && arguments[0] >= ir->outputs)
+        return kj_fail(error, KJ_INVALID, "'expect' adds to output %u of %u", arguments[0], ir->outputs);
     if (op->kind == KJ_OP_MATRIX) {
         uint64_t size = kj_bit(op->operand_count - kj_control_count(ir, op));
         if (arguments[0] + 2 * size * size > ir->numbers.count)

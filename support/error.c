@@ -129,3 +129,16 @@ void kj_error_free(kj_error *error)
     kj_free((void *)error->message);
     kj_free(error);
 }
+
+kj_status kj_explain(kj_status status, kj_error **error)
+{
+    switch (status) {
+    case KJ_OK: return KJ_OK;
+    case KJ_TOO_LARGE: return kj_out_of_memory(error);
+    case KJ_CANCELLED: return kj_fail(error, status, "cancelled");
+    default:
+        return kj_fail(error, status,
+                       "an angle is NaN or infinite at these parameters: look for a division by zero, or a "
+                       "log, sqrt, asin, acos or power outside its domain");
+    }
+}

@@ -28,6 +28,9 @@ typedef struct kj_source {
     (kj_error_set(error, status, __VA_ARGS__), kj_error_place(error, source, offset), (kj_status)(status))
 #define kj_out_of_memory(error) (kj_error_set_out_of_memory(error), (kj_status)KJ_TOO_LARGE)
 
+/* Makes the error for a bare status from execute/, which makes none itself, and returns the status. */
+kj_status kj_explain(kj_status status, kj_error **error);
+
 void kj_error_set(kj_error **error, kj_status status, const char *format, ...) KJ_PRINTF(3);
 void kj_error_set_out_of_memory(kj_error **error);
 /* Puts "NAME:LINE:COLUMN: " before the message in *error, and the line and a caret after it. */

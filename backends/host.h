@@ -1,0 +1,58 @@
+/* What the runtime shares with the backends built beside it, beyond ketjit/backend.h. None of it is stable.
+ *
+ * Such a native backend sees the IR itself, takes a whole batch as one job, and owns any state that the
+ * caller does not ask for. */
+#ifndef KJ_BACKENDS_HOST_H
+#define KJ_BACKENDS_HOST_H
+
+#include "execute/work.h"
+#include "ir/ir.h"
+#include "ketjit/backend.h"
+#include "passes/settings.h"
+#include "support/hash.h"
+
+struct kj_fragment {
+    kj_ir ir; /* optimised, and without numbers; it has no measurement or classical op */
+    kj_settings settings;
+    uint32_t flags; /* KJ_GIVEN and KJ_KEEP */
+};
+
+/* What one program has spent. Times are in nanoseconds, and `compile` includes the two after it. */
+typedef struct kj_usage {
+    _Atomic uint64_t kernels_compiled, kernels_loaded;
+    _Atomic uint64_t total, compile, optimize, plan;
+} kj_usage;
+
+struct kj_job {
+    const kj_fragment *fragment;
+    kj_work work; /* no rows means: do what can be done ahead of a run */
+    kj_usage *usage;
+};
+
+/* Of one run; the fields are statistics of ketjit.h. */
+typedef struct kj_cost {
+    double passes, kernels, arithmetic, traffic_bytes, state_bytes;
+} kj_cost;
+
+typedef struct kj_emission {
+    const char *kind;
+    const char *target, *cpu; /* empty for this machine's */
+} kj_emission;
+
+typedef struct kj_native {
+    const char *version; /* must be the runtime's own */
+    kj_status (*emit)(void *compiled, const kj_emission *emission, kj_text *text, kj_error **error);
+    kj_status (*cost)(void *compiled, kj_cost *cost, kj_error **error);
+} kj_native;
+
+typedef struct kj_host {
+    kj_services services; /* first, so that a native backend can reach the rest */
+    void *(**reallocate)(void *memory, size_t bytes);
+    /* The disk cache. A load appends to `bytes`; any trouble is a miss. */
+    bool (*load)(kj_digest key, kj_text *bytes);
+    void (*store)(kj_digest key, const void *data, size_t bytes);
+    /* For the process's counters. */
+    void (*count_kernels)(kj_usage *usage, uint64_t compiled, uint64_t loaded);
+} kj_host;
+
+#endif

@@ -1,0 +1,48 @@
+/* The options that shape compiled code. They are plain numbers, so their bytes are part of a cache key. */
+#ifndef KJ_PASSES_SETTINGS_H
+#define KJ_PASSES_SETTINGS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* What the option `disable` can name: the passes in their order, then the scheduler's choices. */
+#define KJ_SWITCHES(EACH) \
+    EACH(RELABEL, "relabel") \
+    EACH(PAULIS, "paulis") \
+    EACH(CANCEL, "cancel") \
+    EACH(FUSE, "fuse") \
+    EACH(GROW, "grow") \
+    EACH(STAGES, "stages") \
+    EACH(SWEEPS, "sweeps") \
+    EACH(TABLES, "tables") \
+    EACH(ROWS, "rows")
+
+#define KJ_SWITCH_CONSTANT(constant, name) KJ_SWITCH_##constant,
+typedef enum kj_switch { KJ_SWITCHES(KJ_SWITCH_CONSTANT) KJ_SWITCH_COUNT } kj_switch;
+
+typedef enum kj_specialize { KJ_SPECIALIZE_AUTO, KJ_SPECIALIZE_NOW, KJ_SPECIALIZE_NEVER } kj_specialize;
+
+typedef struct kj_settings {
+    uint32_t single;
+    uint32_t disabled; /* a bit for each kj_switch */
+    uint32_t specialize;
+    uint32_t vector_bits, tile_qubits; /* 0 to suit the machine */
+} kj_settings;
+
+/* How a list of ops is used. */
+enum {
+    KJ_GIVEN = 1, /* it starts from the caller's state, and not from all zeros */
+    KJ_KEEP = 2,  /* its final state is wanted, and not only its outputs */
+};
+
+static inline bool kj_is_enabled(const kj_settings *settings, kj_switch which)
+{
+    return !(settings->disabled >> which & 1);
+}
+
+static inline uint32_t kj_amplitude_bytes(const kj_settings *settings)
+{
+    return settings->single ? 8 : 16;
+}
+
+#endif

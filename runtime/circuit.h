@@ -1,0 +1,10 @@
+#ifndef KJ_RUNTIME_CIRCUIT_H
+#define KJ_RUNTIME_CIRCUIT_H
+
+#include "ir/ir.h"
+
+struct kj_circuit {
+    kj_ir ir;
+};
+
+#endif

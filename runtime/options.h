@@ -1,0 +1,16 @@
+#ifndef KJ_RUNTIME_OPTIONS_H
+#define KJ_RUNTIME_OPTIONS_H
+
+#include "ketjit.h"
+#include "passes/settings.h"
+
+enum { KJ_NAME_BYTES = 64 };
+
+/* A zeroed one has the defaults. */
+struct kj_options {
+    kj_settings settings;
+    uint32_t threads;
+    char backend[KJ_NAME_BYTES], dump_after[KJ_NAME_BYTES], target[KJ_NAME_BYTES], cpu[KJ_NAME_BYTES];
+};
+
+#endif

@@ -1,0 +1,172 @@
+/* Making a program, and what can be asked of it without running it. */
+#include "runtime/program.h"
+
+#include <string.h>
+
+#include "ir/structure.h"
+#include "ir/text.h"
+#include "passes/passes.h"
+#include "runtime/circuit.h"
+#include "runtime/plugins.h"
+#include "support/bits.h"
+
+static kj_status hash_structure(kj_program *program, kj_error **error)
+{
+    kj_text bytes = {0};
+    kj_ir_serialize(&program->ir, &bytes);
+    kj_text_append(&bytes, program->terms.strings.bytes.items, program->terms.strings.bytes.count);
+    kj_text_append(&bytes, (const char *)program->terms.strings.ends.items,
+                   program->terms.strings.ends.count * sizeof(size_t));
+    kj_digest_hex(kj_hash(bytes.bytes.items, bytes.bytes.count), program->hash);
+    bool failed = bytes.failed;
+    kj_text_release(&bytes);
+    return failed ? kj_out_of_memory(error) : KJ_OK;
+}
+
+static kj_status choose_evaluator(kj_program *program, kj_error **error)
+{
+    KJ_TRY(kj_direct_create(&program->context, &program->ir, &program->terms, &program->evaluator, error));
+    if (!program->evaluator)
+        return kj_fail(error, KJ_UNSUPPORTED, "a qubit is reset, or used after it is measured");
+    return KJ_OK;
+}
+
+static kj_status fill(kj_program *program, const kj_ir *ir, const kj_observable *const *observables,
+                      uint32_t observable_count, kj_error **error)
+{
+    kj_options *options = &program->context.options;
+    options->threads = options->threads ? KJ_MIN(options->threads, KJ_MAX_THREADS) : kj_default_threads();
+    if (!*options->backend)
+        memcpy(options->backend, "cpu", sizeof "cpu");
+    program->context.usage = &program->usage;
+    KJ_TRY(kj_backend_find(options->backend, &program->context.backend, error));
+    if (!kj_ir_canonical(ir, 0, ir->ops.count, &program->ir))
+        return kj_out_of_memory(error);
+    KJ_TRY(kj_ir_copy_parameters(ir, &program->ir, error));
+    for (uint32_t i = 0; i < observable_count; i++)
+        KJ_TRY(kj_terms_add(&program->terms, observables[i], ir->qubits, error));
+    program->bits = kj_sample_bits(&program->ir);
+    KJ_TRY(hash_structure(program, error));
+    KJ_TRY(choose_evaluator(program, error));
+    return program->evaluator->prepare(program->evaluator, error);
+}
+
+kj_status kj_compile(const kj_circuit *circuit, const kj_observable *const *observables,
+                     uint32_t observable_count, const kj_options *options, kj_program **program,
+                     kj_error **error)
+{
+    uint64_t started = kj_now();
+    kj_program *made = kj_allocate(1, sizeof *made);
+    *program = NULL;
+    if (!made)
+        return kj_out_of_memory(error);
+    if (options)
+        made->context.options = *options;
+    kj_status status = fill(made, &circuit->ir, observables, observable_count, error);
+    made->usage.total = made->usage.compile = kj_now() - started;
+    if (status == KJ_OK)
+        *program = made;
+    else
+        kj_program_free(made);
+    return status;
+}
+
+void kj_program_free(kj_program *program)
+{
+    if (!program)
+        return;
+    if (program->evaluator)
+        program->evaluator->release(program->evaluator);
+    kj_terms_release(&program->terms);
+    kj_ir_release(&program->ir);
+    kj_free(program);
+}
+
+uint32_t kj_program_qubits(const kj_program *program)
+{
+    return program->ir.qubits;
+}
+
+uint32_t kj_program_bits(const kj_program *program)
+{
+    return program->bits;
+}
+
+uint32_t kj_program_observables(const kj_program *program)
+{
+    return program->terms.observables;
+}
+
+uint32_t kj_program_amplitude_bytes(const kj_program *program)
+{
+    return kj_amplitude_bytes(&program->context.options.settings);
+}
+
+const char *kj_program_hash(const kj_program *program)
+{
+    return program->hash;
+}
+
+/* What is saved may later be run from any state, so the passes assume none. */
+static kj_status optimize_copy(const kj_program *program, kj_ir *ir, kj_error **error)
+{
+    const kj_options *options = &program->context.options;
+    if (!kj_ir_canonical(&program->ir, 0, program->ir.ops.count, ir))
+        return kj_out_of_memory(error);
+    KJ_TRY(kj_ir_copy_parameters(&program->ir, ir, error));
+    return kj_optimize(ir, &options->settings, KJ_GIVEN | KJ_KEEP, options->dump_after, error);
+}
+
+kj_status kj_program_emit(const kj_program *program, const char *kind, kj_text **text, kj_error **error)
+{
+    kj_text made = {0};
+    kj_status status;
+    *text = NULL;
+    if (strcmp(kind, "ir") == 0) {
+        kj_ir ir = {0};
+        status = optimize_copy(program, &ir, error);
+        if (status == KJ_OK)
+            kj_ir_print(&ir, &made);
+        kj_ir_release(&ir);
+    } else {
+        status = program->evaluator->emit(program->evaluator, kind, &made, error);
+    }
+    if (status == KJ_OK)
+        return kj_text_finish(&made, text, error);
+    kj_text_release(&made);
+    return status;
+}
+
+kj_status kj_program_statistic(const kj_program *program, const char *name, double *value, kj_error **error)
+{
+    const kj_usage *usage = &program->usage;
+    uint64_t compile = usage->compile, total = usage->total;
+    kj_cost cost = {0};
+    const struct {
+        const char *name;
+        double value;
+        const double *cost;
+    } statistics[] = {
+        {"kernels_compiled", (double)usage->kernels_compiled, NULL},
+        {"kernels_loaded", (double)usage->kernels_loaded, NULL},
+        {"compile_seconds", (double)compile / 1e9, NULL},
+        {"run_seconds", (double)(total - KJ_MIN(total, compile)) / 1e9, NULL},
+        {"optimize_seconds", (double)usage->optimize / 1e9, NULL},
+        {"plan_seconds", (double)usage->plan / 1e9, NULL},
+        {"threads", program->context.options.threads, NULL},
+        {"state_bytes", 0, &cost.state_bytes},
+        {"passes", 0, &cost.passes},
+        {"kernels", 0, &cost.kernels},
+        {"arithmetic", 0, &cost.arithmetic},
+        {"traffic_bytes", 0, &cost.traffic_bytes},
+    };
+    for (size_t i = 0; i < KJ_LENGTH(statistics); i++) {
+        if (strcmp(name, statistics[i].name) != 0)
+            continue;
+        if (statistics[i].cost)
+            KJ_TRY(program->evaluator->cost(program->evaluator, &cost, error));
+        *value = statistics[i].cost ? *statistics[i].cost : statistics[i].value;
+        return KJ_OK;
+    }
+    return kj_fail(error, KJ_INVALID, "a program has no statistic called '%s'", name);
+}

@@ -1,0 +1,45 @@
+/* One readout in progress: a call's inputs, checked against a program. */
+#ifndef KJ_RUNTIME_RUN_H
+#define KJ_RUNTIME_RUN_H
+
+#include "execute/random.h"
+#include "execute/work.h"
+#include "support/error.h"
+
+/* It may be copied, to narrow the batch or to change its bindings. */
+typedef struct kj_run {
+    kj_batch batch;
+    kj_team team;
+    uint64_t seed;
+} kj_run;
+
+/* What a run points into. It must not be moved. */
+typedef struct kj_readout {
+    kj_run run;
+    const kj_program *program;
+    kj_watch watch;
+    kj_binding *bindings, few[4];
+    uint64_t started;
+} kj_readout;
+
+/* Checks that every parameter is bound to enough finite values, and that initial states are normalised.
+ * `random` says that the seed will be used. Call kj_readout_end even after a failure. */
+kj_status kj_readout_begin(kj_readout *readout, const kj_program *program, const kj_call *call, bool random,
+                           kj_error **error);
+/* Returns `status`. */
+kj_status kj_readout_end(kj_readout *readout, kj_status status);
+/* Whether the caller's buffer holds `each` for every row. `what` names it in the message. */
+kj_status kj_check_length(const kj_run *run, double each, uint64_t length, const char *what,
+                          kj_error **error);
+
+/* At most `rows` rows, from `first`. Progress is then reported within that part of the batch. */
+kj_run kj_run_slice(const kj_run *run, uint64_t first, uint64_t rows);
+/* How many rows to take at once, if each needs this much temporary memory. */
+uint64_t kj_slice_rows(const kj_run *run, double row_bytes);
+
+static inline kj_stream kj_run_stream(const kj_run *run, uint64_t row)
+{
+    return (kj_stream){run->seed, run->batch.first_row + row};
+}
+
+#endif
