@@ -11,6 +11,7 @@ library_flags = -no-undefined -Wl,--gc-sections,-z,nodelete,-z,defs
 module_flags = -module -avoid-version $(library_flags)
 
 bin_PROGRAMS =
+noinst_PROGRAMS =
 lib_LTLIBRARIES =
 pkglib_LTLIBRARIES =
 noinst_LTLIBRARIES = libinternal.la

@@ -1,0 +1,130 @@
+#include "frontend/cli/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { CHUNK_BYTES = 1 << 16, MAX_PIPE_BYTES = INT32_MAX };
+
+static _Noreturn void cannot_read(const char *name)
+{
+    fail(KJ_INVALID, "cannot read '%s': %s", name, strerror(errno));
+}
+
+static int open_input(const char *path)
+{
+    static bool input_taken;
+    if (strcmp(path, "-") != 0)
+        return open(path, O_RDONLY | O_CLOEXEC);
+    if (input_taken)
+        fail(KJ_INVALID, "standard input can stand for only one file");
+    input_taken = true;
+    return dup(STDIN_FILENO);
+}
+
+file_contents read_file(const char *path)
+{
+    file_contents contents = {.name = strcmp(path, "-") == 0 ? "<stdin>" : path};
+    int file = open_input(path);
+    struct stat details;
+    if (file < 0 || fstat(file, &details) != 0)
+        cannot_read(contents.name);
+    size_t capacity = CHUNK_BYTES + (S_ISREG(details.st_mode) ? (size_t)details.st_size : 0);
+    if (capacity / (size_t)sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES) / 2)
+        fail(KJ_TOO_LARGE, "cannot read '%s': it would fill more than half of this machine's memory", path);
+    contents.bytes = allocate(capacity + 1, 1);
+    for (ssize_t got; (got = read(file, contents.bytes + contents.length, capacity - contents.length));) {
+        if (got < 0)
+            cannot_read(contents.name);
+        contents.length += (size_t)got;
+        if (contents.length < capacity)
+            continue;
+        if (capacity > MAX_PIPE_BYTES)
+            fail(KJ_TOO_LARGE, "cannot read '%s': a stream must be shorter than 2 GiB", contents.name);
+        capacity *= 2;
+        contents.bytes = reallocate(contents.bytes, capacity + 1, 1);
+    }
+    close(file);
+    contents.bytes[contents.length] = '\0';
+    return contents;
+}
+
+static _Noreturn void cannot_write(kj_status status, const output_file *output)
+{
+    fail(status, "cannot write '%s': %s", output->name, strerror(errno));
+}
+
+static bool is_file(const char *path, const struct stat *file)
+{
+    struct stat other;
+    return stat(path, &other) == 0 && other.st_dev == file->st_dev && other.st_ino == file->st_ino;
+}
+
+static void refuse_inputs(const arguments *given, const char *flag_name, const struct stat *file)
+{
+    const char *clash = NULL, *value = flag_value(given, "--params");
+    if (value && is_file(value, file))
+        clash = value;
+    for (size_t cursor = 0; (value = next_flag_value(given, "--observable", &cursor));)
+        if (value[0] == '@' && is_file(value + 1, file))
+            clash = value + 1;
+    for (size_t i = 0; i < given->operand_count; i++)
+        if (is_file(given->operands[i], file))
+            clash = given->operands[i];
+    if (clash)
+        fail(KJ_INVALID, "%s would overwrite the input '%s'", flag_name, clash);
+}
+
+static void open_temporary(output_file *output, mode_t mode)
+{
+    const char *slash = strrchr(output->destination, '/');
+    int folder_length = slash ? (int)(slash + 1 - output->destination) : 0;
+    output->temporary = formatted("%.*s.ketjit-XXXXXX", folder_length, output->destination);
+    int file = mkostemp(output->temporary, O_CLOEXEC);
+    if (file < 0)
+        cannot_write(KJ_INVALID, output);
+    remove_on_failure(output->temporary);
+    fchmod(file, mode); /* some file systems have no modes */
+    output->stream = fdopen(file, "wb");
+}
+
+output_file open_output(const arguments *given, const char *flag_name)
+{
+    output_file output = {.name = flag_value(given, flag_name)};
+    struct stat details;
+    if (!*output.name)
+        fail(KJ_INVALID, "%s needs a file's name", flag_name);
+    if (strcmp(output.name, "-") == 0 || strcmp(output.name, "/dev/stdout") == 0) {
+        if (given->json)
+            fail(KJ_INVALID, "%s and --json cannot both use standard output", flag_name);
+        output.stream = stdout;
+    } else if (stat(output.name, &details) != 0) {
+        mode_t mask = umask(0);
+        umask(mask);
+        output.destination = formatted("%s", output.name);
+        open_temporary(&output, 0666 & ~mask);
+    } else if (S_ISREG(details.st_mode)) {
+        refuse_inputs(given, flag_name, &details);
+        output.destination = realpath(output.name, NULL); /* a link stays a link */
+        if (output.destination && access(output.destination, W_OK) == 0)
+            open_temporary(&output, details.st_mode & 0777);
+    } else {
+        output.stream = fopen(output.name, "wb");
+    }
+    if (!output.stream)
+        cannot_write(KJ_INVALID, &output);
+    return output;
+}
+
+void finish_output(output_file *output)
+{
+    if (ferror(output->stream) || (output->stream == stdout ? fflush(stdout) : fclose(output->stream)) != 0 ||
+        (output->temporary && rename(output->temporary, output->destination) != 0))
+        cannot_write(KJ_FAILED, output);
+    remove_on_failure(NULL);
+    free(output->temporary);
+    free(output->destination);
+}

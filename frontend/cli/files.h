@@ -1,0 +1,29 @@
+/* Reading and writing whole files. The path - stands for standard input or output. */
+#ifndef CLI_FILES_H
+#define CLI_FILES_H
+
+#include <stdio.h>
+
+#include "frontend/cli/arguments.h"
+
+typedef struct file_contents {
+    const char *name; /* for messages */
+    char *bytes;      /* followed by a NUL; the caller frees them */
+    size_t length;
+} file_contents;
+
+file_contents read_file(const char *path);
+
+/* A regular file is written beside its place and renamed when whole, so a failure keeps what was there.
+ * One may be open at a time. */
+typedef struct output_file {
+    FILE *stream;
+    const char *name;
+    char *destination, *temporary;
+} output_file;
+
+/* Opens the file that a flag names, unless it is one of the operands. Do so before the work that fills it. */
+output_file open_output(const arguments *given, const char *flag_name);
+void finish_output(output_file *output);
+
+#endif

@@ -1,0 +1,30 @@
+/* What a readout starts from: parameter values and initial states. */
+#ifndef CLI_INPUTS_H
+#define CLI_INPUTS_H
+
+#include "frontend/cli/table.h"
+
+extern const flag input_flags[];
+
+/* For timing, where values do not matter. */
+enum { INVENT_MISSING_VALUES = 1, IGNORE_UNKNOWN_NAMES = 2 };
+
+typedef struct call_inputs {
+    parameter_names names;
+    size_t rows;
+    bool batched; /* results have a batch axis, even if there is one row */
+    value_table table;
+    double *shared; /* by element */
+    double *by_row; /* [row][element] for the parameters that have a column, one after another */
+    void *states;
+} call_inputs;
+
+/* Reads --param and --params, and binds them to the call, which borrows from `inputs`. */
+void bind_parameters(call_inputs *inputs, const arguments *given, const kj_circuit *circuit,
+                     unsigned leniency, kj_call *call);
+/* Then the same for --initial-state. */
+void bind_initial_state(call_inputs *inputs, const arguments *given, const kj_program *program,
+                        kj_call *call);
+void release_inputs(call_inputs *inputs);
+
+#endif

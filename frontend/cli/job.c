@@ -1,0 +1,194 @@
+#include "frontend/cli/job.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "frontend/cli/display.h"
+#include "frontend/cli/json.h"
+
+enum { LABEL_CHARACTERS = 40, VALUES_IN_HEADING = 4 };
+
+const flag option_flags[] = {
+    {"--precision", "double|single", "double is the default; single halves the memory", FLAG_OPTION},
+    {"--backend", "NAME", "cpu (the default), reference, or another that 'ketjit backends' lists",
+     FLAG_OPTION},
+    {"--threads", "N", "the most threads to use; every core by default", FLAG_OPTION},
+    {"--specialize", "auto|now|never", "when to compile kernels for this circuit; auto does so once it pays",
+     FLAG_OPTION},
+    {0},
+};
+
+const flag tuning_flags[] = {
+    {"--disable", "PASS,...", "leave out these optimisation passes", FLAG_REPEATS},
+    {"--vector-bits", "128|256|512", "the vector width; the widest by default", FLAG_OPTION},
+    {"--tile-qubits", "N", "the qubits in a tile; by default, what fits the processor's cache", FLAG_OPTION},
+    {0},
+};
+
+kj_circuit *load_circuit(const char *path)
+{
+    kj_circuit *circuit;
+    if (strcmp(path, "-") != 0) {
+        MUST(kj_circuit_load(path, &circuit, &error));
+        return circuit;
+    }
+    file_contents file = read_file(path);
+    MUST(kj_circuit_parse(file.bytes, file.length, file.name, &circuit, &error));
+    free(file.bytes);
+    return circuit;
+}
+
+kj_options *read_options(const arguments *given)
+{
+    kj_options *options;
+    MUST(kj_options_create(&options, &error));
+    char *disabled = NULL;
+    for (const argument *next = given->flags; next < given->flags + given->flag_count; next++) {
+        if (next->flag->kind == FLAG_OPTION) {
+            MUST(kj_options_set(options, next->flag->name + strlen("--"), next->value, &error));
+        } else if (strcmp(next->flag->name, "--disable") == 0) {
+            char *longer = formatted("%s%s%s", disabled ? disabled : "", disabled ? "," : "", next->value);
+            free(disabled);
+            disabled = longer;
+            MUST(kj_options_set(options, "disable", disabled, &error));
+        }
+    }
+    free(disabled);
+    return options;
+}
+
+static kj_observable *read_observable(const char *text)
+{
+    kj_observable *observable;
+    MUST(kj_observable_create(&observable, &error));
+    if (*text == '@') {
+        file_contents file = read_file(text + 1);
+        MUST(kj_observable_add_text(observable, 1, file.bytes, file.length, file.name, &error));
+        free(file.bytes);
+    } else {
+        if (strchr(text, '.') && access(text, F_OK) == 0 && strpbrk(text, "abcdfghklmnopqrstuvw"))
+            fail(KJ_INVALID, "to read an observable from a file, write --observable @%s", text);
+        MUST(kj_observable_add_text(observable, 1, text, strlen(text), NULL, &error));
+    }
+    return observable;
+}
+
+void load_job(circuit_job *job, const arguments *given, const char *path)
+{
+    *job = (circuit_job){.given = given, .options = read_options(given)};
+    job->circuit = load_circuit(path);
+    job->observables = allocate(given->flag_count, sizeof *job->observables);
+    job->observable_labels = allocate(given->flag_count, sizeof *job->observable_labels);
+    const char *text;
+    for (size_t cursor = 0; (text = next_flag_value(given, "--observable", &cursor));
+         job->observable_count++) {
+        job->observables[job->observable_count] = read_observable(text);
+        job->observable_labels[job->observable_count] = one_line(text, LABEL_CHARACTERS);
+    }
+}
+
+/* Below 2^53, so that every reader of JSON keeps it whole. */
+static uint64_t draw_seed(void)
+{
+    uint64_t seed;
+    if (getentropy(&seed, sizeof seed) != 0)
+        fail(KJ_FAILED, "cannot draw a seed: %s. Give one with --seed.", strerror(errno));
+    return seed >> 11;
+}
+
+void bind_job(circuit_job *job, unsigned leniency)
+{
+    MUST(kj_call_create(&job->call, &error));
+    bind_parameters(&job->inputs, job->given, job->circuit, leniency, job->call);
+    job->seed =
+        flag_value(job->given, "--seed") ? flag_integer(job->given, "--seed", 0, UINT64_MAX, 0) : draw_seed();
+    kj_call_set_seed(job->call, job->seed);
+    job->started = seconds_now();
+    if (isatty(STDERR_FILENO))
+        kj_call_set_progress(job->call, show_progress, &job->started);
+}
+
+void compile_job(circuit_job *job)
+{
+    MUST(kj_compile(job->circuit, (const kj_observable *const *)job->observables, job->observable_count,
+                    job->options, &job->program, &error));
+    if (job->call)
+        bind_initial_state(&job->inputs, job->given, job->program, job->call);
+}
+
+void release_job(circuit_job *job)
+{
+    kj_call_free(job->call);
+    release_inputs(&job->inputs);
+    kj_program_free(job->program);
+    for (uint32_t i = 0; i < job->observable_count; i++) {
+        kj_observable_free(job->observables[i]);
+        free(job->observable_labels[i]);
+    }
+    free(job->observables);
+    free(job->observable_labels);
+    kj_circuit_free(job->circuit);
+    kj_options_free(job->options);
+}
+
+double job_statistic(const circuit_job *job, const char *name)
+{
+    double value;
+    MUST(kj_program_statistic(job->program, name, &value, &error));
+    return value;
+}
+
+int job_decimals(const circuit_job *job)
+{
+    return kj_program_amplitude_bytes(job->program) == 2 * sizeof(float) ? 6 : 12;
+}
+
+void open_job_json(const circuit_job *job)
+{
+    json_open(NULL, '{');
+    json_integer("qubits", kj_circuit_qubits(job->circuit));
+    json_string("hash", kj_program_hash(job->program));
+}
+
+void close_job_json(const circuit_job *job)
+{
+    static const char *const always[] = {"kernels_compiled", "kernels_loaded", "compile_seconds",
+                                         "run_seconds"};
+    /* These come last, as asking for them can itself take planning, or fail. */
+    static const char *const by_backend[] = {"passes", "launches", "bytes_exchanged"};
+    json_open("stats", '{');
+    for (size_t i = 0; i < LENGTH(always); i++)
+        json_number(always[i], job_statistic(job, always[i]));
+    for (size_t i = 0; i < LENGTH(by_backend); i++) {
+        double value;
+        if (kj_program_statistic(job->program, by_backend[i], &value, NULL) == KJ_OK)
+            json_number(by_backend[i], value);
+    }
+    json_close('}');
+    json_close('}');
+}
+
+void print_row_heading(const circuit_job *job, size_t row)
+{
+    const value_table *table = &job->inputs.table;
+    if (!job->inputs.batched)
+        return;
+    printf("Row %zu", row);
+    for (size_t column = 0; column < table->columns && column < VALUES_IN_HEADING; column++) {
+        char *name = element_name(&job->inputs.names, table->elements[column]);
+        printf("%s %s = %g", column ? "," : ":", name, table->values[row * table->columns + column]);
+        free(name);
+    }
+    puts(table->columns > VALUES_IN_HEADING ? ", ..." : "");
+}
+
+void print_job_summary(const circuit_job *job)
+{
+    printf("%s, %s: compiled in %s, ran in %s\n", spell_count(kj_circuit_qubits(job->circuit), "qubit").text,
+           spell_count(kj_circuit_operations(job->circuit), "operation").text,
+           spell_seconds(job_statistic(job, "compile_seconds")).text,
+           spell_seconds(job_statistic(job, "run_seconds")).text);
+}

@@ -1,0 +1,30 @@
+/* The readouts that the flags ask for, and their results. */
+#ifndef CLI_READOUTS_H
+#define CLI_READOUTS_H
+
+#include "frontend/cli/job.h"
+
+extern const flag readout_flags[];
+
+/* A result is NULL if it was not asked for. Each has a leading entry for every row. */
+typedef struct readout_set {
+    uint64_t shots;
+    kj_counts *counts;
+    double *expectations;
+    uint64_t *indices;
+    size_t index_count;
+    double *amplitudes;
+    uint32_t *qubits;
+    uint32_t qubit_count;
+    double *probabilities;
+    bool wants_states;
+    void *states;
+} readout_set;
+
+/* Checks the flags against a bound job. */
+readout_set choose_readouts(const circuit_job *job);
+/* May be repeated. */
+void take_readouts(const circuit_job *job, readout_set *readouts);
+void release_readouts(readout_set *readouts);
+
+#endif

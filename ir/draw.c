@@ -1,0 +1,366 @@
+/* Each op goes in the first layer where its wires, and those between them, are free. */
+#include "ir/draw.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ir/angles.h"
+#include "ir/gates.h"
+#include "ir/text.h"
+#include "ir/verify.h"
+#include "support/bits.h"
+
+enum { MAX_IDLE_WIRES = 64, MAX_ANGLE_DEPTH = 4, MAX_LABEL_BYTES = 72, MAX_PHASE_TERMS = 8 };
+
+typedef struct cell {
+    uint32_t label; /* its place in `labels`; 0 for none */
+    bool joined;    /* to the wire below */
+} cell;
+
+typedef struct drawing {
+    const kj_ir *ir;
+    uint32_t wire_count;
+    uint32_t *wires;                  /* by qubit */
+    uint32_t *qubits;                 /* by wire */
+    uint32_t *wire_depth, *bit_depth; /* the first layer that is free */
+    KJ_ARRAY(cell) cells;             /* [layer][wire] */
+    KJ_ARRAY(uint32_t) widths;        /* by layer */
+    kj_text labels;                   /* each ends in a NUL */
+} drawing;
+
+static void put(kj_text *text, const char *string)
+{
+    kj_text_append(text, string, strlen(string));
+}
+
+static void repeat(kj_text *text, const char *string, size_t times)
+{
+    while (times--)
+        put(text, string);
+}
+
+static bool starts_character(char byte)
+{
+    return (byte & 0xC0) != 0x80;
+}
+
+static uint32_t count_characters(const char *string)
+{
+    uint32_t count = 0;
+    for (; *string; string++)
+        count += starts_character(*string);
+    return count;
+}
+
+/* Labels */
+
+static bool put_pi_fraction(kj_text *text, double value, int level)
+{
+    for (int below = 1; below <= 4096; below = below < 16 ? below + 1 : 2 * below) {
+        double above = value / KJ_PI * below, whole = fabs(round(above));
+        if (!(whole >= 1 && whole <= 32 && fabs(fabs(above) - whole) < 1e-9))
+            continue;
+        bool enclosed = below > 1 && level == KJ_ATOM_LEVEL;
+        kj_text_format(text, "%s%s", enclosed ? "(" : "", above < 0 ? "-" : "");
+        if (whole > 1)
+            kj_text_format(text, "%d", (int)whole);
+        put(text, "π");
+        if (below > 1)
+            kj_text_format(text, "/%d%s", below, enclosed ? ")" : "");
+        return true;
+    }
+    return false;
+}
+
+static void put_number(kj_text *text, double value, int level)
+{
+    if (put_pi_fraction(text, value, level))
+        return;
+    /* Written and read in the host's locale, then written again in ours. */
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.3e", value);
+    kj_text_number(text, strtod(digits, NULL));
+}
+
+static void put_angle(const kj_ir *ir, kj_angle angle, int level, int depth, kj_text *text)
+{
+    kj_node node = ir->nodes.items[angle];
+    int own = kj_node_level(node.kind);
+    double value;
+    if (kj_ir_constant(ir, angle, &value)) {
+        put_number(text, value, level);
+    } else if (node.kind == KJ_NODE_PARAMETER) {
+        kj_ir_element_name(ir, node.left, text);
+    } else if (depth == MAX_ANGLE_DEPTH) {
+        put(text, "…");
+    } else if (node.kind == KJ_NODE_NEGATE) {
+        put(text, "-");
+        put_angle(ir, node.left, KJ_ATOM_LEVEL, depth + 1, text);
+    } else if (own < KJ_ATOM_LEVEL) {
+        put(text, own < level ? "(" : "");
+        put_angle(ir, node.left, own, depth + 1, text);
+        kj_text_format(text, "%c", kj_node_operator(node.kind));
+        put_angle(ir, node.right, own + 1, depth + 1, text);
+        put(text, own < level ? ")" : "");
+    } else {
+        kj_text_format(text, "%s(", kj_function_name(node.kind));
+        for (unsigned i = 0; i < kj_node_arity(node.kind); i++) {
+            put(text, i ? "," : "");
+            put_angle(ir, i ? node.right : node.left, KJ_SUM_LEVEL, depth + 1, text);
+        }
+        put(text, ")");
+    }
+}
+
+static void put_angles(const kj_ir *ir, const kj_op *op, kj_text *text)
+{
+    size_t end = text->bytes.count + MAX_LABEL_BYTES;
+    uint32_t count = kj_angle_count(op);
+    for (uint32_t i = 0; i < count; i++) {
+        put(text, i ? "," : "(");
+        put_angle(ir, kj_arguments(ir, op)[i], KJ_SUM_LEVEL, 0, text);
+    }
+    if (text->bytes.count > end) {
+        while (!starts_character(text->bytes.items[end]))
+            end--;
+        text->bytes.count = end;
+        put(text, "…");
+    }
+    put(text, count ? ")" : "");
+}
+
+/* What is left of a name such as ccx or c3x without its controls. */
+static const char *target_name(const kj_gate *gate)
+{
+    return gate->name + (gate->controls > 2 ? 2 : gate->controls);
+}
+
+static void put_box(const kj_ir *ir, const kj_op *op, const char *name, kj_text *text)
+{
+    kj_text_format(text, "┤%s", name);
+    put_angles(ir, op, text);
+}
+
+/* `position` counts the op's operands that are not controls. */
+static void put_gate(const kj_ir *ir, const kj_op *op, uint32_t position, kj_text *text)
+{
+    const kj_gate *gate = &kj_gates[op->variant];
+    const char *name = target_name(gate);
+    bool controlled = op->operand_count > gate->targets;
+    if (position < gate->controls || (controlled && strcmp(name, "z") == 0)) {
+        put(text, "●");
+    } else if (controlled && strcmp(name, "x") == 0) {
+        put(text, "⊕");
+    } else if (strcmp(name, "swap") == 0) {
+        put(text, "×");
+    } else {
+        put_box(ir, op, name, text);
+        if (gate->targets > 1)
+            kj_text_format(text, ":%u", position - gate->controls);
+        put(text, "├");
+    }
+}
+
+static void put_label(const kj_ir *ir, const kj_op *op, uint32_t index, uint32_t position, kj_text *text)
+{
+    kj_role role = kj_role_of(kj_operands(ir, op)[index]);
+    if (role >= KJ_ROLE_IF_ZERO) {
+        put(text, role == KJ_ROLE_IF_ONE ? "●" : "○");
+        /* A controlled phase has no target to carry its angle. */
+        if (position == 0 && index + 1 == op->operand_count && kj_angle_count(op))
+            put_angles(ir, op, text);
+    } else if (op->kind == KJ_OP_GATE) {
+        put_gate(ir, op, position, text);
+    } else if (op->kind == KJ_OP_FLIP) {
+        put(text, op->operand_count > 1 ? "⊕" : "┤x├");
+    } else if (op->kind == KJ_OP_ROTATION) {
+        put_box(ir, op, "rotation", text);
+        kj_text_format(text, ":%c├", kj_role_letters[role]);
+    } else if (op->kind == KJ_OP_MEASURE) {
+        kj_text_format(text, "┤M→c%u├", *kj_arguments(ir, op));
+    } else {
+        put_box(ir, op, kj_op_name(op), text);
+        if (op->operand_count > 1)
+            kj_text_format(text, ":%u", position);
+        put(text, "├");
+    }
+}
+
+/* Layout */
+
+static bool choose_wires(drawing *d)
+{
+    const kj_ir *ir = d->ir;
+    d->wires = kj_allocate(ir->qubits, sizeof *d->wires);
+    d->qubits = kj_allocate(ir->qubits, sizeof *d->qubits);
+    d->wire_depth = kj_allocate(ir->qubits, sizeof *d->wire_depth);
+    d->bit_depth = kj_allocate(ir->bits, sizeof *d->bit_depth);
+    if (!d->wires || !d->qubits || !d->wire_depth || !d->bit_depth)
+        return false;
+    for (size_t i = 0; i < ir->ops.count; i++)
+        for (uint32_t k = 0; k < ir->ops.items[i].operand_count; k++)
+            d->wires[kj_qubit_of(kj_operands(ir, &ir->ops.items[i])[k])] = true;
+    for (uint32_t qubit = 0; qubit < ir->qubits; qubit++) {
+        if (!d->wires[qubit] && ir->qubits > MAX_IDLE_WIRES)
+            continue;
+        d->qubits[d->wire_count] = qubit;
+        d->wires[qubit] = d->wire_count++;
+    }
+    return true;
+}
+
+static kj_status add_layer(drawing *d, kj_error **error)
+{
+    if (d->cells.count + d->wire_count > KJ_MAX_DRAWN_CELLS)
+        return kj_fail(error, KJ_TOO_LARGE,
+                       "the circuit is too large to draw: on %u qubits, the limit is %u layers",
+                       d->wire_count, KJ_MAX_DRAWN_CELLS / d->wire_count);
+    if (!KJ_RESERVE(d->cells, d->wire_count))
+        return kj_out_of_memory(error);
+    for (uint32_t wire = 0; wire < d->wire_count; wire++)
+        d->cells.items[d->cells.count++] = (cell){0};
+    return KJ_PUSH(d->widths, 1) ? KJ_OK : kj_out_of_memory(error);
+}
+
+static kj_status place_op(drawing *d, const kj_op *op, kj_error **error)
+{
+    const kj_operand *operands = kj_operands(d->ir, op);
+    uint32_t top = UINT32_MAX, bottom = 0;
+    for (uint32_t i = 0; i < op->operand_count; i++) {
+        top = KJ_MIN(top, d->wires[kj_qubit_of(operands[i])]);
+        bottom = KJ_MAX(bottom, d->wires[kj_qubit_of(operands[i])]);
+    }
+    uint32_t *bit_depth = op->kind == KJ_OP_MEASURE ? &d->bit_depth[*kj_arguments(d->ir, op)] : NULL;
+    uint32_t layer = bit_depth ? *bit_depth : 0;
+    for (uint32_t wire = top; wire <= bottom; wire++)
+        layer = KJ_MAX(layer, d->wire_depth[wire]);
+    while (layer >= d->widths.count)
+        KJ_TRY(add_layer(d, error));
+    if (bit_depth)
+        *bit_depth = layer + 1;
+
+    cell *cells = d->cells.items + (size_t)layer * d->wire_count;
+    for (uint32_t wire = top; wire <= bottom; wire++) {
+        d->wire_depth[wire] = layer + 1;
+        cells[wire].joined = wire < bottom;
+    }
+    for (uint32_t i = 0, position = 0; i < op->operand_count; position += !kj_is_control(operands[i++])) {
+        uint32_t label = cells[d->wires[kj_qubit_of(operands[i])]].label = (uint32_t)d->labels.bytes.count;
+        put_label(d->ir, op, i, position, &d->labels);
+        kj_text_append(&d->labels, "", 1);
+        if (d->labels.failed)
+            return kj_out_of_memory(error);
+        d->widths.items[layer] =
+            KJ_MAX(d->widths.items[layer], count_characters(d->labels.bytes.items + label));
+    }
+    return KJ_OK;
+}
+
+/* Output */
+
+typedef struct fold {
+    size_t first, end; /* its layers */
+    int margin;        /* the characters before them */
+} fold;
+
+static void put_wire(const drawing *d, fold part, uint32_t wire, kj_text *text)
+{
+    kj_text_format(text, "q%-*u%s", part.margin - 2, d->qubits[wire], part.first ? "«" : "─");
+    for (size_t layer = part.first; layer < part.end; layer++) {
+        cell here = d->cells.items[layer * d->wire_count + wire];
+        const char *label = here.label ? d->labels.bytes.items + here.label : here.joined ? "┼" : "─";
+        uint32_t width = d->widths.items[layer], length = count_characters(label);
+        uint32_t before = (width - 1) / 2 - (length - 1) / 2;
+        repeat(text, "─", before);
+        put(text, label);
+        repeat(text, "─", width - length - before + 1);
+    }
+    put(text, part.end < d->widths.count ? "»\n" : "\n");
+}
+
+static void put_joins(const drawing *d, fold part, uint32_t wire, kj_text *text)
+{
+    size_t blanks = (size_t)part.margin;
+    for (size_t layer = part.first; layer < part.end; layer++) {
+        uint32_t width = d->widths.items[layer], before = (width - 1) / 2;
+        if (d->cells.items[layer * d->wire_count + wire].joined) {
+            repeat(text, " ", blanks + before);
+            put(text, "│");
+            blanks = width - before;
+        } else {
+            blanks += width + 1;
+        }
+    }
+    put(text, "\n");
+}
+
+static void put_folds(const drawing *d, uint32_t columns, kj_text *text)
+{
+    fold part = {.margin = snprintf(NULL, 0, "q%u -", d->qubits[d->wire_count - 1])};
+    do {
+        size_t used = (size_t)part.margin + 1;
+        for (; part.end < d->widths.count; part.end++) {
+            used += d->widths.items[part.end] + 1;
+            if (columns && used > columns && part.end > part.first)
+                break;
+        }
+        put(text, part.first ? "\n\n" : "");
+        for (uint32_t wire = 0; wire < d->wire_count; wire++) {
+            if (wire)
+                put_joins(d, part, wire - 1, text);
+            put_wire(d, part, wire, text);
+        }
+        part.first = part.end;
+    } while (part.end < d->widths.count && !text->failed);
+}
+
+/* The ops with no operands. */
+static void put_global_phase(const kj_ir *ir, kj_text *text)
+{
+    double constant = 0, value;
+    size_t terms = 0;
+    for (size_t i = 0; i < ir->ops.count; i++) {
+        const kj_op *op = &ir->ops.items[i];
+        if (op->operand_count || kj_angle_count(op) != 1)
+            continue;
+        if (kj_ir_constant(ir, *kj_arguments(ir, op), &value)) {
+            constant += value;
+        } else if (terms++ < MAX_PHASE_TERMS) {
+            put(text, terms == 1 ? "\nglobal phase: " : " + ");
+            put_angle(ir, *kj_arguments(ir, op), KJ_SUM_LEVEL, 0, text);
+        }
+    }
+    put(text, terms > MAX_PHASE_TERMS ? " + …" : "");
+    if (constant != 0) {
+        put(text, terms++ ? " + " : "\nglobal phase: ");
+        put_number(text, constant, KJ_SUM_LEVEL);
+    }
+    put(text, terms ? "\n" : "");
+}
+
+kj_status kj_ir_draw(const kj_ir *ir, uint32_t columns, kj_text *text, kj_error **error)
+{
+    drawing d = {.ir = ir};
+    kj_text_append(&d.labels, "", 1);
+    kj_status status = choose_wires(&d) ? KJ_OK : kj_out_of_memory(error);
+    for (size_t i = 0; status == KJ_OK && i < ir->ops.count; i++)
+        if (ir->ops.items[i].operand_count && ir->ops.items[i].kind != KJ_OP_BLOCK)
+            status = place_op(&d, &ir->ops.items[i], error);
+    if (status == KJ_OK) {
+        if (d.wire_count)
+            put_folds(&d, columns, text);
+        if (d.wire_count < ir->qubits)
+            kj_text_format(text, "\nidle qubits, not drawn: %u\n", ir->qubits - d.wire_count);
+        put_global_phase(ir, text);
+    }
+    kj_free(d.wires);
+    kj_free(d.qubits);
+    kj_free(d.wire_depth);
+    kj_free(d.bit_depth);
+    kj_free(d.cells.items);
+    kj_free(d.widths.items);
+    kj_text_release(&d.labels);
+    return status;
+}

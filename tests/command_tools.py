@@ -1,0 +1,164 @@
+#!/usr/bin/env python3
+"""The commands other than run, and the help."""
+# ruff: noqa: PT009 (these run under unittest, so that `make check` needs no pytest)
+
+import os
+import re
+import unittest
+from html.parser import HTMLParser
+
+from command_case import EXAMPLES, ROOT, CommandCase, saved_ir
+
+QFT = EXAMPLES / "qft.qasm"
+
+
+class Help(CommandCase):
+    def test_version(self):
+        self.assertRegex(self.output("--version"), r"^ketjit \d+\.\d+\.\d+\n$")
+
+    def test_every_flag_is_documented(self):
+        commands = re.findall(r"^  ([a-z]+) ", self.output("--help"), re.MULTILINE)
+        self.assertLessEqual({"run", "compile", "bench", "draw", "cache", "backends"}, set(commands))
+        pages = [
+            (ROOT / name).read_text().replace("\\-", "-") for name in ("docs/cli.md", "frontend/cli/ketjit.1")
+        ]
+        for command in commands:
+            text = self.output(command, "--help")
+            self.assertEqual(text, self.output("help", command))
+            for word in [f"ketjit {command}", *re.findall(r"^  (-[-a-z]+)", text, re.MULTILINE)]:
+                for page in pages:
+                    self.assertTrue(word in page, word)
+
+
+class Compile(CommandCase):
+    def test_saved_ir_gives_the_same_amplitudes(self):
+        self.assertEqual(self.output("compile", QFT, "-o", "qft.ir"), "")
+        self.assertEqual(
+            (self.folder / "qft.ir").read_text(), self.json("compile", QFT, "--emit", "ir")["text"]
+        )
+        original, saved = (self.json("run", file, "--amplitudes", "0,1,32,96") for file in (QFT, "qft.ir"))
+        self.close(list(saved["amplitudes"].values()), list(original["amplitudes"].values()))
+
+    def test_the_documented_ir_opens(self):
+        page = (ROOT / "docs/ir.md").read_text()
+        example = self.file("example.ir", re.search(r"```\n(ketjit-ir.*?)```", page, re.DOTALL)[1])
+        self.assertEqual(self.json("run", example, "--param", "t=1", "--param", "w=1,2,3,4")["qubits"], 3)
+
+    def test_dump_after(self):
+        twice = self.file("twice.ir", saved_ir(1, "h q0", "h q0"))
+        self.assertEqual(self.output("compile", twice, "--dump-after", "input").count("h q0"), 2)
+        self.refuses("nothing", "compile", twice, "--dump-after", "nothing")
+        self.refuses("nothing", "compile", twice, "--disable", "nothing")
+        self.refuses("nothing", "compile", twice, "--emit", "nothing", "-o", "out")
+        self.assertEqual(os.listdir(self.folder), ["twice.ir"])
+
+    def test_output_keeps_links_and_modes(self):
+        target = self.folder / self.file("target", "old")
+        target.chmod(0o640)
+        (self.folder / "link").symlink_to("target")
+        self.output("compile", QFT, "--output", "link")
+        self.assertTrue(target.read_text().startswith("ketjit-ir"))
+        self.assertEqual(target.stat().st_mode & 0o777, 0o640)
+
+
+class Draw(CommandCase):
+    def draw(self, qubits, *lines, width=0):
+        return self.output("draw", "-", "--width", width, stdin=saved_ir(qubits, *lines)).splitlines()
+
+    def test_gates_controls_and_crossings(self):
+        ops = ["bits 1", "h q0", "x q1", "cx q2 q0", "swap q0 q1", "rz(-0.25pi) q2 q1=0", "measure q0 -> c0"]
+        self.assertEqual(
+            self.draw(3, *ops),
+            [
+                "q0 ─┤h├─⊕─×───┤M→c0├───",
+                "        │ │",
+                "q1 ─┤x├─┼─×─────○──────",
+                "        │       │",
+                "q2 ─────●───┤rz(-π/4)├─",
+            ],
+        )
+
+    def test_labels(self):
+        for label, op in [
+            ("┤ry(2*(t+w[1]))├", "ry(2 * (t + w[1])) q0"),
+            ("┤u(0.1235,3π/2,0)├", "u(0.123456, 1.5pi, 0) q0"),
+            ("q0 ─┤rzx(1):1├", "rzx(1) q1 q0"),
+            ("q1 ─┤rotation(t):Y├", "rotation(t) X0 Y1"),
+            ("●(t)", "phase(t) q0=0 q1=1"),
+            ("q1 ─┤sx├", "csx q0 q1"),
+            ("┤reset├", "reset q1"),
+            ("global phase: t + 0.5", "gphase(0.25)\nphase(t)\nphase(0.25)"),
+        ]:
+            self.assertIn(label, "\n".join(self.draw(2, "parameter t", "parameter w[2]", op)))
+
+    def test_folding_loses_nothing(self):
+        lines = self.draw(2, *[f"crx({k}) q0 q1" for k in range(1, 50)], width=40)
+        self.assertLessEqual(max(map(len, lines)), 40)
+        self.assertEqual(re.findall(r"rx\((\d+)\)", "".join(lines)), [str(k) for k in range(1, 50)])
+        self.assertEqual(len(self.draw(1, "h q0", "x q0", width=1)), 4)
+
+    def test_wide_circuits(self):
+        self.assertEqual(
+            self.draw(1000, "cz q5 q999"),
+            ["q5   ─●─", "      │", "q999 ─●─", "", "idle qubits, not drawn: 998"],
+        )
+        huge = saved_ir(4096, *[f"cx q{q} q{q + 1}" for q in range(4095)])
+        self.refuses("too large to draw", "draw", self.file("huge.ir", huge), status=3)
+
+
+class Installation(CommandCase):
+    def test_backends(self):
+        backends = {entry["name"]: entry for entry in self.json("backends")["backends"]}
+        self.assertTrue(backends["reference"]["available"])
+        self.assertRegex(self.output("backends"), r"reference +available")
+
+    def test_cache(self):
+        self.assertIn("is off", self.output("cache", "info"))
+        self.refuses("info or clear", "cache", "purge")
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.attributes, self.texts = [], set(), []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.attributes.update(name for name, _ in attrs)
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+class Bench(CommandCase):
+    def test_json_and_page_go_on_past_a_failure(self):
+        odd = self.file('<b>"&\\.ir', saved_ir(2, "parameter t", "rx(asin(t)) q0", "cx q0 q1"))
+        bad = self.file("bad.ir", saved_ir(1, "<b>"))
+        result = self.json("bench", bad, odd, "--repeat", 4, "--report", "r.html", status=2)
+        failed, timed = result["files"]
+        self.assertEqual(set(failed), {"file", "error"})
+        self.assertIn("bad.ir:3:1:", failed["error"])
+        self.assertEqual(
+            (timed["file"], timed["qubits"], timed["operations"], timed["warm_runs"]), (odd, 2, 2, 4)
+        )
+        warm = list(timed["warm_seconds"].values())
+        self.assertEqual(warm, sorted(warm))
+        machine = result["machine"]
+        for value in warm[0], timed["parse_seconds"], machine["fma_per_second"], machine["bytes_per_second"]:
+            self.assertGreater(value, 0)
+
+        page = Page((self.folder / "r.html").read_text())
+        self.assertEqual(page.tags.count("svg"), 3)
+        self.assertEqual(page.texts.count(odd), 4)
+        self.assertFalse({"b", "script", "link"} & set(page.tags) or {"src", "href"} & page.attributes)
+
+    def test_table(self):
+        heading, row = self.output("bench", QFT, "--repeat", 1, "--precision", "single").splitlines()[:2]
+        self.assertEqual(len(heading), len(row))
+        self.assertEqual(row.removeprefix(str(QFT)).split()[:2], ["8", "55"])
+        self.refuses("--repeat", "bench", QFT, "--repeat", 0)
+
+
+if __name__ == "__main__":
+    unittest.main()
