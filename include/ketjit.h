@@ -78,6 +78,8 @@ KJ_API uint64_t kj_circuit_operations(const kj_circuit *circuit);
 /* A text diagram, folded to `columns` characters (0 for no folding). */
 KJ_API kj_status kj_circuit_draw(const kj_circuit *circuit, uint32_t columns, kj_text **text,
                                  kj_error **error);
+/* The circuit as saved IR, which kj_circuit_parse reads in this and every later release. */
+KJ_API kj_status kj_circuit_print(const kj_circuit *circuit, kj_text **text, kj_error **error);
 
 /* Declares a parameter: a scalar if `rank` is 0, else an array. Parameters are numbered from 0 in the order
  * of declaration. */
@@ -175,6 +177,8 @@ KJ_API uint32_t kj_program_observables(const kj_program *program);
 KJ_API uint32_t kj_program_amplitude_bytes(const kj_program *program);
 /* The structural hash in hex. It ignores generic angles, and may change between versions. */
 KJ_API const char *kj_program_hash(const kj_program *program);
+/* A copy of the circuit that was compiled. */
+KJ_API kj_status kj_program_circuit(const kj_program *program, kj_circuit **circuit, kj_error **error);
 /* `kind` is ir, plan, llvm or asm. Only ir is a stable format. */
 KJ_API kj_status kj_program_emit(const kj_program *program, const char *kind, kj_text **text,
                                  kj_error **error);
