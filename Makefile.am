@@ -36,5 +36,5 @@ include frontend/python/local.am
 include tests/local.am
 
 print-lint-flags:
-	@printf '%s\n' -std=c11 $(DEFS) $(AM_CPPFLAGS) $(LLVM_CPPFLAGS)
+	@printf '%s\n' -std=c11 $(DEFS) $(AM_CPPFLAGS) $(LLVM_CPPFLAGS) $(PYTHON_CPPFLAGS)
 .PHONY: print-lint-flags

@@ -34,5 +34,7 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warni
 AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
 
+KJ_PYTHON
+
 AC_CONFIG_FILES([Makefile ketjit.pc])
 AC_OUTPUT

@@ -1,0 +1,87 @@
+"""Builds the C code with Autotools for the wheel, and generates `configure` for the sdist."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from hatchling.builders.sdist import SdistBuilder
+
+ADVICE = """
+ketjit is built from C source. On Debian or Ubuntu, install what that needs with:
+
+    apt install gcc g++ make pkg-config autoconf automake libtool python3-dev \\
+        llvm-22-dev libxxhash-dev libzstd-dev zlib1g-dev
+
+Any LLVM from 19 on will do; set LLVM_CONFIG to choose one."""
+
+
+def run(folder: Path, *command: str) -> None:
+    if not shutil.which(folder / command[0] if "/" in command[0] else command[0]):
+        sys.exit(f"error: {command[0]} is missing.\n{ADVICE}")
+    if subprocess.run(command, cwd=folder, check=False).returncode:
+        sys.exit(f"error: {command[0]} failed; the cause is above.\n{ADVICE}")
+
+
+def files_under(folder: Path) -> set[Path]:
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
+
+
+class AutotoolsHook(BuildHookInterface[Any]):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if version == "editable":
+            sys.exit(
+                "error: ketjit has no editable install. Run ./dev build and set PYTHONPATH=build/python."
+            )
+        # Building in a copy leaves the checkout alone, however it is named or has been configured.
+        self.scratch = tempfile.TemporaryDirectory(prefix="ketjit-")
+        source = Path(self.scratch.name, "source")
+        for file in SdistBuilder(self.root).recurse_included_files():
+            (source / file.relative_path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(file.path, source / file.relative_path)
+        if self.target_name == "sdist":
+            build_data["force_include"] |= self.generate_configure(source)
+            return
+        if not Path(self.root, "PKG-INFO").exists():
+            self.generate_configure(source)
+        else:
+            self.restore_configure(source)
+        build_data["force_include"] |= self.build(source)
+        platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+        build_data |= {"pure_python": False, "tag": f"cp311-abi3-{platform}"}
+
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        self.scratch.cleanup()
+
+    def generate_configure(self, source: Path) -> dict[str, str]:
+        before = files_under(source)
+        run(source, "autoreconf", "--install")
+        shutil.rmtree(source / "autom4te.cache")
+        return {str(source / path): str(path) for path in files_under(source) - before}
+
+    def restore_configure(self, source: Path) -> None:
+        """An unpacked sdist holds generated files that its .gitignore hides."""
+        shutil.copytree(self.root, source, dirs_exist_ok=True)
+        # With equal times, make does not call Autotools, which may be missing.
+        for path in files_under(source):
+            os.utime(source / path, (1e9, 1e9))
+
+    def build(self, source: Path) -> dict[str, str]:
+        stage = source.with_name("stage")
+        options = ["--enable-wheel", "--prefix=/usr", "--libdir=/usr/lib", "--disable-dependency-tracking"]
+        run(source, "./configure", *options, f"PYTHON={sys.executable}")
+        run(source, "make", f"-j{len(os.sched_getaffinity(0))}")
+        run(source, "make", "install-strip", f"DESTDIR={stage}")
+        prefix = stage / "usr"
+        # A wheel has no links, so the library goes in once, under the name that the loader asks for.
+        library = prefix / "lib/libketjit.so.0"
+        files = {str(library.resolve()): "ketjit/lib/libketjit.so.0"}
+        files[str(prefix / "_native.so")] = "ketjit/_native.abi3.so"
+        for pattern in ("bin/*", "lib/ketjit/*.so", "include/**/*.h"):
+            files |= {str(path): f"ketjit/{path.relative_to(prefix)}" for path in prefix.glob(pattern)}
+        return files

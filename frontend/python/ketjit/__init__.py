@@ -1,0 +1,33 @@
+"""A JIT compiler for quantum circuits.
+
+>>> import ketjit as kj
+>>> bell = kj.Circuit(2).h(0).cx(0, 1)
+>>> kj.compile(bell, observables=["Z0 Z1"]).expectation().round(9)
+array([1.])
+"""
+
+from ketjit._circuit import Circuit
+from ketjit._errors import Error, InputError, TooLargeError, UnsupportedError
+from ketjit._native import Angle
+from ketjit._native import version as _version
+from ketjit._process import backends, cache_clear, cache_info, gates, stats
+from ketjit._program import Program, compile
+
+__version__ = _version()
+
+__all__ = [
+    "Angle",
+    "Circuit",
+    "Error",
+    "InputError",
+    "Program",
+    "TooLargeError",
+    "UnsupportedError",
+    "__version__",
+    "backends",
+    "cache_clear",
+    "cache_info",
+    "compile",
+    "gates",
+    "stats",
+]

@@ -1,0 +1,144 @@
+"""Building and reading circuits."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from ketjit import _convert, _native
+from ketjit._errors import InputError
+from ketjit._gates import AngleLike, Gates
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+
+def _encode_path(path: Path) -> bytes:
+    try:
+        encoded = os.fsencode(path)
+        if b"\0" not in encoded:
+            return encoded
+    except (TypeError, UnicodeError):
+        pass
+    raise InputError(f"{path!r} is not a path")
+
+
+class Circuit(Gates):
+    """A list of operations on `qubits` qubits, which start at 0.
+
+    Each method that appends returns the circuit, so calls chain. One that fails appends nothing.
+    """
+
+    __module__ = "ketjit"
+    __slots__ = ("__weakref__",)
+
+    def __init__(self, qubits: int) -> None:
+        self._handle = _native.create_circuit(qubits)
+
+    @classmethod
+    def _wrap(cls, handle: _native.Circuit) -> Self:
+        circuit = cls.__new__(cls)
+        circuit._handle = handle
+        return circuit
+
+    @classmethod
+    def from_qasm(cls, text: str | bytes, path: Path | None = None) -> Self:
+        """Reads OpenQASM or saved IR. `path` names the text in errors and anchors its includes."""
+        place = () if path is None else (_encode_path(path),)
+        return cls._wrap(_native.parse_circuit(_convert.utf8(text, "a circuit's source"), *place))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Reads a file of OpenQASM or saved IR."""
+        return cls._wrap(_native.load_circuit(_encode_path(path)))
+
+    @property
+    def num_qubits(self) -> int:
+        return self._handle.sizes()[0]
+
+    @property
+    def num_bits(self) -> int:
+        """The classical bits."""
+        return self._handle.sizes()[1]
+
+    @property
+    def num_operations(self) -> int:
+        return self._handle.sizes()[2]
+
+    @property
+    def parameter_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The declared names, in order."""
+        return self._handle.parameter_shapes()
+
+    def parameter(self, name: str) -> _native.Angle:
+        """Declares a scalar, whose value each readout supplies."""
+        return self._handle.add_parameter(name)[0]
+
+    def parameters(self, name: str, shape: int | Sequence[int]) -> NDArray[Any]:
+        """Declares an array, and returns a read-only NumPy array of its elements as angles."""
+        lengths = _convert.integer_tuple(shape)
+        angles = self._handle.add_parameter(name, *lengths)
+        array = np.fromiter(angles, object, len(angles)).reshape(lengths)
+        array.flags.writeable = False
+        return array
+
+    def gate(self, name: str, angles: Sequence[AngleLike], qubits: Iterable[int]) -> Self:
+        """Appends a built-in gate by name. `ketjit.gates()` lists them."""
+        self._handle.gate(name, len(angles), *angles, *qubits)
+        return self
+
+    def pauli_rotation(self, theta: AngleLike, paulis: str) -> Self:
+        """exp(-i theta P / 2), for a Pauli string such as "X0 Y2"."""
+        self._handle.pauli_rotation(theta, paulis)
+        return self
+
+    def unitary(self, matrix: ArrayLike, qubits: Iterable[int] | int) -> Self:
+        """A unitary matrix on 1 to 10 qubits. The first qubit is its least significant bit."""
+        targets = _convert.integer_tuple(qubits)
+        entries = _convert.numbers(matrix, "the matrix", np.complex128)
+        side = 1 << min(len(targets), 63)
+        if entries.shape != (side, side):
+            raise InputError(
+                f"a matrix on {len(targets)} qubits must have the shape {(side, side)}, "
+                f"but has {entries.shape}"
+            )
+        self._handle.unitary(entries, targets)
+        return self
+
+    def controlled_by(self, qubits: Iterable[int] | int, values: Iterable[int] | int | None = None) -> Self:
+        """Makes the last gate act only where each of `qubits` has its value (1, unless given)."""
+        controls = _convert.integer_tuple(qubits)
+        wanted = (1,) * len(controls) if values is None else _convert.integer_tuple(values)
+        if any(value not in (0, 1) for value in wanted):
+            raise InputError(f"a control's value must be 0 or 1, but the values are {values!r}")
+        self._handle.control_last(controls, bytes(map(int, wanted)))
+        return self
+
+    def measure(self, qubit: int, bit: int | None = None) -> Self:
+        """Measures into a classical bit, by default the one with the qubit's number."""
+        self._handle.measure(qubit, qubit if bit is None else bit)
+        return self
+
+    def reset(self, qubit: int) -> Self:
+        self._handle.reset(qubit)
+        return self
+
+    def draw(self, columns: int = 100) -> str:
+        """A text diagram, folded to `columns` characters (0 for no folding)."""
+        return self._handle.draw(columns)
+
+    def to_ir(self) -> str:
+        """The circuit as saved IR, which `from_qasm` and `load` read in every later release."""
+        return self._handle.print()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_qasm, (self.to_ir(),)
+
+    def __repr__(self) -> str:
+        qubits, _, operations = self._handle.sizes()
+        return f"<ketjit.Circuit qubits={qubits} operations={operations}>"

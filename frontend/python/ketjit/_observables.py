@@ -1,0 +1,122 @@
+"""Reads observables in each form that users have them. No framework is imported here."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Iterable, Iterator
+from numbers import Integral, Number
+from typing import Any
+
+from ketjit import _convert, _native
+from ketjit._errors import InputError
+
+Terms = list[tuple[float, str]]
+
+# What sums of Hermitian terms leave behind in the imaginary parts.
+_ROUNDING = 1e-12
+
+
+def _word(factors: Iterable[tuple[Any, Any]]) -> str:
+    words = []
+    for qubit, pauli in factors:
+        if not isinstance(qubit, Integral):
+            raise InputError(f"an observable's qubits must be integers, but one is {qubit!r}")
+        words.append(f"{pauli}{qubit}")
+    return " ".join(words)
+
+
+def _qiskit_terms(operator: Any) -> Iterator[tuple[Any, str]]:
+    if hasattr(operator, "as_paulis"):  # A SparseObservable may hold projectors.
+        operator = operator.as_paulis()
+    elif not hasattr(operator, "to_sparse_list"):
+        from qiskit.quantum_info import SparsePauliOp
+
+        operator = SparsePauliOp(operator)
+    for paulis, qubits, coefficient in operator.to_sparse_list():
+        yield coefficient, _word(zip(qubits, paulis, strict=True))
+
+
+def _pennylane_terms(operator: Any) -> Iterator[tuple[Any, str]]:
+    for word, coefficient in operator.pauli_rep.items():
+        yield coefficient, _word(word.items())
+
+
+def _cirq_terms(operator: Any) -> Iterator[tuple[Any, str]]:
+    for string in [operator] if hasattr(operator, "coefficient") else operator:
+        yield string.coefficient, _word((getattr(qubit, "x", qubit), p) for qubit, p in string.items())
+
+
+def _openfermion_terms(operator: Any) -> Iterator[tuple[Any, str]]:
+    for factors, coefficient in operator.terms.items():
+        yield coefficient, _word(factors)
+
+
+_FRAMEWORKS = {
+    "qiskit": _qiskit_terms,
+    "pennylane": _pennylane_terms,
+    "cirq": _cirq_terms,
+    "openfermion": _openfermion_terms,
+}
+
+
+def _framework(value: Any) -> str | None:
+    packages = (base.__module__.partition(".")[0] for base in type(value).__mro__)
+    return next((package for package in packages if package in _FRAMEWORKS), None)
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, tuple | list) and len(value) == 2 and isinstance(value[1], str)
+
+
+def _pairs(observable: Any, name: str) -> list[Any]:
+    if framework := _framework(observable):
+        try:
+            return list(_FRAMEWORKS[framework](observable))
+        except InputError:
+            raise
+        except Exception as error:  # Each framework has its own.
+            raise InputError(f"{name} is not a sum of Pauli strings: {reprlib.repr(observable)}") from error
+    pairs = list(observable) if isinstance(observable, Iterable) else [observable]
+    if all(map(_is_pair, pairs)):
+        return pairs
+    advice = ""
+    if _is_pair(observable) and isinstance(pairs[0], Number):
+        advice = "; for one sum of such pairs, write observables=[[(coefficient, text), ...]]"
+    raise InputError(
+        f"{name} must be text, a list of (coefficient, text) pairs or a framework's Pauli sum, "
+        f"but is {reprlib.repr(observable)}{advice}"
+    )
+
+
+def _real(coefficient: Any, name: str) -> float:
+    try:
+        number = complex(coefficient)
+        if abs(number.imag) <= _ROUNDING * max(1.0, abs(number.real)):
+            return number.real
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"the coefficients of {name} must be real numbers, but one is {coefficient!r}")
+
+
+def _terms(observable: Any, name: str) -> Terms:
+    if isinstance(observable, str):
+        return [(1.0, observable)]
+    return [(_real(scale, name), text.strip() or "1") for scale, text in _pairs(observable, name)]
+
+
+def read(observables: Any) -> list[Terms]:
+    """Each observable as plain pairs. One on its own stands for a list of one."""
+    if observables is None:
+        return []
+    if isinstance(observables, str) or _framework(observables) or not isinstance(observables, Iterable):
+        observables = [observables]
+    return [_terms(observable, f"observables[{index}]") for index, observable in enumerate(observables)]
+
+
+def to_handles(observables: list[Terms]) -> tuple[_native.Observable, ...]:
+    handles = tuple(_native.create_observable() for _ in observables)
+    for index, terms in enumerate(observables):
+        name = f"observables[{index}]"
+        for scale, text in terms:
+            handles[index].add_text(scale, _convert.utf8(text, name), name)
+    return handles

@@ -1,0 +1,233 @@
+"""Compiling, and reading results out of a program.
+
+Every readout binds its inputs with `_handle.bind`, which broadcasts them and gives the batch axes.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+
+from ketjit import _convert, _native, _observables
+from ketjit._circuit import Circuit
+from ketjit._convert import empty
+from ketjit._errors import InputError, TooLargeError
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+Inputs: TypeAlias = "ArrayLike | Mapping[str, object] | None"
+States: TypeAlias = "NDArray[np.complexfloating[Any, Any]]"
+
+_COUNTS = ("kernels_compiled", "kernels_loaded", "threads", "state_bytes", "passes", "kernels")
+_MEASURES = (
+    "compile_seconds",
+    "optimize_seconds",
+    "plan_seconds",
+    "run_seconds",
+    "arithmetic",
+    "traffic_bytes",
+)
+
+
+def _nested(items: list[Any], shape: tuple[int, ...]) -> Any:
+    if not shape:
+        return items[0]
+    step = math.prod(shape[1:])
+    return [_nested(items[i * step : (i + 1) * step], shape[1:]) for i in range(shape[0])]
+
+
+def _same_memory(a: NDArray[Any], b: NDArray[Any]) -> bool:
+    return a.__array_interface__ == b.__array_interface__
+
+
+class Program:
+    """A compiled circuit, made by `ketjit.compile`. Threads may share it.
+
+    In each readout, `x` is an array whose last axis holds the elements of `parameter_names`, or a dict by
+    declared name. `initial_state` has the shape (..., 2**n). Their other axes are batch axes, which
+    broadcast as in NumPy and lead the result.
+    """
+
+    __module__ = "ketjit"
+    __slots__ = ("__weakref__", "_bits", "_dtype", "_handle", "_observables", "_options", "_qubits", "_terms")
+
+    def __init__(self, circuit: Circuit, observables: Any, options: dict[str, Any]) -> None:
+        if not isinstance(circuit, Circuit):
+            raise InputError(f"only a ketjit.Circuit can be compiled, not a {type(circuit).__name__}")
+        self._terms, self._options = _observables.read(observables), options
+        self._handle = _native.compile(circuit._handle, _observables.to_handles(self._terms), options)
+        self._qubits, self._bits, self._observables, amplitude_bytes = self._handle.sizes()
+        self._dtype: np.dtype[Any] = np.dtype(np.complex128 if amplitude_bytes == 16 else np.complex64)
+
+    @property
+    def num_qubits(self) -> int:
+        return self._qubits
+
+    @property
+    def num_bits(self) -> int:
+        """The bits in one sample: the classical bits or, if the circuit measures nothing, the qubits."""
+        return self._bits
+
+    @property
+    def num_observables(self) -> int:
+        return self._observables
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of a state's amplitudes: complex128, or complex64 in single precision."""
+        return self._dtype
+
+    @property
+    def parameter_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The declared names, in order."""
+        return self._handle.parameter_shapes()
+
+    @property
+    def parameter_names(self) -> list[str]:
+        """Every element, row-major: "t", "w[0,0]", "w[0,1]", ..."""
+        return [
+            f"{name}[{','.join(map(str, index))}]" if shape else name
+            for name, shape in self.parameter_shapes.items()
+            if all(shape)
+            for index in itertools.product(*map(range, shape))
+        ]
+
+    @property
+    def hash(self) -> str:
+        """The structural hash in hex. It ignores generic angles, and may change between versions."""
+        return self._handle.hash()
+
+    def state(
+        self, x: Inputs = None, *, initial_state: ArrayLike | None = None, out: States | None = None
+    ) -> States:
+        """The final amplitudes, (..., 2**n). `out` receives them, and may be `initial_state` itself."""
+        if out is None:
+            call = self._handle.bind(x, initial_state, None)
+            memory = call.allocate_states()
+            return call.state(np.ndarray((*call.batch, 1 << self._qubits), self._dtype, memory))
+        if not (isinstance(out, np.ndarray) and out.dtype == self._dtype and out.flags.carray):
+            raise InputError(f"out must be a writable, C-contiguous NumPy array of {self._dtype}")
+        if initial_state is not None and initial_state is not out:
+            initial_state = _convert.numbers(initial_state, "'initial_state'", self._dtype)
+            # Writing one row must not spoil the start of another.
+            if np.may_share_memory(initial_state, out) and not _same_memory(initial_state, out):
+                initial_state = initial_state.copy()
+        call = self._handle.bind(x, initial_state, None)
+        if out.shape != (*call.batch, 1 << self._qubits):
+            wanted = ", ".join([*map(str, call.batch), f"2**{self._qubits}"])
+            raise InputError(f"out must have the shape ({wanted}), but has {out.shape}")
+        return call.state(out)
+
+    def amplitudes(
+        self,
+        x: Inputs = None,
+        indices: Iterable[int] | None = None,
+        *,
+        initial_state: ArrayLike | None = None,
+    ) -> NDArray[np.complex128]:
+        """The final amplitudes at `indices`, (..., k)."""
+        wanted = _convert.amplitude_indices(indices)
+        call = self._handle.bind(x, initial_state, None)
+        return call.amplitudes(empty((*call.batch, len(wanted)), np.complex128), wanted)
+
+    def expectation(
+        self,
+        x: Inputs = None,
+        shots: int | None = None,
+        seed: int | None = None,
+        *,
+        initial_state: ArrayLike | None = None,
+    ) -> NDArray[np.float64]:
+        """Each observable's value, (..., M): exact, or from `shots` measurements of each Pauli string."""
+        call = self._handle.bind(x, initial_state, seed)
+        values = empty((*call.batch, self._observables))
+        return call.expectation(values) if shots is None else call.estimate(values, shots)
+
+    def probabilities(
+        self, x: Inputs = None, qubits: Iterable[int] | None = None, *, initial_state: ArrayLike | None = None
+    ) -> NDArray[np.float64]:
+        """The distribution of `qubits` (default: all), (..., 2**k). The first named is the lowest bit."""
+        wanted = range(self._qubits) if qubits is None else _convert.integer_tuple(qubits)
+        if len(wanted) > self._qubits:
+            raise InputError(f"{len(wanted)} qubits are named, but the circuit has {self._qubits}")
+        if len(wanted) >= 60:
+            raise TooLargeError(f"2**{len(wanted)} probabilities do not fit in memory")
+        call = self._handle.bind(x, initial_state, None)
+        return call.probabilities(empty((*call.batch, 1 << len(wanted))), tuple(wanted))
+
+    def sample(
+        self,
+        x: Inputs = None,
+        shots: int = 1024,
+        seed: int | None = None,
+        *,
+        initial_state: ArrayLike | None = None,
+    ) -> NDArray[np.uint8]:
+        """Measured bits, (..., shots, bits), bit 0 first. Without a seed, each call draws fresh entropy."""
+        shots = _convert.integer(shots, "shots")
+        call = self._handle.bind(x, initial_state, seed)
+        return call.sample(empty((*call.batch, shots, self._bits), np.uint8), shots)
+
+    def counts(
+        self,
+        x: Inputs = None,
+        shots: int = 1024,
+        seed: int | None = None,
+        *,
+        initial_state: ArrayLike | None = None,
+    ) -> Any:
+        """The samples tallied in a dict, with bit 0 rightmost in a key; nested lists of dicts for a batch."""
+        call = self._handle.bind(x, initial_state, seed)
+        return _nested(call.counts(shots), call.batch)
+
+    def circuit(self) -> Circuit:
+        """A copy of the circuit that was compiled."""
+        return Circuit._wrap(self._handle.circuit())
+
+    def emit(self, kind: str = "ir") -> str:
+        """The program as text: "ir", "plan", "llvm" or "asm". Only "ir" is a stable format."""
+        return self._handle.emit(kind)
+
+    def stats(self) -> dict[str, float]:
+        """Totals since the program was compiled, and the cost of one run."""
+        read = self._handle.statistic
+        return {name: int(read(name)) for name in _COUNTS} | {name: read(name) for name in _MEASURES}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Only public names, since later releases must read it.
+        return functools.partial(compile, **self._options), (self.circuit(), self._terms)
+
+    def __repr__(self) -> str:
+        return f"<ketjit.Program qubits={self._qubits} observables={self._observables} hash={self.hash}>"
+
+
+def compile(
+    circuit: Circuit,
+    observables: Any = (),
+    *,
+    precision: Literal["double", "single"] = "double",
+    backend: str = "cpu",
+    threads: int | None = None,
+    specialize: Literal["auto", "now", "never"] = "auto",
+    **options: str | int,
+) -> Program:
+    """Compiles the circuit as it is now; later changes to it do not reach the program.
+
+    Each of `observables` is text such as "X0 X1 - 0.5 Z2", a list of (coefficient, text) pairs, or a Pauli
+    sum of Qiskit, PennyLane, Cirq or OpenFermion. `options` are the library's others, with _ for -.
+    """
+    options |= {"precision": precision, "backend": backend, "specialize": specialize}
+    if threads is not None:
+        options["threads"] = threads
+    return Program(
+        circuit, observables, {name.replace("_", "-"): str(value) for name, value in options.items()}
+    )
+
+
+compile.__module__ = "ketjit"

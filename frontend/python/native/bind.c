@@ -1,0 +1,257 @@
+/* Binds `x` and the initial state to a call, and broadcasts their batch axes against each other.
+ *
+ * This is in C because it runs on every call. An array that already has the right type and layout is borrowed
+ * as it is; anything else goes through ketjit._convert. */
+#include "frontend/python/native/native.h"
+
+#include <string.h>
+
+/* Last axis first, since broadcasting aligns shapes on the right. */
+typedef struct batch_axes {
+    int rank;
+    Py_ssize_t reversed[KJPY_MAX_AXES];
+} batch_axes;
+
+static bool borrow(kjpy_input *input, PyObject *array)
+{
+    return PyObject_GetBuffer(array, &input->view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) == 0;
+}
+
+/* Takes `array`, which may be NULL. */
+static bool borrow_converted(kjpy_input *input, PyObject *array)
+{
+    PyBuffer_Release(&input->view);
+    bool ok = array && borrow(input, array);
+    Py_XDECREF(array);
+    return ok;
+}
+
+/* `format` is the buffer protocol's name for the element type. */
+static bool acquire(kjpy_input *input, PyObject *value, const char *format)
+{
+    if (PyFloat_Check(value) && format[0] == 'd') {
+        input->number = PyFloat_AsDouble(value);
+        input->view = (Py_buffer){.buf = &input->number, .len = sizeof(double), .itemsize = sizeof(double)};
+        return true;
+    }
+    if (Py_IS_TYPE(value, kjpy.array)) {
+        /* NumPy gives an unaligned array another format. */
+        if (borrow(input, value) && strcmp(input->view.format, format) == 0)
+            return true;
+        PyErr_Clear();
+    }
+    return borrow_converted(input, kjpy_convert("input_array", "(OOs)", value, input->layout->name, format));
+}
+
+static int batch_rank(const kjpy_input *input)
+{
+    return input->view.ndim - (int)PyTuple_Size(input->layout->shape);
+}
+
+static bool has_layout(const kjpy_input *input)
+{
+    int first = batch_rank(input);
+    if (first < 0)
+        return false;
+    for (int axis = first; axis < input->view.ndim; axis++) {
+        PyObject *length = PyTuple_GetItem(input->layout->shape, axis - first);
+        if (PyLong_AsUnsignedLongLongMask(length) != (unsigned long long)input->view.shape[axis])
+            return false;
+    }
+    return true;
+}
+
+static PyObject *batch_tuple(const batch_axes *batch)
+{
+    PyObject *tuple = PyTuple_New(batch->rank);
+    for (int axis = 0; tuple && axis < batch->rank; axis++) {
+        PyObject *length = PyLong_FromSsize_t(batch->reversed[batch->rank - 1 - axis]);
+        if (!length || PyTuple_SetItem(tuple, axis, length) < 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static bool merge_axes(batch_axes *batch, const kjpy_input *input)
+{
+    int rank = batch_rank(input);
+    for (int i = 0; i < rank && i < batch->rank; i++) {
+        Py_ssize_t length = input->view.shape[rank - 1 - i];
+        if (length != 1 && batch->reversed[i] != 1 && batch->reversed[i] != length)
+            return false;
+    }
+    for (int i = 0; i < rank; i++)
+        if (i >= batch->rank || batch->reversed[i] == 1)
+            batch->reversed[i] = input->view.shape[rank - 1 - i];
+    if (rank > batch->rank)
+        batch->rank = rank;
+    return true;
+}
+
+static bool add_input(kjpy_call *self, batch_axes *batch, const kjpy_layout *layout, PyObject *value,
+                      const char *format)
+{
+    kjpy_input *input = &self->inputs[self->input_count++];
+    input->layout = layout;
+    if (!acquire(input, value, format))
+        return false;
+    PyObject *array = input->view.obj ? input->view.obj : value;
+    if (!has_layout(input)) {
+        Py_XDECREF(kjpy_convert("refuse_shape", "(OOO)", array, layout->name, layout->shape));
+        return false;
+    }
+    if (!merge_axes(batch, input)) {
+        Py_XDECREF(
+            kjpy_convert("refuse_batch", "(OOON)", array, layout->name, layout->shape, batch_tuple(batch)));
+        return false;
+    }
+    return true;
+}
+
+static bool refuse_names(const kjpy_program *program, PyObject *x)
+{
+    PyObject *shapes = PyObject_CallMethod((PyObject *)program, "parameter_shapes", NULL);
+    Py_XDECREF(kjpy_convert("refuse_names", "(ON)", x, shapes));
+    return false;
+}
+
+/* `x` is a dict, or None if there are no parameters. */
+static bool add_named_inputs(kjpy_call *self, batch_axes *batch, PyObject *x)
+{
+    const kjpy_program *program = self->owner;
+    if ((x == Py_None ? 0 : PyDict_Size(x)) != program->parameter_count)
+        return refuse_names(program, x);
+    for (uint32_t i = 0; i < program->parameter_count; i++) {
+        PyObject *value = Py_XNewRef(PyDict_GetItem(x, program->parameters[i].name));
+        if (!value)
+            return refuse_names(program, x);
+        bool ok = add_input(self, batch, &program->parameters[i], value, "d");
+        Py_DECREF(value);
+        if (!ok)
+            return false;
+    }
+    return true;
+}
+
+static bool add_parameter_inputs(kjpy_call *self, batch_axes *batch, PyObject *x)
+{
+    if (x == Py_None || PyDict_CheckExact(x))
+        return add_named_inputs(self, batch, x);
+    if (Py_IS_TYPE(x, kjpy.array))
+        return add_input(self, batch, &self->owner->flat, x, "d");
+    PyObject *plain = kjpy_convert("dict_or_array", "(O)", x);
+    bool ok = plain && (PyDict_CheckExact(plain) ? add_named_inputs(self, batch, plain)
+                                                 : add_input(self, batch, &self->owner->flat, plain, "d"));
+    Py_XDECREF(plain);
+    return ok;
+}
+
+static bool count_rows(kjpy_call *self, const batch_axes *batch)
+{
+    self->batch = batch_tuple(batch);
+    if (!self->batch)
+        return false;
+    self->rows = 1;
+    for (int i = 0; i < batch->rank; i++) {
+        if (__builtin_mul_overflow(self->rows, batch->reversed[i], &self->rows)) {
+            Py_XDECREF(kjpy_convert("refuse_size", "(O)", self->batch));
+            return false;
+        }
+    }
+    kj_call_set_rows(self->call, self->rows);
+    return true;
+}
+
+/* A stride describes an input that has one row or every row. Any other is copied out to every row. */
+static bool set_stride(const kjpy_call *self, kjpy_input *input)
+{
+    uint64_t rows = 1;
+    for (int axis = 0, rank = batch_rank(input); axis < rank; axis++)
+        rows *= (uint64_t)input->view.shape[axis];
+    input->stride = rows == 1 ? 0 : input->layout->elements;
+    if (rows == 1 || rows == self->rows)
+        return true;
+    return borrow_converted(
+        input, kjpy_convert("broadcast", "(OOO)", input->view.obj, self->batch, input->layout->shape));
+}
+
+static bool bind_parameters(const kjpy_call *self)
+{
+    const kjpy_program *program = self->owner;
+    bool flat = self->input_count && self->inputs[0].layout == &program->flat;
+    uint64_t offset = 0;
+    for (uint32_t i = 0; i < program->parameter_count; i++) {
+        const kjpy_input *input = &self->inputs[flat ? 0 : i];
+        const double *values = input->view.buf;
+        uint64_t length = (uint64_t)input->view.len / sizeof(double);
+        kj_error *error = NULL;
+        if (!kjpy_check(kj_call_bind(self->call, i, values + offset, length - offset, input->stride, &error),
+                        &error))
+            return false;
+        if (flat && length)
+            offset += program->parameters[i].elements;
+    }
+    return true;
+}
+
+static bool bind(kjpy_call *self, PyObject *x, PyObject *initial_state)
+{
+    batch_axes batch;
+    batch.rank = 0;
+    uint32_t amplitude_bytes = kj_program_amplitude_bytes(self->owner->program);
+    if (!add_parameter_inputs(self, &batch, x))
+        return false;
+    if (initial_state != Py_None &&
+        !add_input(self, &batch, &self->owner->state, initial_state, amplitude_bytes == 16 ? "Zd" : "Zf"))
+        return false;
+    if (!count_rows(self, &batch))
+        return false;
+    for (size_t i = 0; i < self->input_count; i++)
+        if (!set_stride(self, &self->inputs[i]))
+            return false;
+    if (initial_state != Py_None) {
+        const kjpy_input *input = &self->inputs[self->input_count - 1];
+        kj_call_set_initial_state(self->call, input->view.buf, (uint64_t)input->view.len,
+                                  input->stride * amplitude_bytes);
+    }
+    return bind_parameters(self);
+}
+
+static bool set_seed(const kjpy_call *self, PyObject *value)
+{
+    uint64_t seed;
+    if (value == Py_None)
+        return true;
+    if (!kjpy_integer(value, "seed", UINT64_MAX, &seed))
+        return false;
+    kj_call_set_seed(self->call, seed);
+    return true;
+}
+
+PyObject *kjpy_bind(kjpy_program *program, PyObject *const *arguments, Py_ssize_t count)
+{
+    kjpy_call *self = kjpy_expect_arguments(count, 3) ? kjpy_allocate(kjpy.call) : NULL;
+    if (!self)
+        return NULL;
+    self->owner = (kjpy_program *)Py_NewRef((PyObject *)program);
+    size_t parameter_inputs = Py_IS_TYPE(arguments[0], kjpy.array) ? 0 : program->parameter_count;
+    self->inputs = PyMem_Calloc(parameter_inputs + 2, sizeof *self->inputs);
+    if (!self->inputs)
+        PyErr_NoMemory();
+    kj_error *error = NULL;
+    if (!self->inputs || !kjpy_check(kj_call_create(&self->call, &error), &error) ||
+        !bind(self, arguments[0], arguments[1]) || !set_seed(self, arguments[2]))
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+void kjpy_call_free(kjpy_call *call)
+{
+    kj_call_free(call->call);
+    for (size_t i = 0; i < call->input_count; i++)
+        PyBuffer_Release(&call->inputs[i].view);
+    PyMem_Free(call->inputs);
+    Py_XDECREF(call->batch);
+    Py_DECREF((PyObject *)call->owner);
+    kjpy_deallocate(call);
+}

@@ -1,0 +1,286 @@
+/* The handle of a circuit, and the calls that build one. */
+#include "frontend/python/native/native.h"
+
+enum { MAX_GATE_ARGUMENTS = 16 };
+
+PyObject *kjpy_wrap_circuit(kj_status status, kj_circuit **circuit, kj_error **error)
+{
+    if (!kjpy_check(status, error))
+        return NULL;
+    kjpy_circuit *self = kjpy_allocate(kjpy.circuit);
+    if (self)
+        self->circuit = *circuit;
+    else
+        kj_circuit_free(*circuit);
+    return (PyObject *)self;
+}
+
+static void circuit_free(kjpy_circuit *self)
+{
+    kj_circuit_free(self->circuit);
+    kjpy_deallocate(self);
+}
+
+PyObject *kjpy_create_circuit(PyObject *Py_UNUSED(module), PyObject *qubits)
+{
+    uint32_t count;
+    if (!kjpy_index(qubits, "the number of qubits", &count))
+        return NULL;
+    kj_circuit *circuit;
+    kj_error *error = NULL;
+    return kjpy_wrap_circuit(kj_circuit_create(count, &circuit, &error), &circuit, &error);
+}
+
+PyObject *kjpy_parse_circuit(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const char *text, *path = NULL;
+    Py_ssize_t length;
+    if (!PyArg_ParseTuple(arguments, "y#|y", &text, &length, &path))
+        return NULL;
+    kj_circuit *circuit;
+    kj_error *error = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    kj_status status = kj_circuit_parse(text, (uint64_t)length, path, &circuit, &error);
+    PyEval_RestoreThread(thread);
+    return kjpy_wrap_circuit(status, &circuit, &error);
+}
+
+PyObject *kjpy_load_circuit(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const char *path;
+    if (!PyArg_ParseTuple(arguments, "y", &path))
+        return NULL;
+    kj_circuit *circuit;
+    kj_error *error = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    kj_status status = kj_circuit_load(path, &circuit, &error);
+    PyEval_RestoreThread(thread);
+    return kjpy_wrap_circuit(status, &circuit, &error);
+}
+
+bool kjpy_circuit_writable(const kjpy_circuit *circuit)
+{
+    if (!circuit->readers)
+        return true;
+    kjpy_refuse("the circuit cannot be changed while another thread compiles it");
+    return false;
+}
+
+static PyObject *none_or_error(kj_status status, kj_error **error)
+{
+    return kjpy_check(status, error) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* gate(name, angle_count, *angles, *qubits). This runs once for each gate, so it allocates nothing. */
+static PyObject *gate(kjpy_circuit *self, PyObject *const *arguments, Py_ssize_t count)
+{
+    if (count < 2 || count - 2 > MAX_GATE_ARGUMENTS) {
+        kjpy_refuse("no gate takes %zd angles and qubits", count - 2);
+        return NULL;
+    }
+    const char *name = kjpy_string(arguments[0], "a gate's name");
+    uint64_t given;
+    if (!name || !kjpy_integer(arguments[1], "the number of angles", (uint64_t)count - 2, &given))
+        return NULL;
+    PyObject *const *values = arguments + 2;
+    uint32_t angle_count = (uint32_t)given, qubit_count = (uint32_t)count - 2 - angle_count;
+
+    uint32_t qubits[MAX_GATE_ARGUMENTS];
+    for (uint32_t i = 0; i < qubit_count; i++)
+        if (!kjpy_index(values[angle_count + i], "a qubit", &qubits[i]))
+            return NULL;
+    bool symbolic = false;
+    for (uint32_t i = 0; i < angle_count; i++)
+        symbolic |= Py_IS_TYPE(values[i], kjpy.angle);
+    double numbers[MAX_GATE_ARGUMENTS];
+    kj_angle angles[MAX_GATE_ARGUMENTS];
+    for (uint32_t i = 0; i < angle_count; i++)
+        if (!(symbolic ? kjpy_to_angle(self, values[i], &angles[i]) : kjpy_number(values[i], &numbers[i])))
+            return NULL;
+    if (!kjpy_circuit_writable(self))
+        return NULL;
+
+    kj_error *error = NULL;
+    kj_status status =
+        symbolic
+            ? kj_circuit_symbolic_gate(self->circuit, name, qubits, qubit_count, angles, angle_count, &error)
+            : kj_circuit_gate(self->circuit, name, qubits, qubit_count, numbers, angle_count, &error);
+    return none_or_error(status, &error);
+}
+
+static PyObject *pauli_rotation(kjpy_circuit *self, PyObject *const *arguments, Py_ssize_t count)
+{
+    const char *paulis = kjpy_expect_arguments(count, 2) ? kjpy_string(arguments[1], "a Pauli string") : NULL;
+    kj_angle angle;
+    if (!paulis || !kjpy_to_angle(self, arguments[0], &angle))
+        return NULL;
+    kj_error *error = NULL;
+    return none_or_error(kj_circuit_pauli_rotation_text(self->circuit, paulis, angle, &error), &error);
+}
+
+static PyObject *unitary(kjpy_circuit *self, PyObject *arguments)
+{
+    Py_buffer matrix;
+    PyObject *tuple;
+    if (!PyArg_ParseTuple(arguments, "y*O", &matrix, &tuple))
+        return NULL;
+    uint32_t count, *qubits = kjpy_qubits(tuple, &count);
+    kj_error *error = NULL;
+    PyObject *result = NULL;
+    if (qubits && kjpy_circuit_writable(self)) {
+        uint64_t length = (uint64_t)matrix.len / sizeof(double);
+        result = none_or_error(kj_circuit_unitary(self->circuit, matrix.buf, length, qubits, count, &error),
+                               &error);
+    }
+    PyMem_Free(qubits);
+    PyBuffer_Release(&matrix);
+    return result;
+}
+
+static PyObject *control_last(kjpy_circuit *self, PyObject *arguments)
+{
+    PyObject *tuple;
+    const uint8_t *values;
+    Py_ssize_t length;
+    if (!PyArg_ParseTuple(arguments, "Oy#", &tuple, &values, &length))
+        return NULL;
+    uint32_t count, *qubits = kjpy_qubits(tuple, &count);
+    if (!qubits)
+        return NULL;
+    kj_error *error = NULL;
+    PyObject *result = NULL;
+    if (length != count)
+        kjpy_refuse("there are %u control qubits, but %zd values", count, length);
+    else if (kjpy_circuit_writable(self))
+        result = none_or_error(kj_circuit_control_last(self->circuit, qubits, values, count, &error), &error);
+    PyMem_Free(qubits);
+    return result;
+}
+
+static PyObject *measure(kjpy_circuit *self, PyObject *const *arguments, Py_ssize_t count)
+{
+    uint32_t qubit, bit;
+    if (!kjpy_expect_arguments(count, 2) || !kjpy_index(arguments[0], "a qubit", &qubit) ||
+        !kjpy_index(arguments[1], "a bit", &bit) || !kjpy_circuit_writable(self))
+        return NULL;
+    kj_error *error = NULL;
+    return none_or_error(kj_circuit_measure(self->circuit, qubit, bit, &error), &error);
+}
+
+static PyObject *reset(kjpy_circuit *self, PyObject *value)
+{
+    uint32_t qubit;
+    if (!kjpy_index(value, "a qubit", &qubit) || !kjpy_circuit_writable(self))
+        return NULL;
+    kj_error *error = NULL;
+    return none_or_error(kj_circuit_reset(self->circuit, qubit, &error), &error);
+}
+
+static PyObject *element_angles(kjpy_circuit *self, uint32_t parameter, uint64_t count)
+{
+    PyObject *list = PyList_New((Py_ssize_t)count);
+    for (uint64_t i = 0; list && i < count; i++) {
+        kj_angle angle;
+        kj_error *error = NULL;
+        bool made = kjpy_circuit_writable(self) &&
+                    kjpy_check(kj_angle_parameter(self->circuit, parameter, i, &angle, &error), &error);
+        PyObject *item = made ? kjpy_wrap_angle(self, angle) : NULL;
+        if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+/* add_parameter(name, *shape) gives the angles of its elements. */
+static PyObject *add_parameter(kjpy_circuit *self, PyObject *const *arguments, Py_ssize_t count)
+{
+    if (count < 1 || count - 1 > KJPY_MAX_AXES) {
+        kjpy_refuse("a parameter cannot have %zd axes", count - 1);
+        return NULL;
+    }
+    const char *name = kjpy_string(arguments[0], "a parameter's name");
+    if (!name)
+        return NULL;
+    uint64_t shape[KJPY_MAX_AXES], elements = 1; /* the library refuses a product that overflows */
+    uint32_t rank = (uint32_t)count - 1;
+    for (uint32_t axis = 0; axis < rank; axis++) {
+        if (!kjpy_integer(arguments[1 + axis], "the length of an axis", PY_SSIZE_T_MAX, &shape[axis]))
+            return NULL;
+        elements *= shape[axis];
+    }
+    kj_error *error = NULL;
+    if (!kjpy_circuit_writable(self) ||
+        !kjpy_check(kj_circuit_add_parameter(self->circuit, name, shape, rank, &error), &error))
+        return NULL;
+    return element_angles(self, kj_circuit_parameters(self->circuit) - 1, elements);
+}
+
+PyObject *kjpy_parameter_shape(const kjpy_circuit *circuit, uint32_t parameter)
+{
+    uint32_t rank;
+    kj_circuit_parameter_shape(circuit->circuit, parameter, &rank);
+    PyObject *tuple = PyTuple_New(rank);
+    /* Making a tuple can run a finaliser, and so let another thread move the shapes. */
+    const uint64_t *shape = kj_circuit_parameter_shape(circuit->circuit, parameter, &rank);
+    for (uint32_t axis = 0; tuple && axis < rank; axis++) {
+        PyObject *length = PyLong_FromUnsignedLongLong(shape[axis]);
+        if (!length || PyTuple_SetItem(tuple, axis, length) < 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static PyObject *parameter_shapes(kjpy_circuit *self, PyObject *Py_UNUSED(unused))
+{
+    PyObject *shapes = PyDict_New();
+    for (uint32_t i = 0; shapes && i < kj_circuit_parameters(self->circuit); i++) {
+        PyObject *shape = kjpy_parameter_shape(self, i);
+        if (!shape || PyDict_SetItemString(shapes, kj_circuit_parameter_name(self->circuit, i), shape) < 0)
+            Py_CLEAR(shapes);
+        Py_XDECREF(shape);
+    }
+    return shapes;
+}
+
+static PyObject *sizes(kjpy_circuit *self, PyObject *Py_UNUSED(unused))
+{
+    return Py_BuildValue("IIK", kj_circuit_qubits(self->circuit), kj_circuit_bits(self->circuit),
+                         (unsigned long long)kj_circuit_operations(self->circuit));
+}
+
+static PyObject *draw(kjpy_circuit *self, PyObject *width)
+{
+    uint32_t columns;
+    kj_text *text;
+    kj_error *error = NULL;
+    if (!kjpy_index(width, "columns", &columns) ||
+        !kjpy_check(kj_circuit_draw(self->circuit, columns, &text, &error), &error))
+        return NULL;
+    return kjpy_take_text(text);
+}
+
+static PyObject *print(kjpy_circuit *self, PyObject *Py_UNUSED(unused))
+{
+    kj_text *text;
+    kj_error *error = NULL;
+    return kjpy_check(kj_circuit_print(self->circuit, &text, &error), &error) ? kjpy_take_text(text) : NULL;
+}
+
+static PyMethodDef methods[] = {
+    KJPY_METHOD("gate", gate, METH_FASTCALL),
+    KJPY_METHOD("pauli_rotation", pauli_rotation, METH_FASTCALL),
+    KJPY_METHOD("unitary", unitary, METH_VARARGS),
+    KJPY_METHOD("control_last", control_last, METH_VARARGS),
+    KJPY_METHOD("measure", measure, METH_FASTCALL),
+    KJPY_METHOD("reset", reset, METH_O),
+    KJPY_METHOD("add_parameter", add_parameter, METH_FASTCALL),
+    KJPY_METHOD("parameter_shapes", parameter_shapes, METH_NOARGS),
+    KJPY_METHOD("sizes", sizes, METH_NOARGS),
+    KJPY_METHOD("draw", draw, METH_O),
+    KJPY_METHOD("print", print, METH_NOARGS),
+    {0},
+};
+
+static PyType_Slot slots[] = {{Py_tp_methods, methods}, KJPY_SLOT(Py_tp_dealloc, circuit_free), {0}};
+
+PyType_Spec kjpy_circuit_spec = {"ketjit._native.Circuit", sizeof(kjpy_circuit), 0, KJPY_HANDLE_FLAGS, slots};

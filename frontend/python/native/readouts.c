@@ -1,0 +1,247 @@
+/* The readouts of a bound call. Python allocates each result, and the library checks its length. */
+#include "frontend/python/native/native.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static _Thread_local bool handling_signals;
+
+bool kjpy_may_enter(void)
+{
+    if (handling_signals)
+        kjpy_refuse("a signal handler that interrupts ketjit cannot call ketjit");
+    return !handling_signals;
+}
+
+static int32_t check_signals(void *context, double Py_UNUSED(fraction))
+{
+    /* Only the main thread runs handlers. Another would wait for the GIL in vain, and a daemon thread that
+     * asks for it at exit is ended on the spot, with the pool still working on its stack. */
+    if (syscall(SYS_gettid) != getpid())
+        return 0;
+    kjpy_call *call = context;
+    PyEval_RestoreThread(call->thread);
+    handling_signals = true;
+    bool raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
+    handling_signals = false;
+    call->thread = PyEval_SaveThread();
+    return raised;
+}
+
+bool kjpy_readout_begin(kjpy_call *call, PyObject *array, Py_buffer *result)
+{
+    *result = (Py_buffer){0};
+    if (!kjpy_may_enter() || (array && PyObject_GetBuffer(array, result, PyBUF_WRITABLE) < 0))
+        return false;
+    kj_call_set_progress(call->call, check_signals, call);
+    call->thread = PyEval_SaveThread();
+    return true;
+}
+
+bool kjpy_readout_end(kjpy_call *call, Py_buffer *result, kj_status status, kj_error **error)
+{
+    PyEval_RestoreThread(call->thread);
+    PyBuffer_Release(result);
+    /* A handler may raise just as the work ends. */
+    return kjpy_check(status, error) && !PyErr_Occurred();
+}
+
+static uint64_t doubles(const Py_buffer *buffer)
+{
+    return (uint64_t)buffer->len / sizeof(double);
+}
+
+static PyObject *finish(kjpy_call *self, PyObject *array, Py_buffer *result, kj_status status,
+                        kj_error **error)
+{
+    return kjpy_readout_end(self, result, status, error) ? Py_NewRef(array) : NULL;
+}
+
+static PyObject *state(kjpy_call *self, PyObject *array)
+{
+    Py_buffer result;
+    kj_error *error = NULL;
+    if (!kjpy_readout_begin(self, array, &result))
+        return NULL;
+    kj_status status =
+        kj_program_state(self->owner->program, self->call, result.buf, (uint64_t)result.len, &error);
+    return finish(self, array, &result, status, &error);
+}
+
+static PyObject *amplitudes(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count)
+{
+    Py_buffer result, indices;
+    if (!kjpy_expect_arguments(count, 2) || PyObject_GetBuffer(arguments[1], &indices, PyBUF_SIMPLE) < 0)
+        return NULL;
+    PyObject *array = NULL;
+    if (kjpy_readout_begin(self, arguments[0], &result)) {
+        kj_error *error = NULL;
+        kj_status status = kj_program_amplitudes(self->owner->program, self->call, indices.buf,
+                                                 (uint64_t)indices.len / sizeof(uint64_t), result.buf,
+                                                 doubles(&result), &error);
+        array = finish(self, arguments[0], &result, status, &error);
+    }
+    PyBuffer_Release(&indices);
+    return array;
+}
+
+static PyObject *probabilities(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count)
+{
+    uint32_t qubit_count;
+    uint32_t *qubits = kjpy_expect_arguments(count, 2) ? kjpy_qubits(arguments[1], &qubit_count) : NULL;
+    Py_buffer result;
+    PyObject *array = NULL;
+    if (qubits && kjpy_readout_begin(self, arguments[0], &result)) {
+        kj_error *error = NULL;
+        kj_status status = kj_program_probabilities(self->owner->program, self->call, qubits, qubit_count,
+                                                    result.buf, doubles(&result), &error);
+        array = finish(self, arguments[0], &result, status, &error);
+    }
+    PyMem_Free(qubits);
+    return array;
+}
+
+static PyObject *expectation(kjpy_call *self, PyObject *array)
+{
+    Py_buffer result;
+    kj_error *error = NULL;
+    if (!kjpy_readout_begin(self, array, &result))
+        return NULL;
+    kj_status status =
+        kj_program_expectation(self->owner->program, self->call, result.buf, doubles(&result), &error);
+    return finish(self, array, &result, status, &error);
+}
+
+static bool begin_sampling(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count, uint64_t *shots,
+                           Py_buffer *result)
+{
+    return kjpy_expect_arguments(count, 2) && kjpy_integer(arguments[1], "shots", UINT64_MAX, shots) &&
+           kjpy_readout_begin(self, arguments[0], result);
+}
+
+static PyObject *estimate(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count)
+{
+    uint64_t shots;
+    Py_buffer result;
+    kj_error *error = NULL;
+    if (!begin_sampling(self, arguments, count, &shots, &result))
+        return NULL;
+    kj_status status =
+        kj_program_estimate(self->owner->program, self->call, shots, result.buf, doubles(&result), &error);
+    return finish(self, arguments[0], &result, status, &error);
+}
+
+static PyObject *sample(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count)
+{
+    uint64_t shots;
+    Py_buffer result;
+    kj_error *error = NULL;
+    if (!begin_sampling(self, arguments, count, &shots, &result))
+        return NULL;
+    kj_status status =
+        kj_program_sample(self->owner->program, self->call, shots, result.buf, (uint64_t)result.len, &error);
+    return finish(self, arguments[0], &result, status, &error);
+}
+
+static PyObject *row_counts(const kj_counts *tallies, uint64_t row)
+{
+    PyObject *dictionary = PyDict_New();
+    for (uint64_t i = 0, size = kj_counts_size(tallies, row); dictionary && i < size; i++) {
+        PyObject *key = PyUnicode_FromString(kj_counts_key(tallies, row, i));
+        PyObject *value = key ? PyLong_FromUnsignedLongLong(kj_counts_value(tallies, row, i)) : NULL;
+        if (!value || PyDict_SetItem(dictionary, key, value) < 0)
+            Py_CLEAR(dictionary);
+        Py_XDECREF(key);
+        Py_XDECREF(value);
+    }
+    return dictionary;
+}
+
+/* A dict for each row. */
+static PyObject *counts(kjpy_call *self, PyObject *value)
+{
+    uint64_t shots;
+    Py_buffer unused;
+    if (!kjpy_integer(value, "shots", UINT64_MAX, &shots) || !kjpy_readout_begin(self, NULL, &unused))
+        return NULL;
+    kj_counts *tallies = NULL;
+    kj_error *error = NULL;
+    kj_status status = kj_program_counts(self->owner->program, self->call, shots, &tallies, &error);
+    PyObject *list =
+        kjpy_readout_end(self, &unused, status, &error) ? PyList_New((Py_ssize_t)self->rows) : NULL;
+    for (uint64_t row = 0; list && row < self->rows; row++) {
+        PyObject *dictionary = row_counts(tallies, row);
+        if (!dictionary || PyList_SetItem(list, (Py_ssize_t)row, dictionary) < 0)
+            Py_CLEAR(list);
+    }
+    kj_counts_free(tallies);
+    return list;
+}
+
+/* Memory from kj_state_allocate, which the array that `state` returns wraps without a copy. */
+typedef struct kjpy_states {
+    PyObject object;
+    void *memory;
+    Py_ssize_t bytes;
+} kjpy_states;
+
+static PyObject *allocate_states(kjpy_call *self, PyObject *Py_UNUSED(unused))
+{
+    const kj_program *program = self->owner->program;
+    kjpy_states *states = kjpy_allocate(kjpy.states);
+    kj_error *error = NULL;
+    if (states && !kjpy_check(kj_state_allocate(program, self->rows, &states->memory, &error), &error))
+        Py_CLEAR(states);
+    if (states)
+        states->bytes =
+            (Py_ssize_t)(self->rows * self->owner->state.elements * kj_program_amplitude_bytes(program));
+    return (PyObject *)states;
+}
+
+static int states_view(kjpy_states *self, Py_buffer *view, int flags)
+{
+    return PyBuffer_FillInfo(view, (PyObject *)self, self->memory, self->bytes, 0, flags);
+}
+
+static void states_free(kjpy_states *self)
+{
+    kj_state_free(self->memory);
+    kjpy_deallocate(self);
+}
+
+static PyType_Slot states_slots[] = {
+    KJPY_SLOT(Py_bf_getbuffer, states_view),
+    KJPY_SLOT(Py_tp_dealloc, states_free),
+    {0},
+};
+
+PyType_Spec kjpy_states_spec = {"ketjit._native.States", sizeof(kjpy_states), 0, KJPY_HANDLE_FLAGS,
+                                states_slots};
+
+static PyObject *batch(kjpy_call *self, void *Py_UNUSED(closure))
+{
+    return Py_NewRef(self->batch);
+}
+
+static PyGetSetDef attributes[] = {{.name = "batch", .get = (getter)batch}, {0}};
+
+static PyMethodDef methods[] = {
+    KJPY_METHOD("allocate_states", allocate_states, METH_NOARGS),
+    KJPY_METHOD("state", state, METH_O),
+    KJPY_METHOD("amplitudes", amplitudes, METH_FASTCALL),
+    KJPY_METHOD("probabilities", probabilities, METH_FASTCALL),
+    KJPY_METHOD("expectation", expectation, METH_O),
+    KJPY_METHOD("estimate", estimate, METH_FASTCALL),
+    KJPY_METHOD("sample", sample, METH_FASTCALL),
+    KJPY_METHOD("counts", counts, METH_O),
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_methods, methods},
+    {Py_tp_getset, attributes},
+    KJPY_SLOT(Py_tp_dealloc, kjpy_call_free),
+    {0},
+};
+
+PyType_Spec kjpy_call_spec = {"ketjit._native.Call", sizeof(kjpy_call), 0, KJPY_HANDLE_FLAGS, slots};
