@@ -1,7 +1,6 @@
 #!/usr/bin/env python3
 """--param and --params. Each qubit turns by one parameter, so its <X> is that parameter's sine."""
 
-
 import math
 import unittest
 

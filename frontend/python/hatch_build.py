@@ -28,48 +28,41 @@ def run(folder: Path, *command: str) -> None:
         sys.exit(f"error: {command[0]} failed; the cause is above.\n{ADVICE}")
 
 
-def files_under(folder: Path) -> set[Path]:
-    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
+def generated_files(folder: Path) -> list[Path]:
+    """What autoreconf writes. Git ignores these, and so Hatch does too."""
+    patterns = ("configure", "Makefile.in", "aclocal.m4", "build-aux/*", "m4/libtool.m4", "m4/lt*.m4")
+    return [path.relative_to(folder) for pattern in patterns for path in folder.glob(pattern)]
 
 
 class AutotoolsHook(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":
-            sys.exit(
-                "error: ketjit has no editable install. Run ./dev build and set PYTHONPATH=build/python."
-            )
-        # Building in a copy leaves the checkout alone, however it is named or has been configured.
+            sys.exit("error: ketjit has no editable install. In a checkout, use ./dev python.")
         self.scratch = tempfile.TemporaryDirectory(prefix="ketjit-")
         source = Path(self.scratch.name, "source")
-        for file in SdistBuilder(self.root).recurse_included_files():
-            (source / file.relative_path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(file.path, source / file.relative_path)
+        self.copy_source(source)
         if self.target_name == "sdist":
-            build_data["force_include"] |= self.generate_configure(source)
-            return
-        if not Path(self.root, "PKG-INFO").exists():
-            self.generate_configure(source)
+            build_data["force_include"] |= {str(source / path): str(path) for path in generated_files(source)}
         else:
-            self.restore_configure(source)
-        build_data["force_include"] |= self.build(source)
-        platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
-        build_data |= {"pure_python": False, "tag": f"cp311-abi3-{platform}"}
+            platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+            build_data |= {"pure_python": False, "tag": f"cp311-abi3-{platform}"}
+            build_data["force_include"] |= self.build(source)
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self.scratch.cleanup()
 
-    def generate_configure(self, source: Path) -> dict[str, str]:
-        before = files_under(source)
-        run(source, "autoreconf", "--install")
-        shutil.rmtree(source / "autom4te.cache")
-        return {str(source / path): str(path) for path in files_under(source) - before}
-
-    def restore_configure(self, source: Path) -> None:
-        """An unpacked sdist holds generated files that its .gitignore hides."""
-        shutil.copytree(self.root, source, dirs_exist_ok=True)
-        # With equal times, make does not call Autotools, which may be missing.
-        for path in files_under(source):
+    def copy_source(self, source: Path) -> None:
+        """Building in a copy leaves the checkout alone, however it is named or has been configured."""
+        root = Path(self.root)
+        is_sdist = (root / "PKG-INFO").exists()
+        paths = [Path(file.relative_path) for file in SdistBuilder(self.root).recurse_project_files()]
+        for path in paths + (generated_files(root) if is_sdist else []):
+            (source / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(root / path, source / path)
+            # With equal times, make does not call Autotools, which an sdist must not need.
             os.utime(source / path, (1e9, 1e9))
+        if not is_sdist:
+            run(source, "autoreconf", "--install", "--force")
 
     def build(self, source: Path) -> dict[str, str]:
         stage = source.with_name("stage")
