@@ -108,6 +108,7 @@ def _overhead() -> list[Result]:
     jobs: dict[str, Callable[[], Any]] = {
         "expectation(array)": lambda: program.expectation(flat),
         "expectation(dict)": lambda: program.expectation(named),
+        "expectation(list)": lambda: program.expectation([1.0, 1.0, 1.0]),
         "state(array)": lambda: program.state(flat),
         "probabilities(array)": lambda: program.probabilities(flat),
     }

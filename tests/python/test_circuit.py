@@ -139,6 +139,7 @@ def test_draw_names_the_gates():
         (lambda c: c.h(2**32), "at most"),
         (lambda c: c.cx(1, 1), "qubit"),
         (lambda c: c.rx(0, 0.5), "qubit must be an integer"),
+        (lambda c: c.rx(10**400, 0), "real number"),
         (lambda c: c.rx(1j, 0), "real number"),
         (lambda c: c.rx(np.complex64(1j), 0), "real number"),
         (lambda c: c.rx("1", 0), "real number"),

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Shape = tuple[int, ...]
 
 # By the buffer protocol's name for them.
-_DTYPES = {"d": np.float64, "Zd": np.complex128, "Zf": np.complex64}
+_DTYPES: dict[str, type[np.inexact[Any]]] = {"d": np.float64, "Zd": np.complex128, "Zf": np.complex64}
 
 
 def integer(value: Any, what: str, maximum: int = 2**64 - 1) -> int:
@@ -37,7 +37,7 @@ def integer(value: Any, what: str, maximum: int = 2**64 - 1) -> int:
 
 def angle(value: Any) -> float:
     try:
-        if isinstance(value, int | np.floating):
+        if isinstance(value, np.floating):
             return float(value)
         if not isinstance(value, str | bytes) and np.ndim(value) == 0 and not np.iscomplexobj(value):
             return float(value)
@@ -50,7 +50,7 @@ def angle(value: Any) -> float:
 
 def integer_tuple(values: Any) -> tuple[Any, ...]:
     """One integer may stand for a list of one. The extension checks the entries."""
-    return tuple(values) if np.iterable(values) else (values,)
+    return tuple(values) if type(values) is list or np.iterable(values) else (values,)
 
 
 def utf8(text: str | bytes, what: str) -> bytes:
@@ -64,18 +64,18 @@ def _contiguous(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
     return array if array.flags.aligned else array.copy()
 
 
-def numbers(value: Any, what: str, dtype: DTypeLike) -> NDArray[Any]:
+def numbers(value: Any, what: str, dtype: type[np.inexact[Any]]) -> NDArray[Any]:
     """An aligned, contiguous array. Nothing is dropped: no mask and no imaginary part."""
-    wanted = np.dtype(dtype)
-    kind = "real numbers" if wanted.kind == "f" else "numbers"
+    real = dtype is np.float64
+    kind = "real numbers" if real else "numbers"
     if hasattr(value, "mask") and np.ma.is_masked(value):
         raise InputError(f"{what} has masked entries")
     try:
         array = np.asarray(value)
+        if array.dtype.kind in ("fiub" if real else "cfiub"):
+            return _contiguous(array, dtype)
         if array.dtype.kind == "O":  # such as fractions; astype would turn None into NaN
-            array = np.vectorize(float if wanted.kind == "f" else complex, otypes=[wanted])(array)
-        if array.dtype.kind in "biuf" + wanted.kind:
-            return _contiguous(array, wanted)
+            return _contiguous(np.vectorize(float if real else complex, otypes=[dtype])(array), dtype)
     except MemoryError as error:
         raise TooLargeError(f"{what} does not fit in memory: {error}") from None
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:
@@ -88,7 +88,9 @@ def input_array(value: Any, name: str, buffer_format: str) -> NDArray[Any]:
 
 
 def dict_or_array(x: Any) -> dict[str, Any] | NDArray[np.float64]:
-    return dict(x) if isinstance(x, Mapping) else input_array(x, "x", "d")
+    if type(x) is not list and isinstance(x, Mapping):  # The first test is much the quicker.
+        return dict(x)
+    return numbers(x, "'x'", np.float64)
 
 
 def amplitude_indices(indices: Any) -> NDArray[np.uint64]:
@@ -96,9 +98,10 @@ def amplitude_indices(indices: Any) -> NDArray[np.uint64]:
         if indices.size:
             integer(indices.min(), "an amplitude's index")
         return _contiguous(indices, np.uint64)
-    if not np.iterable(indices):
-        raise InputError(f"indices must be a list of integers, but is {reprlib.repr(indices)}")
-    return np.array([integer(index, "an amplitude's index") for index in indices], np.uint64)
+    try:
+        return np.array([integer(index, "an amplitude's index") for index in indices], np.uint64)
+    except TypeError:
+        raise InputError(f"indices must be a list of integers, but is {reprlib.repr(indices)}") from None
 
 
 def empty(shape: Shape, dtype: DTypeLike = np.float64) -> NDArray[Any]:

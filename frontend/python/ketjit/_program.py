@@ -114,7 +114,7 @@ class Program:
         if not (isinstance(out, np.ndarray) and out.dtype == self._dtype and out.flags.carray):
             raise InputError(f"out must be a writable, C-contiguous NumPy array of {self._dtype}")
         if initial_state is not None and initial_state is not out:
-            initial_state = _convert.numbers(initial_state, "'initial_state'", self._dtype)
+            initial_state = _convert.numbers(initial_state, "'initial_state'", self._dtype.type)
             # Writing one row must not spoil the start of another.
             if np.may_share_memory(initial_state, out) and not _same_memory(initial_state, out):
                 initial_state = initial_state.copy()

@@ -19,6 +19,12 @@ static void angle_free(kjpy_angle *self)
 
 bool kjpy_number(PyObject *value, double *number)
 {
+    if (PyLong_CheckExact(value)) {
+        *number = PyLong_AsDouble(value);
+        if (!PyErr_Occurred())
+            return true;
+        PyErr_Clear();
+    }
     PyObject *converted = PyFloat_Check(value) ? Py_NewRef(value) : kjpy_convert("angle", "(O)", value);
     if (!converted)
         return false;

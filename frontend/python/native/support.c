@@ -65,18 +65,18 @@ bool kjpy_expect_arguments(Py_ssize_t count, Py_ssize_t expected)
 
 bool kjpy_integer(PyObject *value, const char *what, uint64_t maximum, uint64_t *integer)
 {
-    if (PyLong_CheckExact(value)) {
-        int overflow;
-        long long small = PyLong_AsLongLongAndOverflow(value, &overflow);
-        *integer = (uint64_t)small;
-        if (small >= 0 && *integer <= maximum)
-            return true;
-    }
-    PyObject *converted = kjpy_convert("integer", "(OsK)", value, what, (unsigned long long)maximum);
-    if (!converted)
+    PyObject *number = PyNumber_Index(value);
+    *integer = number ? PyLong_AsUnsignedLongLong(number) : UINT64_MAX;
+    Py_XDECREF(number);
+    if (*integer <= maximum && (*integer != UINT64_MAX || !PyErr_Occurred()))
+        return true;
+    PyErr_Clear();
+    /* This says what is wrong with the value. */
+    number = kjpy_convert("integer", "(OsK)", value, what, (unsigned long long)maximum);
+    if (!number)
         return false;
-    *integer = PyLong_AsUnsignedLongLong(converted);
-    Py_DECREF(converted);
+    *integer = PyLong_AsUnsignedLongLong(number);
+    Py_DECREF(number);
     return true;
 }
 
