@@ -70,6 +70,8 @@ KJ_API kj_status kj_circuit_create(uint32_t qubits, kj_circuit **circuit, kj_err
 KJ_API kj_status kj_circuit_parse(const char *text, uint64_t length, const char *path, kj_circuit **circuit,
                                   kj_error **error);
 KJ_API kj_status kj_circuit_load(const char *path, kj_circuit **circuit, kj_error **error);
+/* What was legal in the text but probably not meant: messages like an error's, each with a final newline. */
+KJ_API const char *kj_circuit_warnings(const kj_circuit *circuit);
 KJ_API void kj_circuit_free(kj_circuit *circuit);
 
 KJ_API uint32_t kj_circuit_qubits(const kj_circuit *circuit);

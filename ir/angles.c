@@ -38,6 +38,11 @@ kj_status kj_ir_element(kj_ir *ir, uint32_t element, kj_angle *angle, kj_error *
     return deliver(add_node(ir, KJ_NODE_PARAMETER, element, 0), angle, error);
 }
 
+kj_status kj_ir_variable(kj_ir *ir, uint32_t variable, kj_angle *angle, kj_error **error)
+{
+    return deliver(add_node(ir, KJ_NODE_VARIABLE, variable, 0), angle, error);
+}
+
 bool kj_ir_constant(const kj_ir *ir, kj_angle angle, double *value)
 {
     const kj_node *node = &ir->nodes.items[angle];

@@ -8,6 +8,7 @@
  * A function of constants is folded to one, and must be finite. `right` is ignored where there is none. */
 kj_status kj_ir_number(kj_ir *ir, double value, kj_angle *angle, kj_error **error);
 kj_status kj_ir_element(kj_ir *ir, uint32_t element, kj_angle *angle, kj_error **error);
+kj_status kj_ir_variable(kj_ir *ir, uint32_t variable, kj_angle *angle, kj_error **error);
 kj_status kj_ir_apply(kj_ir *ir, kj_node_kind function, kj_angle left, kj_angle right, kj_angle *angle,
                       kj_error **error);
 /* Whether the angle is a single number, and which. */

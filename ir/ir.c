@@ -33,6 +33,11 @@ void kj_ir_release(kj_ir *ir)
 {
     for (size_t i = 0; i < ir->parameters.count; i++)
         kj_free(ir->parameters.items[i].name);
+    for (size_t i = 0; i < ir->externs.count; i++) {
+        kj_free(ir->externs.items[i].name);
+        kj_free(ir->externs.items[i].signature);
+    }
+    kj_free(ir->externs.items);
     kj_free(ir->parameters.items);
     kj_free(ir->parameter_slots.items);
     kj_free(ir->ops.items);
@@ -51,8 +56,10 @@ uint32_t kj_angle_count(const kj_op *op)
 
 uint32_t kj_argument_count(const kj_op *op)
 {
+    if (op->kind == KJ_OP_COMPUTE)
+        return 3;
     if (op->kind == KJ_OP_MATRIX || op->kind == KJ_OP_BLOCK || op->kind == KJ_OP_MEASURE ||
-        op->kind == KJ_OP_EXPECT)
+        op->kind == KJ_OP_EXPECT || op->kind == KJ_OP_OBSERVE || op->kind == KJ_OP_CONTROL)
         return 1;
     return kj_angle_count(op);
 }

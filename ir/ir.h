@@ -72,6 +72,10 @@ typedef enum kj_op_kind {
                       names the qubit */
     KJ_OP_MEASURE, /* of one TARGET. Argument: the classical bit */
     KJ_OP_RESET,   /* of one TARGET */
+    /* Only dynamic circuits have the rest: see classical.h. */
+    KJ_OP_OBSERVE, /* MEASURE, but into a variable */
+    KJ_OP_COMPUTE, /* no operands; `variant` is a kj_computation */
+    KJ_OP_CONTROL, /* no operands; `variant` is a kj_control */
     KJ_OP_KINDS
 } kj_op_kind;
 
@@ -91,17 +95,24 @@ typedef struct kj_parameter {
     uint32_t first_element, element_count;
 } kj_parameter;
 
+/* A function that the host supplies. */
+typedef struct kj_extern {
+    char *name, *signature;
+} kj_extern;
+
 /* A zeroed one is an empty circuit on no qubits. */
 typedef struct kj_ir {
     uint32_t qubits, bits;
     uint32_t elements; /* of all the parameters together */
     uint32_t outputs;  /* that EXPECT ops add to */
+    uint32_t variables;
     KJ_ARRAY(kj_op) ops;
     KJ_ARRAY(uint32_t) words;
     KJ_ARRAY(kj_node) nodes;
     KJ_ARRAY(double) numbers;
     KJ_ARRAY(kj_parameter) parameters;
     KJ_ARRAY(uint32_t) parameter_slots; /* a hash table of the names; a slot is an index plus 1, or 0 */
+    KJ_ARRAY(kj_extern) externs;
 } kj_ir;
 
 void kj_ir_release(kj_ir *ir);

@@ -27,6 +27,9 @@ static const rule rules[KJ_OP_KINDS] = {
     [KJ_OP_DROP] = {"drop", TARGETS, 1, 1},
     [KJ_OP_MEASURE] = {"measure", TARGETS, 1, 1},
     [KJ_OP_RESET] = {"reset", TARGETS, 1, 1},
+    [KJ_OP_OBSERVE] = {"observe", TARGETS, 1, 1},
+    [KJ_OP_COMPUTE] = {"compute", 0, 0, 0},
+    [KJ_OP_CONTROL] = {"control", 0, 0, 0},
 };
 
 const char *kj_op_name(const kj_op *op)
@@ -113,6 +116,7 @@ static bool node_is_valid(const kj_ir *ir, size_t index)
     case KJ_NODE_EIGHTHS: return true;
     case KJ_NODE_NUMBER: return node.left < ir->numbers.count;
     case KJ_NODE_PARAMETER: return node.left < ir->elements;
+    case KJ_NODE_VARIABLE: return node.left < ir->variables;
     default: return node.kind < KJ_NODE_KINDS && node.left < index && node.right < index;
     }
 }

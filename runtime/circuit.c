@@ -24,8 +24,10 @@ kj_status kj_circuit_create(uint32_t qubits, kj_circuit **circuit, kj_error **er
 
 void kj_circuit_free(kj_circuit *circuit)
 {
-    if (circuit)
-        kj_ir_release(&circuit->ir);
+    if (!circuit)
+        return;
+    kj_ir_release(&circuit->ir);
+    kj_text_release(&circuit->warnings);
     kj_free(circuit);
 }
 

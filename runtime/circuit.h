@@ -5,6 +5,7 @@
 
 struct kj_circuit {
     kj_ir ir;
+    kj_text warnings;
 };
 
 #endif

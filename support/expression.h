@@ -12,6 +12,7 @@ typedef enum kj_node_kind {
     KJ_NODE_EIGHTHS,   /* (int32_t)left * pi / 8 */
     KJ_NODE_NUMBER,    /* numbers[left] */
     KJ_NODE_PARAMETER, /* elements[left] */
+    KJ_NODE_VARIABLE,  /* a dynamic circuit's variable, as a double; it is made an element before any pass */
     /* Of node `left`. */
     KJ_NODE_NEGATE,
     KJ_NODE_HALVE,

@@ -1,0 +1,13 @@
+/* OpenQASM 2 and 3, as docs/openqasm.md describes them. */
+#ifndef KJ_FRONTEND_QASM_QASM_H
+#define KJ_FRONTEND_QASM_QASM_H
+
+#include "ir/ir.h"
+
+/* Fills a zeroed IR, which the caller releases even after a failure. The source is decoded text followed by a
+ * NUL. Includes are relative to `path`, or to the working directory if it is NULL. Each warning is appended
+ * to `warnings` in the form of an error, with a final newline. */
+kj_status kj_qasm_parse(const kj_source *source, const char *path, kj_ir *ir, kj_text *warnings,
+                        kj_error **error);
+
+#endif
