@@ -140,7 +140,7 @@ class Failures(CommandCase):
             ("given twice", "--shots", 1, "--shots", 2),
             *[("whole number", "--shots", bad) for bad in (0, -1, "", "1.000", "1,000", "0x10", 2**64)],
             ("but has ''", "--amplitudes", "1,,2"),
-            ("index 4", "--amplitudes", 4),
+            ("no amplitude 4", "--amplitudes", 4),
             ("qubit 1 twice", "--probabilities", "1,1"),
             ("has 2 qubits", "--probabilities", 2**32),
             ("did not expect 'Z1'", "--observable", "Z0", "Z1"),

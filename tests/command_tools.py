@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """The commands other than run, and the help."""
 # ruff: noqa: PT009 (these run under unittest, so that `make check` needs no pytest)
+# ruff: noqa: RUF001 (a diagram draws a swap as a multiplication sign)
 
 import os
 import re
