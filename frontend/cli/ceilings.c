@@ -18,6 +18,7 @@
 
 /* Enough independent chains to hide the latency, and few enough for 16 registers. */
 enum { CHAINS = 12, STEPS = 1 << 22, TRIALS = 8 };
+static const double MOST_SECONDS = 0.4;
 /* The buffer is a state of this many qubits: 256 MiB, or less if memory is short. */
 enum { BUFFER_QUBITS = 24, LEAST_BUFFER_QUBITS = 18, AMPLITUDE_BYTES = 16, PAGE_BYTES = 4096 };
 
@@ -98,8 +99,8 @@ static const probe_set *widest_probes(void)
 
 static double best_seconds(probe work, share *shares, unsigned threads)
 {
-    double best = INFINITY;
-    for (int trial = 0; trial < TRIALS; trial++) {
+    double best = INFINITY, deadline = seconds_now() + MOST_SECONDS;
+    for (int trial = 0; trial == 0 || (trial < TRIALS && seconds_now() < deadline); trial++) {
         double start = seconds_now();
         for (unsigned i = 1; i < threads; i++)
             if (pthread_create(&shares[i].thread, NULL, work, &shares[i]) != 0)
