@@ -107,6 +107,9 @@ class Readouts(CommandCase):
         both = self.file("both.npy", npy((2, 2), [1, 0, 0, 1]))
         result = self.json("run", step, *flags, both, "--precision", "single")
         self.close(result["expectations"], [[math.cos(0.25)], [-math.cos(0.25)]], 1e-6)
+        many = self.file("many.npy", npy((50000, 2), [0.6, 0.8] * 50000))
+        result = self.json("run", step, *flags, many)
+        self.close(result["expectations"], [[-0.28 * math.cos(0.25)]] * 50000)
         self.refuses("shape (3,)", "run", step, *flags, self.file("odd.npy", npy((3,), [1, 0, 0])))
         self.refuses("norm", "run", step, *flags, self.file("long.npy", npy((2,), [1, 1])))
 

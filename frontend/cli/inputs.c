@@ -106,8 +106,27 @@ static void bind_values(call_inputs *inputs, kj_call *call)
     free(columns);
 }
 
-void bind_parameters(call_inputs *inputs, const arguments *given, const kj_circuit *circuit,
-                     unsigned leniency, kj_call *call)
+static void read_initial_state(call_inputs *inputs, const char *path, uint32_t qubits)
+{
+    inputs->state_file = read_file(path);
+    const char *name = inputs->state_file.name;
+    npy_array array = npy_parse(&inputs->state_file);
+    if (array.rank < 1 || array.rank > 2 || !array.count || qubits >= 64 ||
+        array.shape[array.rank - 1] != (uint64_t)1 << qubits)
+        fail(KJ_INVALID, "'%s' has the shape %s, but this circuit needs (2^%u,) or (rows, 2^%u)", name,
+             npy_shape_text(array.shape, array.rank), qubits, qubits);
+    size_t rows = array.count >> qubits;
+    if (array.rank == 2 && !inputs->batched) {
+        inputs->batched = true;
+        inputs->rows = rows;
+    }
+    if (rows != 1 && rows != inputs->rows)
+        fail(KJ_INVALID, "'%s' has %zu states, but --params has %s", name, rows,
+             spell_count(inputs->rows, "row").text);
+}
+
+void bind_inputs(call_inputs *inputs, const arguments *given, const kj_circuit *circuit, unsigned leniency,
+                 kj_call *call)
 {
     *inputs = (call_inputs){.names = list_parameters(circuit), .rows = 1};
     inputs->shared = allocate(inputs->names.elements, sizeof *inputs->shared);
@@ -123,31 +142,20 @@ void bind_parameters(call_inputs *inputs, const arguments *given, const kj_circu
     }
     complete_values(inputs, leniency, taken);
     free(taken);
+    value = flag_value(given, "--initial-state");
+    if (value)
+        read_initial_state(inputs, value, kj_circuit_qubits(circuit));
     kj_call_set_rows(call, inputs->rows);
     bind_values(inputs, call);
 }
 
-void bind_initial_state(call_inputs *inputs, const arguments *given, const kj_program *program, kj_call *call)
+void bind_initial_state(call_inputs *inputs, const kj_program *program, kj_call *call)
 {
-    const char *path = flag_value(given, "--initial-state");
-    if (!path)
+    if (!inputs->state_file.bytes)
         return;
-    file_contents file = read_file(path);
-    npy_array array = npy_parse(&file);
+    npy_array array = npy_parse(&inputs->state_file);
     uint32_t qubits = kj_program_qubits(program), amplitude_bytes = kj_program_amplitude_bytes(program);
-    if (array.rank < 1 || array.rank > 2 || !array.count || qubits >= 64 ||
-        array.shape[array.rank - 1] != (uint64_t)1 << qubits)
-        fail(KJ_INVALID, "'%s' has the shape %s, but this circuit needs (2^%u,) or (rows, 2^%u)", file.name,
-             npy_shape_text(array.shape, array.rank), qubits, qubits);
     size_t rows = array.count >> qubits;
-    if (array.rank == 2 && !inputs->batched) {
-        inputs->batched = true;
-        kj_call_set_rows(call, inputs->rows = rows);
-    }
-    if (rows != 1 && rows != inputs->rows)
-        fail(KJ_INVALID, "'%s' has %zu states, but --params has %s", file.name, rows,
-             spell_count(inputs->rows, "row").text);
-
     MUST(kj_state_allocate(program, rows, &inputs->states, &error));
     for (size_t i = 0; i < 2 * array.count; i++) {
         double part = npy_value(&array, i / 2, i % 2);
@@ -158,7 +166,8 @@ void bind_initial_state(call_inputs *inputs, const arguments *given, const kj_pr
     }
     uint64_t row_bytes = (uint64_t)amplitude_bytes << qubits;
     kj_call_set_initial_state(call, inputs->states, rows * row_bytes, rows == 1 ? 0 : row_bytes);
-    free(file.bytes);
+    free(inputs->state_file.bytes);
+    inputs->state_file.bytes = NULL;
 }
 
 void release_inputs(call_inputs *inputs)
@@ -168,5 +177,6 @@ void release_inputs(call_inputs *inputs)
     free(inputs->table.elements);
     free(inputs->shared);
     free(inputs->by_row);
+    free(inputs->state_file.bytes);
     kj_state_free(inputs->states);
 }

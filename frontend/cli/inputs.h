@@ -16,15 +16,15 @@ typedef struct call_inputs {
     value_table table;
     double *shared; /* by element */
     double *by_row; /* [row][element] for the parameters that have a column, one after another */
+    file_contents state_file;
     void *states;
 } call_inputs;
 
-/* Reads --param and --params, and binds them to the call, which borrows from `inputs`. */
-void bind_parameters(call_inputs *inputs, const arguments *given, const kj_circuit *circuit,
-                     unsigned leniency, kj_call *call);
-/* Then the same for --initial-state. */
-void bind_initial_state(call_inputs *inputs, const arguments *given, const kj_program *program,
-                        kj_call *call);
+/* Reads the flags, which fixes `rows`, and binds the parameters. The call borrows from `inputs`. */
+void bind_inputs(call_inputs *inputs, const arguments *given, const kj_circuit *circuit, unsigned leniency,
+                 kj_call *call);
+/* Initial states wait for the program, as they take its precision. */
+void bind_initial_state(call_inputs *inputs, const kj_program *program, kj_call *call);
 void release_inputs(call_inputs *inputs);
 
 #endif

@@ -102,7 +102,7 @@ static uint64_t draw_seed(void)
 void bind_job(circuit_job *job, unsigned leniency)
 {
     MUST(kj_call_create(&job->call, &error));
-    bind_parameters(&job->inputs, job->given, job->circuit, leniency, job->call);
+    bind_inputs(&job->inputs, job->given, job->circuit, leniency, job->call);
     job->seed =
         flag_value(job->given, "--seed") ? flag_integer(job->given, "--seed", 0, UINT64_MAX, 0) : draw_seed();
     kj_call_set_seed(job->call, job->seed);
@@ -116,7 +116,7 @@ void compile_job(circuit_job *job)
     MUST(kj_compile(job->circuit, (const kj_observable *const *)job->observables, job->observable_count,
                     job->options, &job->program, &error));
     if (job->call)
-        bind_initial_state(&job->inputs, job->given, job->program, job->call);
+        bind_initial_state(&job->inputs, job->program, job->call);
 }
 
 void release_job(circuit_job *job)
