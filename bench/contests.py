@@ -41,7 +41,7 @@ CONTESTS = {
     "large": Contest(ALL, LARGE, skip=SLOW),
     "small": Contest(ALL, dict.fromkeys(SMALL, (3, 3))),
     "first-call": Contest(ALL, dict.fromkeys([*LARGE, *SMALL], (1, 1)), cold=True, skip=SLOW),
-    "deep": Contest(ALL, DEEP),
+    "deep": Contest(ALL, DEEP, skip=["aer single"]),
     "gradients": Contest(
         ["lightning", "qulacs", "jax"],
         {"grad-hea-20": (10, 10), "grad-hea-12": (10, 10), "qml-10": (30, 30), "qml-4": (10, 10)},
