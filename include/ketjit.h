@@ -93,6 +93,12 @@ KJ_API const char *kj_circuit_parameter_name(const kj_circuit *circuit, uint32_t
 KJ_API const uint64_t *kj_circuit_parameter_shape(const kj_circuit *circuit, uint32_t parameter,
                                                   uint32_t *rank);
 
+/* Declares a parameter of 2^qubits elements that is the initial state, so that it can be differentiated. Its
+ * elements are the real parts of the amplitudes; see kj_call_bind_imaginary. */
+KJ_API kj_status kj_circuit_add_state_input(kj_circuit *circuit, const char *name, kj_error **error);
+/* That parameter's number, or -1. */
+KJ_API int64_t kj_circuit_state_input(const kj_circuit *circuit);
+
 /* An expression in a circuit's parameters. It has a meaning only in the circuit that made it. */
 typedef uint32_t kj_angle;
 KJ_API kj_status kj_angle_number(kj_circuit *circuit, double value, kj_angle *angle, kj_error **error);
@@ -123,6 +129,17 @@ KJ_API kj_status kj_circuit_pauli_rotation_text(kj_circuit *circuit, const char 
 /* Appends a unitary matrix (re, im, re, im, ...) on 1 to 10 qubits, the first its least significant bit. */
 KJ_API kj_status kj_circuit_unitary(kj_circuit *circuit, const double *matrix, uint64_t length,
                                     const uint32_t *qubits, uint32_t qubit_count, kj_error **error);
+/* Appends exp(angle (A - A^H) / 2), where A moves a particle from each of the first half of `qubits` (2 or 4)
+ * to the second half: a+(q1) a(q0), or a+(q2) a+(q3) a(q1) a(q0). If `fermionic` is not 0, the operators have
+ * the signs of the Jordan-Wigner mapping; otherwise they are plain ladder operators. */
+KJ_API kj_status kj_circuit_excitation(kj_circuit *circuit, const uint32_t *qubits, uint32_t qubit_count,
+                                       int32_t fermionic, kj_angle angle, kj_error **error);
+/* Appends `other`, with its qubit i on qubits[i], or on i if `qubits` is NULL. Parameters of the same name
+ * are the same, and the rest are declared. Bits keep their numbers. The whole counts as the last gate. */
+KJ_API kj_status kj_circuit_compose(kj_circuit *circuit, const kj_circuit *other, const uint32_t *qubits,
+                                    uint32_t qubit_count, kj_error **error);
+/* A circuit with the same parameters that undoes this one, which must be all gates. */
+KJ_API kj_status kj_circuit_inverse(const kj_circuit *circuit, kj_circuit **inverse, kj_error **error);
 /* Makes the last gate act only where each of `qubits` equals its entry in `values` (NULL for all ones). */
 KJ_API kj_status kj_circuit_control_last(kj_circuit *circuit, const uint32_t *qubits, const uint8_t *values,
                                          uint32_t qubit_count, kj_error **error);
@@ -141,6 +158,14 @@ KJ_API kj_status kj_observable_add_term(kj_observable *observable, double coeffi
 /* Adds `scale` times a sum such as "0.5 X0 X1 - Z2 + 3". `name` names the text in errors, and may be NULL. */
 KJ_API kj_status kj_observable_add_text(kj_observable *observable, double scale, const char *text,
                                         uint64_t length, const char *name, kj_error **error);
+/* Adds `scale` times a Hermitian matrix on up to 8 qubits, laid out as in kj_circuit_unitary. */
+KJ_API kj_status kj_observable_add_matrix(kj_observable *observable, double scale, const double *matrix,
+                                          uint64_t length, const uint32_t *qubits, uint32_t qubit_count,
+                                          kj_error **error);
+/* Adds the projector onto the states in which each of `qubits` equals its entry in `values`, as one term. */
+KJ_API kj_status kj_observable_add_projector(kj_observable *observable, double coefficient,
+                                             const uint32_t *qubits, const uint8_t *values,
+                                             uint32_t qubit_count, kj_error **error);
 KJ_API void kj_observable_free(kj_observable *observable);
 
 /* Options for kj_compile. Setting a name again replaces its value.
@@ -205,6 +230,8 @@ KJ_API void kj_call_set_rows(kj_call *call, uint64_t rows);
  * values + r * stride, so a stride of 0 shares them between the rows. */
 KJ_API kj_status kj_call_bind(kj_call *call, uint32_t parameter, const double *values, uint64_t length,
                               uint64_t stride, kj_error **error);
+/* The same for the imaginary parts of the state input. They are zero at first, and after NULL. */
+KJ_API void kj_call_bind_imaginary(kj_call *call, const double *values, uint64_t length, uint64_t stride);
 /* Starts from normalised states, at the program's precision, and not from all zeros. They are borrowed and
  * strided as in kj_call_bind, but counted in bytes. NULL undoes this. */
 KJ_API void kj_call_set_initial_state(kj_call *call, const void *states, uint64_t bytes,
@@ -251,6 +278,62 @@ KJ_API uint64_t kj_counts_size(const kj_counts *counts, uint64_t row);
 KJ_API const char *kj_counts_key(const kj_counts *counts, uint64_t row, uint64_t index);
 KJ_API uint64_t kj_counts_value(const kj_counts *counts, uint64_t row, uint64_t index);
 KJ_API void kj_counts_free(kj_counts *counts);
+
+/* Derivatives, of M values by W columns. They ignore terminal measurements, and refuse any other. */
+
+/* Borrows the elements that are the columns, until they are set again or the call is freed. Elements are
+ * numbered through the parameters in order, and then through the imaginary parts of a state input. NULL, as
+ * at first, stands for every element of every parameter. The others cost nothing to differentiate. */
+KJ_API void kj_call_set_wrt(kj_call *call, const uint32_t *elements, uint32_t count);
+/* Makes the values the probabilities of `qubits`, as in kj_program_probabilities, and borrows those likewise.
+ * With NULL, as at first, the values are the observables' expectations. */
+KJ_API void kj_call_set_marginal(kj_call *call, const uint32_t *qubits, uint32_t count);
+/* How first derivatives are taken. For a number, 0 restores the default.
+ *
+ *   method      adjoint (the default), parameter-shift, finite-diff or spsa
+ *   shots       estimate each value as kj_program_estimate does; not with adjoint
+ *   stencil     central (the default), forward or backward: for finite-diff and spsa, as are the next two
+ *   order       the power of the step in the error, up to 16: even and 2 by default if central, or else 1
+ *   step        by default, what balances that error against rounding or shot noise
+ *   directions  the random directions that spsa averages; 1 by default
+ */
+KJ_API kj_status kj_call_set_option(kj_call *call, const char *name, const char *value, kj_error **error);
+
+/* In these, `values` gets [row][M], and may be NULL. Cotangents, [M] for each row, and tangents, [W] for each
+ * row, are strided as in kj_call_bind. */
+
+/* [row][M][W] */
+KJ_API kj_status kj_program_jacobian(const kj_program *program, const kj_call *call, double *values,
+                                     uint64_t values_length, double *jacobian, uint64_t length,
+                                     kj_error **error);
+/* Each cotangent times its Jacobian, in one backward run. The first `summed` columns are added up over the
+ * rows, as parameters that the rows share need: the result is [summed], and then [row][W - summed]. */
+KJ_API kj_status kj_program_vjp(const kj_program *program, const kj_call *call, const double *cotangents,
+                                uint64_t cotangents_length, uint64_t cotangent_stride, uint32_t summed,
+                                double *values, uint64_t values_length, double *gradients, uint64_t length,
+                                kj_error **error);
+/* Each Jacobian times its tangent, in one forward run: [row][M]. */
+KJ_API kj_status kj_program_jvp(const kj_program *program, const kj_call *call, const double *tangents,
+                                uint64_t tangents_length, uint64_t tangent_stride, double *values,
+                                uint64_t values_length, double *changes, uint64_t length, kj_error **error);
+
+/* The next three are exact whatever the method, and take no shots. */
+
+/* The change of kj_program_vjp's result along each tangent, laid out in the same way. */
+KJ_API kj_status kj_program_hvp(const kj_program *program, const kj_call *call, const double *cotangents,
+                                uint64_t cotangents_length, uint64_t cotangent_stride, const double *tangents,
+                                uint64_t tangents_length, uint64_t tangent_stride, uint32_t summed,
+                                double *products, uint64_t length, kj_error **error);
+/* [row][M][W][W] */
+KJ_API kj_status kj_program_hessian(const kj_program *program, const kj_call *call, double *hessian,
+                                    uint64_t length, kj_error **error);
+/* The Fubini-Study metric of the final state, a quarter of its quantum Fisher information: [row][W][W]. */
+KJ_API kj_status kj_program_metric(const kj_program *program, const kj_call *call, double *metric,
+                                   uint64_t length, kj_error **error);
+
+/* [row][observable]: the mean of each observable's square, less the square of its mean. */
+KJ_API kj_status kj_program_variance(const kj_program *program, const kj_call *call, double *variances,
+                                     uint64_t length, kj_error **error);
 
 /* Memory for the result of kj_program_state with `rows` rows. Any memory will do there, but this is checked
  * against the machine's limits, aligned, and on huge pages where it can be, so runs on it are faster. */

@@ -106,6 +106,7 @@ typedef struct kj_ir {
     uint32_t elements; /* of all the parameters together */
     uint32_t outputs;  /* that EXPECT ops add to */
     uint32_t variables;
+    uint32_t state_input; /* the parameter that is the initial state, plus 1; or 0 */
     KJ_ARRAY(kj_op) ops;
     KJ_ARRAY(uint32_t) words;
     KJ_ARRAY(kj_node) nodes;
@@ -157,6 +158,7 @@ kj_status kj_ir_add_matrix(kj_ir *ir, const double *matrix, uint64_t length, con
 
 kj_status kj_ir_add_parameter(kj_ir *ir, const char *name, size_t name_length, const uint64_t *shape,
                               uint32_t rank, kj_error **error);
+kj_status kj_ir_add_state_input(kj_ir *ir, const char *name, size_t name_length, kj_error **error);
 /* NULL if there is none. */
 const kj_parameter *kj_ir_find_parameter(const kj_ir *ir, const char *name, size_t name_length);
 /* Appends an element's name, such as "w[1,2]". */

@@ -12,7 +12,8 @@ typedef struct kj_term {
 
 struct kj_observable {
     KJ_ARRAY(kj_term) terms;
-    KJ_ARRAY(kj_operand) factors; /* X, Y or Z, on distinct qubits within a term */
+    KJ_ARRAY(kj_operand)
+    factors; /* on distinct qubits within a term: all Paulis, or all controls (projectors) */
 };
 
 /* Refuses a coefficient that is not finite, and a qubit that is named twice. */

@@ -82,6 +82,17 @@ kj_status kj_ir_add_parameter(kj_ir *ir, const char *name, size_t name_length, c
     return KJ_OK;
 }
 
+kj_status kj_ir_add_state_input(kj_ir *ir, const char *name, size_t name_length, kj_error **error)
+{
+    if (ir->state_input)
+        return kj_fail(error, KJ_INVALID, "the circuit already starts from '%s'",
+                       ir->parameters.items[ir->state_input - 1].name);
+    uint64_t amplitudes = (uint64_t)1 << (ir->qubits < 63 ? ir->qubits : 63);
+    KJ_TRY(kj_ir_add_parameter(ir, name, name_length, &amplitudes, 1, error));
+    ir->state_input = (uint32_t)ir->parameters.count;
+    return KJ_OK;
+}
+
 void kj_ir_element_name(const kj_ir *ir, uint32_t element, kj_text *text)
 {
     const kj_parameter *parameter = ir->parameters.items;

@@ -470,7 +470,17 @@ static kj_status parse_parameter(parser *p)
     return place(p, name.offset, kj_ir_add_parameter(p->ir, name.text, name.length, shape, rank, p->error));
 }
 
-/* line = ('qubits' | 'bits') integer | parameter | definition | op | '}' */
+/* state = 'state' name */
+static kj_status parse_state(parser *p)
+{
+    word name;
+    KJ_TRY(parse_name(p, "a state's name", &name));
+    if (!p->ir->qubits)
+        return FAIL(p, name.offset, "the qubits must be declared before the state");
+    return place(p, name.offset, kj_ir_add_state_input(p->ir, name.text, name.length, p->error));
+}
+
+/* line = ('qubits' | 'bits') integer | parameter | state | definition | op | '}' */
 static kj_status parse_line(parser *p)
 {
     if (accept(p, "%"))
@@ -484,6 +494,8 @@ static kj_status parse_line(parser *p)
         return parse_size(p, name, KJ_MAX_BITS, &p->ir->bits);
     if (word_is(name, "parameter"))
         return parse_parameter(p);
+    if (word_is(name, "state"))
+        return parse_state(p);
     return name.length ? parse_op(p, name) : EXPECTED(p, "an operation or a declaration");
 }
 

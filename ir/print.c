@@ -287,11 +287,12 @@ static void print_declarations(const kj_ir *ir, kj_text *text)
         kj_text_format(text, "parameter element[%u]\n", ir->elements);
     for (size_t i = 0; i < ir->parameters.count; i++) {
         const kj_parameter *parameter = &ir->parameters.items[i];
-        put(text, "parameter ");
+        bool is_state = i + 1 == ir->state_input;
+        put(text, is_state ? "state " : "parameter ");
         print_name(text, parameter->name);
-        for (uint32_t axis = 0; axis < parameter->rank; axis++)
+        for (uint32_t axis = 0; !is_state && axis < parameter->rank; axis++)
             kj_text_format(text, "%c%" PRIu64, axis ? ',' : '[', parameter->shape[axis]);
-        put(text, parameter->rank ? "]\n" : "\n");
+        put(text, parameter->rank && !is_state ? "]\n" : "\n");
     }
     put(text, ir->ops.count ? "\n" : "");
 }

@@ -94,6 +94,7 @@ bool kj_ir_canonical(const kj_ir *ir, size_t first, size_t count, kj_ir *copy)
 kj_status kj_ir_copy_parameters(const kj_ir *ir, kj_ir *copy, kj_error **error)
 {
     copy->elements = 0;
+    copy->state_input = ir->state_input;
     for (size_t i = 0; i < ir->parameters.count; i++) {
         const kj_parameter *parameter = &ir->parameters.items[i];
         KJ_TRY(kj_ir_add_parameter(copy, parameter->name, strlen(parameter->name), parameter->shape,

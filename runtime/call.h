@@ -10,9 +10,23 @@ typedef struct kj_argument {
     bool bound;
 } kj_argument;
 
+typedef enum kj_method { KJ_ADJOINT, KJ_PARAMETER_SHIFT, KJ_FINITE_DIFFERENCES, KJ_SPSA } kj_method;
+typedef enum kj_stencil { KJ_CENTRAL, KJ_FORWARD, KJ_BACKWARD } kj_stencil;
+
+/* What to differentiate, and how. A zero stands for the default. */
+typedef struct kj_request {
+    const uint32_t *wrt, *marginal;
+    uint32_t columns, marginal_qubits;
+    uint32_t method, stencil;
+    uint64_t order, directions, shots;
+    double step;
+} kj_request;
+
 struct kj_call {
     uint64_t rows;
     KJ_ARRAY(kj_argument) arguments; /* by parameter */
+    kj_argument imaginary;           /* of the state input */
+    kj_request request;
     const void *initial;
     uint64_t initial_bytes, initial_stride;
     uint64_t seed;

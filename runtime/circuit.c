@@ -185,10 +185,9 @@ kj_status kj_circuit_unitary(kj_circuit *circuit, const double *matrix, uint64_t
     return status;
 }
 
-/* The controlled op is made at the end of the words, and replaces the last op only if it verifies. */
-static kj_status add_controls(kj_ir *ir, const kj_operand_list *controls, kj_error **error)
+/* The controlled op is made at the end of the words, and replaces the op only if it verifies. */
+static kj_status add_controls(kj_ir *ir, kj_op *last, const kj_operand_list *controls, kj_error **error)
 {
-    kj_op *last = &ir->ops.items[ir->ops.count - 1];
     size_t words = (size_t)last->operand_count + kj_argument_count(last), total = words + controls->count;
     if (ir->words.count + total >= UINT32_MAX || !KJ_RESERVE(ir->words, total + 1))
         return kj_out_of_memory(error);
@@ -203,6 +202,21 @@ static kj_status add_controls(kj_ir *ir, const kj_operand_list *controls, kj_err
     return KJ_OK;
 }
 
+static kj_status control_group(kj_circuit *circuit, const kj_operand_list *controls, kj_error **error)
+{
+    kj_ir *ir = &circuit->ir;
+    size_t first = circuit->group_end == ir->ops.count ? circuit->group_start : ir->ops.count - 1;
+    size_t count = ir->ops.count - first;
+    kj_op *ops = kj_duplicate(ir->ops.items + first, count * sizeof *ops);
+    kj_status status = ops ? KJ_OK : kj_out_of_memory(error);
+    for (size_t i = 0; status == KJ_OK && i < count; i++)
+        status = add_controls(ir, &ops[i], controls, error);
+    if (status == KJ_OK)
+        memcpy(ir->ops.items + first, ops, count * sizeof *ops);
+    kj_free(ops);
+    return status;
+}
+
 kj_status kj_circuit_control_last(kj_circuit *circuit, const uint32_t *qubits, const uint8_t *values,
                                   uint32_t qubit_count, kj_error **error)
 {
@@ -213,7 +227,7 @@ kj_status kj_circuit_control_last(kj_circuit *circuit, const uint32_t *qubits, c
     for (uint32_t i = 0; i < list.count; i++)
         list.items[i] = kj_make_operand(qubits[i], !values || values[i] ? KJ_ROLE_IF_ONE : KJ_ROLE_IF_ZERO);
     if (status == KJ_OK)
-        status = add_controls(&circuit->ir, &list, error);
+        status = control_group(circuit, &list, error);
     kj_operand_list_release(&list);
     return status;
 }

@@ -6,6 +6,7 @@
 struct kj_circuit {
     kj_ir ir;
     kj_text warnings;
+    size_t group_start, group_end; /* ops that were added as one gate; the last, if nothing follows */
 };
 
 #endif

@@ -18,9 +18,8 @@ void kj_options_free(kj_options *options)
     kj_free(options);
 }
 
-/* `choices` ends with NULL. */
-static kj_status choose(const char *name, const char *value, size_t length, const char *const *choices,
-                        uint32_t *index, kj_error **error)
+kj_status kj_choose(const char *name, const char *value, size_t length, const char *const *choices,
+                    uint32_t *index, kj_error **error)
 {
     for (uint32_t i = 0; choices[i]; i++) {
         if (strlen(choices[i]) == length && memcmp(choices[i], value, length) == 0) {
@@ -69,7 +68,7 @@ static kj_status set_disabled(kj_options *options, const char *value, kj_error *
     while (*(value += strspn(value, ", "))) {
         size_t length = strcspn(value, ", ");
         uint32_t index;
-        KJ_TRY(choose("a pass to disable", value, length, switches, &index, error));
+        KJ_TRY(kj_choose("a pass to disable", value, length, switches, &index, error));
         disabled |= 1U << index;
         value += length;
     }
@@ -84,7 +83,7 @@ static kj_status set_dump(kj_options *options, const char *value, kj_error **err
         passes[i] = kj_pass_name(i);
     uint32_t index;
     if (*value)
-        KJ_TRY(choose("dump-after", value, strlen(value), passes, &index, error));
+        KJ_TRY(kj_choose("dump-after", value, strlen(value), passes, &index, error));
     return set_name("dump-after", value, options->dump_after, error);
 }
 
@@ -92,7 +91,7 @@ static kj_status set_vector_bits(kj_options *options, const char *value, kj_erro
 {
     static const char *const widths[] = {"0", "128", "256", "512", NULL};
     uint32_t index;
-    KJ_TRY(choose("vector-bits", value, strlen(value), widths, &index, error));
+    KJ_TRY(kj_choose("vector-bits", value, strlen(value), widths, &index, error));
     options->settings.vector_bits = index ? 64U << index : 0;
     return KJ_OK;
 }
@@ -103,9 +102,9 @@ kj_status kj_options_set(kj_options *options, const char *name, const char *valu
     static const char *const tiers[] = {"auto", "now", "never", NULL};
     kj_settings *settings = &options->settings;
     if (strcmp(name, "precision") == 0)
-        return choose(name, value, strlen(value), precisions, &settings->single, error);
+        return kj_choose(name, value, strlen(value), precisions, &settings->single, error);
     if (strcmp(name, "specialize") == 0)
-        return choose(name, value, strlen(value), tiers, &settings->specialize, error);
+        return kj_choose(name, value, strlen(value), tiers, &settings->specialize, error);
     if (strcmp(name, "threads") == 0)
         return set_count(name, value, 1, MAX_THREADS, &options->threads, error);
     if (strcmp(name, "tile-qubits") == 0)

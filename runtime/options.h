@@ -1,6 +1,8 @@
 #ifndef KJ_RUNTIME_OPTIONS_H
 #define KJ_RUNTIME_OPTIONS_H
 
+#include <stddef.h>
+
 #include "ketjit.h"
 #include "passes/settings.h"
 
@@ -12,5 +14,9 @@ struct kj_options {
     uint32_t threads;
     char backend[KJ_NAME_BYTES], dump_after[KJ_NAME_BYTES], target[KJ_NAME_BYTES], cpu[KJ_NAME_BYTES];
 };
+
+/* Finds `value` among `choices`, which ends with NULL. `name` begins the message. */
+kj_status kj_choose(const char *name, const char *value, size_t length, const char *const *choices,
+                    uint32_t *index, kj_error **error);
 
 #endif

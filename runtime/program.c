@@ -8,6 +8,7 @@
 #include "passes/passes.h"
 #include "runtime/circuit.h"
 #include "runtime/plugins.h"
+#include "runtime/subject.h"
 #include "support/bits.h"
 
 static kj_status hash_structure(kj_program *program, kj_error **error)
@@ -75,6 +76,8 @@ void kj_program_free(kj_program *program)
 {
     if (!program)
         return;
+    for (size_t i = 0; i < KJ_CACHED_SUBJECTS; i++)
+        kj_subject_release(program->subjects[i]);
     if (program->evaluator)
         program->evaluator->release(program->evaluator);
     kj_terms_release(&program->terms);

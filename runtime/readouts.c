@@ -76,8 +76,8 @@ kj_status kj_program_amplitudes(const kj_program *program, const kj_call *call, 
     return kj_readout_end(&readout, status);
 }
 
-static kj_status check_qubits(const kj_program *program, const uint32_t *qubits, uint32_t count,
-                              kj_error **error)
+kj_status kj_check_marginal(const kj_program *program, const uint32_t *qubits, uint32_t count,
+                            kj_error **error)
 {
     for (uint32_t i = 0; i < count; i++)
         if (qubits[i] >= program->ir.qubits)
@@ -95,7 +95,7 @@ kj_status kj_program_probabilities(const kj_program *program, const kj_call *cal
                                    uint32_t qubit_count, double *probabilities, uint64_t length,
                                    kj_error **error)
 {
-    KJ_TRY(check_qubits(program, qubits, qubit_count, error));
+    KJ_TRY(kj_check_marginal(program, qubits, qubit_count, error));
     kj_readout readout;
     kj_status status = kj_readout_begin(&readout, program, call, false, error);
     if (status == KJ_OK)
@@ -104,15 +104,6 @@ kj_status kj_program_probabilities(const kj_program *program, const kj_call *cal
         status = program->evaluator->probabilities(program->evaluator, &readout.run, qubits, qubit_count,
                                                    probabilities, error);
     return kj_readout_end(&readout, status);
-}
-
-/* The outcomes of a string are +1 and -1, so their count is binomial. */
-static void add_shot_noise(kj_stream stream, uint64_t shots, double *strings, uint32_t count)
-{
-    for (uint32_t i = 0; i < count; i++) {
-        uint64_t ones = kj_random_binomial(kj_stream_branch(stream, i), shots, (1 + strings[i]) / 2);
-        strings[i] = 2 * (double)ones / (double)shots - 1;
-    }
 }
 
 /* Exact if there are no shots. */
@@ -130,7 +121,7 @@ static kj_status combine_strings(const kj_program *program, const kj_run *run, u
             status = program->evaluator->strings(program->evaluator, &slice, strings, error);
         for (uint64_t i = 0; status == KJ_OK && i < slice.batch.rows; i++) {
             if (shots)
-                add_shot_noise(kj_run_stream(&slice, i), shots, strings + i * count, count);
+                kj_terms_add_noise(terms, kj_run_stream(&slice, i), shots, strings + i * count);
             kj_terms_combine(terms, strings + i * count, values + (first + i) * terms->observables);
         }
     }

@@ -11,11 +11,12 @@
 #include "runtime/call.h"
 #include "runtime/limits.h"
 #include "runtime/program.h"
+#include "runtime/state_input.h"
 #include "support/bits.h"
 
 enum { SLICE_BYTES = 1 << 22 };
 
-static bool covers(uint64_t length, uint64_t rows, uint64_t stride, uint64_t each)
+bool kj_covers(uint64_t length, uint64_t rows, uint64_t stride, uint64_t each)
 {
     uint64_t last;
     return !rows ||
@@ -46,7 +47,7 @@ static kj_status bind_parameter(const kj_ir *ir, const kj_call *call, size_t ind
         return KJ_OK;
     if (!given.bound)
         return kj_fail(error, KJ_INVALID, "the parameter '%s' has no value", parameter->name);
-    if (!covers(given.length, call->rows, given.stride, count))
+    if (!kj_covers(given.length, call->rows, given.stride, count))
         return kj_fail(error, KJ_INVALID,
                        "the parameter '%s' needs %u value%s for each of %" PRIu64 " rows, %" PRIu64
                        " apart, but has %" PRIu64,
@@ -66,17 +67,24 @@ static kj_status check_initial(const kj_readout *readout, const kj_call *call, k
     const kj_program *program = readout->program;
     uint32_t qubits = program->ir.qubits, size = kj_program_amplitude_bytes(program);
     if (qubits > KJ_MAX_STATE_QUBITS || call->initial_stride % (size / 2) ||
-        !covers(call->initial_bytes, call->rows, call->initial_stride, size * kj_bit(qubits)))
+        !kj_covers(call->initial_bytes, call->rows, call->initial_stride, size * kj_bit(qubits)))
         return kj_fail(error, KJ_INVALID,
                        "the initial state needs 2^%u amplitudes of %u bytes for each of %" PRIu64
                        " rows, but has %" PRIu64 " bytes, with rows %" PRIu64 " apart",
                        qubits, size, call->rows, call->initial_bytes, call->initial_stride);
+    return KJ_OK;
+}
+
+static kj_status check_norms(const kj_readout *readout, kj_error **error)
+{
+    const kj_program *program = readout->program;
+    const kj_batch *batch = &readout->run.batch;
     /* Loose enough for a state that was made in single precision, or has been through many steps. */
     bool single = program->context.options.settings.single;
     double tolerance = single ? 1e-3 : 1e-5;
-    uint64_t rows = call->initial_stride ? call->rows : KJ_MIN(call->rows, 1);
+    uint64_t rows = batch->initial_stride ? batch->rows : KJ_MIN(batch->rows, 1);
     for (uint64_t row = 0; row < rows; row++) {
-        kj_state state = {kj_batch_initial(&readout->run.batch, row), qubits, single};
+        kj_state state = {kj_batch_initial(batch, row), program->ir.qubits, single};
         double weight;
         KJ_TRY(kj_explain(kj_state_marginal(&readout->run.team, state, NULL, 0, &weight), error));
         if (!(fabs(sqrt(weight) - 1) <= tolerance))
@@ -116,8 +124,12 @@ kj_status kj_readout_begin(kj_readout *readout, const kj_program *program, const
                            count);
     for (size_t i = 0; i < count; i++)
         KJ_TRY(bind_parameter(ir, call, i, &readout->bindings[i], error));
-    if (call->initial)
+    if (ir->state_input || call->imaginary.bound)
+        KJ_TRY(kj_load_state_input(readout, call, error));
+    else if (call->initial)
         KJ_TRY(check_initial(readout, call, error));
+    if (run->batch.initial)
+        KJ_TRY(check_norms(readout, error));
     if (random && !call->seeded && getentropy(&run->seed, sizeof run->seed) != 0)
         return kj_fail(error, KJ_FAILED, "the system gave no entropy for a seed: %s", strerror(errno));
     return kj_watch_stopped(&readout->watch) ? kj_explain(KJ_CANCELLED, error) : KJ_OK;
@@ -127,6 +139,7 @@ kj_status kj_readout_end(kj_readout *readout, kj_status status)
 {
     if (readout->bindings != readout->few)
         kj_free(readout->bindings);
+    kj_buffer_release(readout->states);
     readout->program->context.usage->total += kj_now() - readout->started;
     return status;
 }

@@ -19,6 +19,7 @@ typedef struct kj_readout {
     const kj_program *program;
     kj_watch watch;
     kj_binding *bindings, few[4];
+    void *states; /* made from the state input */
     uint64_t started;
 } kj_readout;
 
@@ -28,6 +29,8 @@ kj_status kj_readout_begin(kj_readout *readout, const kj_program *program, const
                            kj_error **error);
 /* Returns `status`. */
 kj_status kj_readout_end(kj_readout *readout, kj_status status);
+/* Whether `length` holds `each` for every row, with the rows `stride` apart. */
+bool kj_covers(uint64_t length, uint64_t rows, uint64_t stride, uint64_t each);
 /* Whether the caller's buffer holds `each` for every row. `what` names it in the message. */
 kj_status kj_check_length(const kj_run *run, double each, uint64_t length, const char *what,
                           kj_error **error);

@@ -13,7 +13,7 @@ kj_status kj_terms_add(kj_terms *terms, const kj_observable *observable, uint32_
                              terms->observables, kj_qubit_of(factors[i]), qubits);
     for (size_t i = 0; status == KJ_OK && i < observable->terms.count; i++) {
         kj_term term = observable->terms.items[i];
-        kj_weight weight = {terms->observables, KJ_NOT_FOUND, term.coefficient};
+        kj_weight weight = {terms->observables, KJ_IDENTITY, term.coefficient};
         if (term.factor_count) {
             kj_sort_operands(factors + term.first_factor, term.factor_count);
             weight.string = kj_table_add(&terms->strings, factors + term.first_factor,
@@ -53,13 +53,19 @@ bool kj_terms_append_ops(const kj_terms *terms, kj_ir *ir)
     return true;
 }
 
+/* A string has two outcomes, 1 and either -1 or 0, so their count is binomial. */
+void kj_terms_add_noise(const kj_terms *terms, kj_stream stream, uint64_t shots, double *strings)
+{
+    for (uint32_t i = 0, count; i < kj_string_count(terms); i++) {
+        double low = kj_is_control(*kj_terms_string(terms, i, &count)) ? 0 : -1;
+        uint64_t ones =
+            kj_random_binomial(kj_stream_branch(stream, i), shots, (strings[i] - low) / (1 - low));
+        strings[i] = low + (1 - low) * (double)ones / (double)shots;
+    }
+}
+
 void kj_terms_combine(const kj_terms *terms, const double *strings, double *values)
 {
-    for (uint32_t i = 0; i < terms->observables; i++)
-        values[i] = 0;
-    for (size_t i = 0; i < terms->weights.count; i++) {
-        kj_weight weight = terms->weights.items[i];
-        values[weight.observable] +=
-            weight.coefficient * (weight.string == KJ_NOT_FOUND ? 1 : strings[weight.string]);
-    }
+    kj_weights weights = kj_terms_weights(terms);
+    kj_weights_combine(&weights, strings, 1, values);
 }

@@ -1,14 +1,12 @@
-/* A program's observables, as weighted sums of its distinct Pauli strings. Only the strings are structure. */
+/* A program's observables, as weighted sums of its distinct strings. Only the strings are structure. A string
+ * is a product of Paulis, or else of projectors, which are written as controls. */
 #ifndef KJ_RUNTIME_TERMS_H
 #define KJ_RUNTIME_TERMS_H
 
+#include "execute/random.h"
+#include "execute/weights.h"
 #include "ir/observable.h"
 #include "support/table.h"
-
-typedef struct kj_weight {
-    uint32_t observable, string; /* the string is KJ_NOT_FOUND for the identity */
-    double coefficient;
-} kj_weight;
 
 /* A zeroed one is empty. */
 typedef struct kj_terms {
@@ -26,9 +24,17 @@ static inline uint32_t kj_string_count(const kj_terms *terms)
     return (uint32_t)terms->strings.ends.count;
 }
 
+static inline kj_weights kj_terms_weights(const kj_terms *terms)
+{
+    return (kj_weights){terms->weights.items, terms->weights.count, terms->observables,
+                        kj_string_count(terms)};
+}
+
 const kj_operand *kj_terms_string(const kj_terms *terms, uint32_t string, uint32_t *operand_count);
 /* Appends an EXPECT op, with a new output, for each string. False if memory ran out. */
 bool kj_terms_append_ops(const kj_terms *terms, kj_ir *ir);
+/* Replaces the value of each string by the mean of `shots` measurements of it. */
+void kj_terms_add_noise(const kj_terms *terms, kj_stream stream, uint64_t shots, double *strings);
 /* From the value of each string to the value of each observable. */
 void kj_terms_combine(const kj_terms *terms, const double *strings, double *values);
 

@@ -38,8 +38,8 @@ typedef struct command {
     int (*run)(const arguments *given); /* returns the exit status */
 } command;
 
-extern const command run_command, compile_command, bench_command, draw_command, backends_command,
-    cache_command;
+extern const command run_command, grad_command, compile_command, bench_command, draw_command,
+    backends_command, cache_command;
 
 /* Parses the words after the command's name. Returns false if they ask for help. */
 bool parse_arguments(const command *chosen, char **words, size_t count, arguments *given);

@@ -1,6 +1,7 @@
 #include "frontend/cli/job.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -183,6 +184,22 @@ void print_row_heading(const circuit_job *job, size_t row)
         free(name);
     }
     puts(table->columns > VALUES_IN_HEADING ? ", ..." : "");
+}
+
+void print_expectations(const circuit_job *job, const double *values)
+{
+    int label_width = 0, value_width = 0, decimals = job_decimals(job);
+    for (uint32_t i = 0; i < job->observable_count; i++) {
+        label_width = (int)fmax(label_width, count_characters(job->observable_labels[i]));
+        value_width = (int)fmax(value_width, count_characters(spell_decimal(values[i], decimals).text));
+    }
+    puts("Expectation values");
+    for (uint32_t i = 0; i < job->observable_count; i++) {
+        printf("  ");
+        print_padded(job->observable_labels[i], -label_width);
+        printf("  %*s\n", value_width, spell_decimal(values[i], decimals).text);
+    }
+    putchar('\n');
 }
 
 void print_job_summary(const circuit_job *job)

@@ -46,6 +46,8 @@ void open_job_json(const circuit_job *job);
 void close_job_json(const circuit_job *job);
 /* For people: a heading with the values of a batch's row. Nothing if there is no batch. */
 void print_row_heading(const circuit_job *job, size_t row);
+/* For people: one row's value of each observable. */
+void print_expectations(const circuit_job *job, const double *values);
 /* For people: the circuit's size, and the time taken. */
 void print_job_summary(const circuit_job *job);
 

@@ -5,7 +5,8 @@
 #include "frontend/cli/arguments.h"
 
 static const command *const commands[] = {
-    &run_command, &compile_command, &bench_command, &draw_command, &backends_command, &cache_command,
+    &run_command,  &grad_command,     &compile_command, &bench_command,
+    &draw_command, &backends_command, &cache_command,
 };
 
 static void print_help(FILE *stream)

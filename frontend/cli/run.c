@@ -184,23 +184,6 @@ static void print_amplitudes(const circuit_job *job, const readout_set *readouts
     putchar('\n');
 }
 
-static void print_expectations(const circuit_job *job, const readout_set *readouts, size_t row)
-{
-    const double *values = readouts->expectations + row * job->observable_count;
-    int label_width = 0, value_width = 0, decimals = job_decimals(job);
-    for (uint32_t i = 0; i < job->observable_count; i++) {
-        label_width = (int)fmax(label_width, count_characters(job->observable_labels[i]));
-        value_width = (int)fmax(value_width, count_characters(spell_decimal(values[i], decimals).text));
-    }
-    puts("Expectation values");
-    for (uint32_t i = 0; i < job->observable_count; i++) {
-        printf("  ");
-        print_padded(job->observable_labels[i], -label_width);
-        printf("  %*s\n", value_width, spell_decimal(values[i], decimals).text);
-    }
-    putchar('\n');
-}
-
 /* A line for each row: its parameters, if they are few, and its expectation values. */
 static void print_expectation_table(const circuit_job *job, const readout_set *readouts)
 {
@@ -234,7 +217,7 @@ static void print_for_people(const circuit_job *job, const readout_set *readouts
     if (job->inputs.batched && readouts->expectations)
         print_expectation_table(job, readouts);
     else if (readouts->expectations)
-        print_expectations(job, readouts, 0);
+        print_expectations(job, readouts->expectations);
     bool by_row = readouts->amplitudes || readouts->probabilities || readouts->counts;
     for (size_t row = 0; by_row && row < job->inputs.rows; row++) {
         print_row_heading(job, row);

@@ -10,6 +10,7 @@ from ketjit._circuit import Circuit
 from ketjit._errors import Error, InputError, TooLargeError, UnsupportedError
 from ketjit._native import Angle
 from ketjit._native import version as _version
+from ketjit._observables import Hermitian, Projector
 from ketjit._process import backends, cache_clear, cache_info, gates, stats
 from ketjit._program import Program, compile
 
@@ -19,8 +20,10 @@ __all__ = [
     "Angle",
     "Circuit",
     "Error",
+    "Hermitian",
     "InputError",
     "Program",
+    "Projector",
     "TooLargeError",
     "UnsupportedError",
     "__version__",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -26,6 +27,12 @@ def _encode_path(path: Path) -> bytes:
     except (TypeError, UnicodeError):
         pass
     raise InputError(f"{path!r} is not a path")
+
+
+def _angle_array(angles: list[_native.Angle], shape: tuple[int, ...]) -> NDArray[Any]:
+    array = np.fromiter(angles, object, len(angles)).reshape(shape)
+    array.flags.writeable = False
+    return array
 
 
 class Circuit(Gates):
@@ -82,10 +89,20 @@ class Circuit(Gates):
     def parameters(self, name: str, shape: int | Sequence[int]) -> NDArray[Any]:
         """Declares an array, and returns a read-only NumPy array of its elements as angles."""
         lengths = _convert.integer_tuple(shape)
-        angles = self._handle.add_parameter(name, *lengths)
-        array = np.fromiter(angles, object, len(angles)).reshape(lengths)
-        array.flags.writeable = False
-        return array
+        return _angle_array(self._handle.add_parameter(name, *lengths), lengths)
+
+    def angles(self, name: str) -> Any:
+        """What `parameter` or `parameters` gave for a name, such as one from a file or from `compose`."""
+        shapes = self.parameter_shapes
+        if not isinstance(name, str) or name not in shapes:
+            _convert.refuse_names({str(name): 0}, shapes)
+        angles = self._handle.angles(list(shapes).index(name), math.prod(shapes[name]))
+        return _angle_array(angles, shapes[name]) if shapes[name] else angles[0]
+
+    def state_input(self, name: str) -> Self:
+        """Declares the initial state as a name of shape (2**n,), real or complex, to be differentiated."""
+        self._handle.add_state_input(name)
+        return self
 
     def gate(self, name: str, angles: Sequence[AngleLike], qubits: Iterable[int]) -> Self:
         """Appends a built-in gate by name. `ketjit.gates()` lists them."""
@@ -100,15 +117,33 @@ class Circuit(Gates):
     def unitary(self, matrix: ArrayLike, qubits: Iterable[int] | int) -> Self:
         """A unitary matrix on 1 to 10 qubits. The first qubit is its least significant bit."""
         targets = _convert.integer_tuple(qubits)
-        entries = _convert.numbers(matrix, "the matrix", np.complex128)
-        side = 1 << min(len(targets), 63)
-        if entries.shape != (side, side):
-            raise InputError(
-                f"a matrix on {len(targets)} qubits must have the shape {(side, side)}, "
-                f"but has {entries.shape}"
-            )
-        self._handle.unitary(entries, targets)
+        self._handle.unitary(_convert.square_matrix(matrix, len(targets)), targets)
         return self
+
+    def single_excitation(
+        self, theta: AngleLike, source: int, target: int, *, fermionic: bool = True
+    ) -> Self:
+        """exp(theta (A - A^H) / 2) for A = a+(target) a(source), with Jordan-Wigner signs if `fermionic`."""
+        self._handle.excitation(theta, (source, target), fermionic)
+        return self
+
+    def double_excitation(
+        self, theta: AngleLike, p: int, q: int, r: int, s: int, *, fermionic: bool = True
+    ) -> Self:
+        """The same for A = a+(r) a+(s) a(q) a(p), which moves a pair from p and q to r and s."""
+        self._handle.excitation(theta, (p, q, r, s), fermionic)
+        return self
+
+    def compose(self, other: Circuit, qubits: Iterable[int] | int | None = None) -> Self:
+        """Appends `other`, with its qubit i on `qubits[i]`. Parameters of the same name are the same."""
+        if not isinstance(other, Circuit):
+            raise InputError(f"only a ketjit.Circuit can be composed, not a {type(other).__name__}")
+        self._handle.compose(other._handle, None if qubits is None else _convert.integer_tuple(qubits))
+        return self
+
+    def inverse(self) -> Self:
+        """A new circuit, with the same parameters, that undoes this one."""
+        return self._wrap(self._handle.inverse())
 
     def controlled_by(self, qubits: Iterable[int] | int, values: Iterable[int] | int | None = None) -> Self:
         """Makes the last gate act only where each of `qubits` has its value (1, unless given)."""

@@ -83,8 +83,23 @@ def numbers(value: Any, what: str, dtype: type[np.inexact[Any]]) -> NDArray[Any]
     raise InputError(f"{what} must hold {kind}, but has the type {array.dtype}")
 
 
+def square_matrix(matrix: Any, qubits: int) -> NDArray[np.complex128]:
+    entries = numbers(matrix, "the matrix", np.complex128)
+    side = 1 << min(qubits, 63)
+    if entries.shape != (side, side):
+        raise InputError(
+            f"a matrix on {qubits} qubits must have the shape {(side, side)}, but has {entries.shape}"
+        )
+    return entries
+
+
 def input_array(value: Any, name: str, buffer_format: str) -> NDArray[Any]:
     return numbers(value, repr(name), _DTYPES[buffer_format])
+
+
+def state_parts(value: Any, name: str) -> tuple[NDArray[np.float64], NDArray[np.float64] | None]:
+    array = numbers(value, repr(name), np.complex128)
+    return array.real.copy(), array.imag.copy() if np.iscomplexobj(value) else None
 
 
 def dict_or_array(x: Any) -> dict[str, Any] | NDArray[np.float64]:

@@ -5,15 +5,53 @@ from __future__ import annotations
 import reprlib
 from collections.abc import Iterable, Iterator
 from numbers import Integral, Number
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ketjit import _convert, _native
 from ketjit._errors import InputError
 
-Terms = list[tuple[float, str]]
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 # What sums of Hermitian terms leave behind in the imaginary parts.
 _ROUNDING = 1e-12
+
+
+class Hermitian:
+    """An observable given as a matrix on up to 8 qubits. The first qubit is its least significant bit."""
+
+    __module__ = "ketjit"
+
+    def __init__(self, matrix: ArrayLike, qubits: Iterable[int] | int) -> None:
+        self.qubits = _convert.integer_tuple(qubits)
+        self.matrix = _convert.square_matrix(matrix, len(self.qubits)).copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.matrix, self.qubits)
+
+    def __repr__(self) -> str:
+        return f"<ketjit.Hermitian qubits={self.qubits}>"
+
+
+class Projector:
+    """An observable that is 1 where each of `qubits` has its entry in `values`, and 0 elsewhere."""
+
+    __module__ = "ketjit"
+
+    def __init__(self, values: Iterable[int] | int, qubits: Iterable[int] | int) -> None:
+        self.values, self.qubits = _convert.integer_tuple(values), _convert.integer_tuple(qubits)
+        if any(value not in (0, 1) for value in self.values):
+            raise InputError(f"a projector's values must be 0 or 1, but are {reprlib.repr(values)}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.values, self.qubits)
+
+    def __repr__(self) -> str:
+        return f"ketjit.Projector({self.values}, {self.qubits})"
+
+
+Operator = str | Hermitian | Projector
+Terms = list[tuple[float, Operator]]
 
 
 def _word(factors: Iterable[tuple[Any, Any]]) -> str:
@@ -65,7 +103,7 @@ def _framework(value: Any) -> str | None:
 
 
 def _is_pair(value: Any) -> bool:
-    return isinstance(value, tuple | list) and len(value) == 2 and isinstance(value[1], str)
+    return isinstance(value, tuple | list) and len(value) == 2 and isinstance(value[1], Operator)
 
 
 def _pairs(observable: Any, name: str) -> list[Any]:
@@ -99,9 +137,12 @@ def _real(coefficient: Any, name: str) -> float:
 
 
 def _terms(observable: Any, name: str) -> Terms:
-    if isinstance(observable, str):
+    if isinstance(observable, Operator):
         return [(1.0, observable)]
-    return [(_real(scale, name), text.strip() or "1") for scale, text in _pairs(observable, name)]
+    return [
+        (_real(scale, name), (term.strip() or "1") if isinstance(term, str) else term)
+        for scale, term in _pairs(observable, name)
+    ]
 
 
 def read(observables: Any) -> list[Terms]:
@@ -117,6 +158,11 @@ def to_handles(observables: list[Terms]) -> tuple[_native.Observable, ...]:
     handles = tuple(_native.create_observable() for _ in observables)
     for index, terms in enumerate(observables):
         name = f"observables[{index}]"
-        for scale, text in terms:
-            handles[index].add_text(scale, _convert.utf8(text, name), name)
+        for scale, term in terms:
+            if isinstance(term, str):
+                handles[index].add_text(scale, _convert.utf8(term, name), name)
+            elif isinstance(term, Hermitian):
+                handles[index].add_matrix(scale, term.qubits, term.matrix)
+            else:
+                handles[index].add_projector(scale, term.qubits, bytes(map(int, term.values)))
     return handles

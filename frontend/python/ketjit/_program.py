@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -16,12 +16,12 @@ import numpy as np
 from ketjit import _convert, _native, _observables
 from ketjit._circuit import Circuit
 from ketjit._convert import empty
+from ketjit._derivatives import Derivatives, Inputs
 from ketjit._errors import InputError, TooLargeError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-Inputs: TypeAlias = "ArrayLike | Mapping[str, object] | None"
 States: TypeAlias = "NDArray[np.complexfloating[Any, Any]]"
 
 _COUNTS = ("kernels_compiled", "kernels_loaded", "threads", "state_bytes", "passes", "kernels")
@@ -46,7 +46,7 @@ def _same_memory(a: NDArray[Any], b: NDArray[Any]) -> bool:
     return a.__array_interface__ == b.__array_interface__
 
 
-class Program:
+class Program(Derivatives):
     """A compiled circuit, made by `ketjit.compile`. Threads may share it.
 
     In each readout, `x` is an array whose last axis holds the elements of `parameter_names`, or a dict by
@@ -55,7 +55,7 @@ class Program:
     """
 
     __module__ = "ketjit"
-    __slots__ = ("__weakref__", "_bits", "_dtype", "_handle", "_observables", "_options", "_qubits", "_terms")
+    __slots__ = ("__weakref__", "_bits", "_dtype", "_options", "_qubits", "_terms")
 
     def __init__(self, circuit: Circuit, observables: Any, options: dict[str, Any]) -> None:
         if not isinstance(circuit, Circuit):
@@ -97,6 +97,11 @@ class Program:
             if all(shape)
             for index in itertools.product(*map(range, shape))
         ]
+
+    @property
+    def state_input(self) -> str | None:
+        """The declared name that is the initial state, if there is one."""
+        return self._handle.state_input()
 
     @property
     def hash(self) -> str:

@@ -115,8 +115,18 @@ static bool refuse_names(const kjpy_program *program, PyObject *x)
     return false;
 }
 
-/* `x` is a dict, or None if there are no parameters. */
-static bool add_named_inputs(kjpy_call *self, batch_axes *batch, PyObject *x)
+/* Leaves the imaginary parts, or None, in `imaginary`. */
+static bool add_state_input(kjpy_call *self, batch_axes *batch, const kjpy_layout *layout, PyObject *value,
+                            PyObject **imaginary)
+{
+    PyObject *parts = kjpy_convert("state_parts", "(OO)", value, layout->name);
+    *imaginary = parts ? Py_NewRef(PyTuple_GetItem(parts, 1)) : NULL;
+    bool ok = parts && add_input(self, batch, layout, PyTuple_GetItem(parts, 0), "d");
+    Py_XDECREF(parts);
+    return ok;
+}
+
+static bool add_each_name(kjpy_call *self, batch_axes *batch, PyObject *x, PyObject **imaginary)
 {
     const kjpy_program *program = self->owner;
     if ((x == Py_None ? 0 : PyDict_Size(x)) != program->parameter_count)
@@ -125,12 +135,27 @@ static bool add_named_inputs(kjpy_call *self, batch_axes *batch, PyObject *x)
         PyObject *value = Py_XNewRef(PyDict_GetItem(x, program->parameters[i].name));
         if (!value)
             return refuse_names(program, x);
-        bool ok = add_input(self, batch, &program->parameters[i], value, "d");
+        bool ok = i == program->state_input
+                      ? add_state_input(self, batch, &program->parameters[i], value, imaginary)
+                      : add_input(self, batch, &program->parameters[i], value, "d");
         Py_DECREF(value);
         if (!ok)
             return false;
     }
     return true;
+}
+
+/* `x` is a dict, or None if there are no parameters. */
+static bool add_named_inputs(kjpy_call *self, batch_axes *batch, PyObject *x)
+{
+    PyObject *imaginary = NULL;
+    bool ok = add_each_name(self, batch, x, &imaginary);
+    if (ok && imaginary && imaginary != Py_None) {
+        self->imaginary = &self->inputs[self->input_count];
+        ok = add_input(self, batch, &self->owner->parameters[self->owner->state_input], imaginary, "d");
+    }
+    Py_XDECREF(imaginary);
+    return ok;
 }
 
 static bool add_parameter_inputs(kjpy_call *self, batch_axes *batch, PyObject *x)
@@ -214,6 +239,9 @@ static bool bind(kjpy_call *self, PyObject *x, PyObject *initial_state)
         kj_call_set_initial_state(self->call, input->view.buf, (uint64_t)input->view.len,
                                   input->stride * amplitude_bytes);
     }
+    if (self->imaginary)
+        kj_call_bind_imaginary(self->call, self->imaginary->view.buf,
+                               (uint64_t)self->imaginary->view.len / sizeof(double), self->imaginary->stride);
     return bind_parameters(self);
 }
 

@@ -215,6 +215,63 @@ static PyObject *add_parameter(kjpy_circuit *self, PyObject *const *arguments, P
     return element_angles(self, kj_circuit_parameters(self->circuit) - 1, elements);
 }
 
+/* angles(parameter, elements) */
+static PyObject *angles_of(kjpy_circuit *self, PyObject *arguments)
+{
+    unsigned parameter, count;
+    return PyArg_ParseTuple(arguments, "II", &parameter, &count) ? element_angles(self, parameter, count)
+                                                                 : NULL;
+}
+
+static PyObject *add_state_input(kjpy_circuit *self, PyObject *value)
+{
+    const char *name = kjpy_string(value, "a state's name");
+    if (!name || !kjpy_circuit_writable(self))
+        return NULL;
+    kj_error *error = NULL;
+    return none_or_error(kj_circuit_add_state_input(self->circuit, name, &error), &error);
+}
+
+/* excitation(angle, qubits, fermionic) */
+static PyObject *excitation(kjpy_circuit *self, PyObject *arguments)
+{
+    PyObject *value, *tuple, *result = NULL;
+    int fermionic;
+    if (!PyArg_ParseTuple(arguments, "OOp", &value, &tuple, &fermionic))
+        return NULL;
+    uint32_t count, *qubits = kjpy_qubits(tuple, &count);
+    kj_angle angle;
+    kj_error *error = NULL;
+    if (qubits && kjpy_to_angle(self, value, &angle))
+        result = none_or_error(kj_circuit_excitation(self->circuit, qubits, count, fermionic, angle, &error),
+                               &error);
+    PyMem_Free(qubits);
+    return result;
+}
+
+/* compose(other, qubits or None) */
+static PyObject *compose(kjpy_circuit *self, PyObject *arguments)
+{
+    kjpy_circuit *other;
+    PyObject *tuple, *result = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!O", kjpy.circuit, &other, &tuple))
+        return NULL;
+    uint32_t count = 0, *qubits = tuple == Py_None ? NULL : kjpy_qubits(tuple, &count);
+    kj_error *error = NULL;
+    if ((qubits || tuple == Py_None) && kjpy_circuit_writable(self))
+        result =
+            none_or_error(kj_circuit_compose(self->circuit, other->circuit, qubits, count, &error), &error);
+    PyMem_Free(qubits);
+    return result;
+}
+
+static PyObject *inverse(kjpy_circuit *self, PyObject *Py_UNUSED(unused))
+{
+    kj_circuit *circuit;
+    kj_error *error = NULL;
+    return kjpy_wrap_circuit(kj_circuit_inverse(self->circuit, &circuit, &error), &circuit, &error);
+}
+
 PyObject *kjpy_parameter_shape(const kjpy_circuit *circuit, uint32_t parameter)
 {
     uint32_t rank;
@@ -274,6 +331,11 @@ static PyMethodDef methods[] = {
     KJPY_METHOD("measure", measure, METH_FASTCALL),
     KJPY_METHOD("reset", reset, METH_O),
     KJPY_METHOD("add_parameter", add_parameter, METH_FASTCALL),
+    KJPY_METHOD("angles", angles_of, METH_VARARGS),
+    KJPY_METHOD("add_state_input", add_state_input, METH_O),
+    KJPY_METHOD("excitation", excitation, METH_VARARGS),
+    KJPY_METHOD("compose", compose, METH_VARARGS),
+    KJPY_METHOD("inverse", inverse, METH_NOARGS),
     KJPY_METHOD("parameter_shapes", parameter_shapes, METH_NOARGS),
     KJPY_METHOD("sizes", sizes, METH_NOARGS),
     KJPY_METHOD("draw", draw, METH_O),

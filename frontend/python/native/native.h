@@ -43,6 +43,7 @@ typedef struct kjpy_program {
     kjpy_layout flat, state; /* all the parameters' elements as one axis; an initial state */
     uint32_t parameter_count;
     kjpy_layout *parameters;
+    int64_t state_input; /* the parameter, or -1 */
 } kjpy_program;
 
 /* A contiguous array that a call borrows. */
@@ -62,7 +63,8 @@ typedef struct kjpy_call {
     uint64_t rows;
     kjpy_input *inputs;
     size_t input_count;
-    PyThreadState *thread; /* saved while a readout runs */
+    const kjpy_input *imaginary; /* of the state input, or NULL */
+    PyThreadState *thread;       /* saved while a readout runs */
 } kjpy_call;
 
 /* What the module imports or makes when it is loaded. */
@@ -122,6 +124,10 @@ PyObject *kjpy_compile(PyObject *module, PyObject *arguments);
 /* Program.bind(x, initial_state, seed) */
 PyObject *kjpy_bind(kjpy_program *program, PyObject *const *arguments, Py_ssize_t count);
 void kjpy_call_free(kjpy_call *call);
+
+/* derivatives.c */
+
+PyObject *kjpy_derive(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count);
 
 /* readouts.c */
 

@@ -42,7 +42,47 @@ static PyObject *add_text(kjpy_observable *self, PyObject *arguments)
     Py_RETURN_NONE;
 }
 
-static PyMethodDef methods[] = {KJPY_METHOD("add_text", add_text, METH_VARARGS), {0}};
+/* (scale, qubits, data): the data is a matrix, or else a projector's value for each qubit. */
+static PyObject *add_on_qubits(kjpy_observable *self, PyObject *arguments, bool is_matrix)
+{
+    double scale;
+    PyObject *tuple;
+    Py_buffer data;
+    if (!PyArg_ParseTuple(arguments, "dOy*", &scale, &tuple, &data))
+        return NULL;
+    uint32_t count, *qubits = kjpy_qubits(tuple, &count);
+    kj_error *error = NULL;
+    bool ok = false;
+    if (qubits && is_matrix)
+        ok = kjpy_check(kj_observable_add_matrix(self->observable, scale, data.buf,
+                                                 (uint64_t)data.len / sizeof(double), qubits, count, &error),
+                        &error);
+    else if (qubits && data.len != count)
+        kjpy_refuse("a projector has %u qubits, but %zd values", count, data.len);
+    else if (qubits)
+        ok = kjpy_check(kj_observable_add_projector(self->observable, scale, qubits, data.buf, count, &error),
+                        &error);
+    PyMem_Free(qubits);
+    PyBuffer_Release(&data);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *add_matrix(kjpy_observable *self, PyObject *arguments)
+{
+    return add_on_qubits(self, arguments, true);
+}
+
+static PyObject *add_projector(kjpy_observable *self, PyObject *arguments)
+{
+    return add_on_qubits(self, arguments, false);
+}
+
+static PyMethodDef methods[] = {
+    KJPY_METHOD("add_text", add_text, METH_VARARGS),
+    KJPY_METHOD("add_matrix", add_matrix, METH_VARARGS),
+    KJPY_METHOD("add_projector", add_projector, METH_VARARGS),
+    {0},
+};
 
 static PyType_Slot slots[] = {{Py_tp_methods, methods}, KJPY_SLOT(Py_tp_dealloc, observable_free), {0}};
 

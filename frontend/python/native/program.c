@@ -46,6 +46,7 @@ static bool set_layouts(kjpy_program *self, const kjpy_circuit *circuit)
         return false;
     }
     self->parameter_count = count;
+    self->state_input = kj_circuit_state_input(circuit->circuit);
     unsigned long long elements = 0;
     for (uint32_t i = 0; i < count; i++) {
         if (!set_layout(&self->parameters[i], kjpy_parameter_shape(circuit, i),
@@ -131,6 +132,11 @@ static PyObject *parameter_shapes(kjpy_program *self, PyObject *Py_UNUSED(unused
     return shapes;
 }
 
+static PyObject *state_input(kjpy_program *self, PyObject *Py_UNUSED(unused))
+{
+    return Py_NewRef(self->state_input < 0 ? Py_None : self->parameters[self->state_input].name);
+}
+
 static PyObject *hash(kjpy_program *self, PyObject *Py_UNUSED(unused))
 {
     return PyUnicode_FromString(kj_program_hash(self->program));
@@ -170,6 +176,7 @@ static PyMethodDef methods[] = {
     KJPY_METHOD("bind", kjpy_bind, METH_FASTCALL),
     KJPY_METHOD("sizes", sizes, METH_NOARGS),
     KJPY_METHOD("parameter_shapes", parameter_shapes, METH_NOARGS),
+    KJPY_METHOD("state_input", state_input, METH_NOARGS),
     KJPY_METHOD("hash", hash, METH_NOARGS),
     KJPY_METHOD("circuit", copy_circuit, METH_NOARGS),
     KJPY_METHOD("emit", emit, METH_O),

@@ -234,6 +234,7 @@ static PyMethodDef methods[] = {
     KJPY_METHOD("estimate", estimate, METH_FASTCALL),
     KJPY_METHOD("sample", sample, METH_FASTCALL),
     KJPY_METHOD("counts", counts, METH_O),
+    KJPY_METHOD("derive", kjpy_derive, METH_FASTCALL),
     {0},
 };
 

@@ -1,0 +1,180 @@
+"""Which elements a derivative is by, and how its columns map to and from the entries of a dict."""
+
+from __future__ import annotations
+
+import math
+import re
+import reprlib
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ketjit import _convert
+from ketjit._errors import InputError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Shape = tuple[int, ...]
+
+_INDEXED = re.compile(r"([^\[\]]+)((?:\[ *[0-9]{1,18} *(?:, *[0-9]{1,18} *)*\])+)")
+_MAX_CACHED = 64
+
+
+class Entry(NamedTuple):
+    """One item of `wrt`: a run of the elements of the parameter `name`."""
+
+    key: str
+    name: str
+    rank: int  # of the parameter
+    first: int
+    size: int
+    shape: Shape
+    imaginary: bool = False
+
+
+class Columns(NamedTuple):
+    entries: tuple[Entry, ...]
+    elements: NDArray[np.uint32]
+
+
+def _columns(entries: Iterable[Entry]) -> Columns:
+    listed = tuple(entries)
+    runs = [np.arange(entry.first, entry.first + entry.size, dtype=np.uint32) for entry in listed]
+    return Columns(listed, np.concatenate([*runs, np.empty(0, np.uint32)]))
+
+
+def _batch_axes(x: Mapping[str, Any], entry: Entry) -> Shape:
+    shape = np.shape(x[entry.name])
+    return shape[: len(shape) - entry.rank]
+
+
+class Parameters:
+    """A program's declared names. It remembers each `wrt`, as a training loop repeats one."""
+
+    def __init__(self, shapes: dict[str, Shape], state: str | None) -> None:
+        self._shapes, self._state = shapes, state
+        self._firsts: dict[str, int] = {}
+        self.elements = 0
+        for name, shape in shapes.items():
+            self._firsts[name] = self.elements
+            self.elements += math.prod(shape)
+        self._cache: dict[Any, Columns] = {}
+
+    def _entry(self, key: Any) -> Entry:
+        match = _INDEXED.fullmatch(key) if isinstance(key, str) else None
+        name = match[1] if match else key
+        if not isinstance(name, str) or name not in self._shapes:
+            _convert.refuse_names({reprlib.repr(key) if not isinstance(key, str) else key: 0}, self._shapes)
+        shape, first = self._shapes[name], self._firsts[name]
+        for index in map(int, re.findall("[0-9]+", match[2]) if match else ()):
+            if not shape or index >= shape[0]:
+                raise InputError(f"there is no element {key!r}: {name!r} has the shape {self._shapes[name]}")
+            shape = shape[1:]
+            first += index * math.prod(shape)
+        return Entry(key, name, len(self._shapes[name]), first, math.prod(shape), shape)
+
+    def _remember(self, key: Any, entries: Iterable[Entry]) -> Columns:
+        if len(self._cache) >= _MAX_CACHED:
+            self._cache = {}
+        self._cache[key] = columns = _columns(entries)
+        return columns
+
+    def columns(self, wrt: Any, x: Any) -> Columns:
+        """In the order of `wrt`, and then the imaginary parts of any complex state input among them."""
+        is_complex = self._state is not None and isinstance(x, Mapping) and np.iscomplexobj(x[self._state])
+        try:
+            names = None if wrt is None else (wrt,) if isinstance(wrt, str) else tuple(wrt)
+            if (columns := self._cache.get((names, is_complex))) is not None:
+                return columns
+        except TypeError:
+            raise InputError(f"wrt must be a list of names, but is {reprlib.repr(wrt)}") from None
+        entries = [self._entry(key) for key in (self._shapes if names is None else names)]
+        if is_complex and self._state is not None:
+            offset = self.elements - self._firsts[self._state]
+            parts = [entry for entry in entries if entry.name == self._state]
+            entries += [entry._replace(first=entry.first + offset, imaginary=True) for entry in parts]
+        return self._remember((names, is_complex), entries)
+
+    def shared_first(self, columns: Columns, x: Mapping[str, Any]) -> tuple[Columns, int]:
+        """Moves forward the entries that every row shares, and counts their columns."""
+        shared = [math.prod(_batch_axes(x, entry)) == 1 for entry in columns.entries]
+        if all(shared):
+            return columns, len(columns.elements)
+        front = tuple(entry for entry, flag in zip(columns.entries, shared, strict=True) if flag)
+        entries = front + tuple(
+            entry for entry, flag in zip(columns.entries, shared, strict=True) if not flag
+        )
+        if entries != columns.entries:
+            columns = self._cache.get(entries) or self._remember(entries, entries)
+        return columns, sum(entry.size for entry in front)
+
+
+def _unbroadcast(part: NDArray[np.float64], batch: Shape, own: Shape) -> NDArray[np.float64]:
+    padded = (1,) * (len(batch) - len(own)) + own
+    axes = tuple(axis for axis, length in enumerate(padded) if length != batch[axis])
+    return part.sum(axes) if axes else np.ascontiguousarray(part)
+
+
+def to_dict(
+    result: NDArray[np.float64], columns: Columns, summed: int, x: Mapping[str, Any], batch: Shape
+) -> dict[str, NDArray[Any]]:
+    """Splits the library's [summed][row][others] by entry, each with the batch axes of its input."""
+    others = len(columns.elements) - summed
+    by_row = result[summed:].reshape(*batch, others) if others or not summed else result
+    gradients: dict[str, NDArray[Any]] = {}
+    start = 0
+    for entry in columns.entries:
+        own, end = _batch_axes(x, entry), start + entry.size
+        if (end <= summed and math.prod(own) == 1) or not entry.size:
+            part = result[start:end]
+        else:
+            part = _unbroadcast(by_row[..., start - summed : end - summed], batch, own)
+        part = part.reshape(own + entry.shape)
+        gradients[entry.key] = np.asarray(gradients[entry.key] + 1j * part) if entry.imaginary else part
+        start = end
+    return gradients
+
+
+def _fit(array: NDArray[Any], what: str, row_shape: Shape, batch: Shape) -> Shape:
+    """The array's batch axes, which must broadcast to the inputs'."""
+    own = array.shape[: max(array.ndim - len(row_shape), 0)]
+    if array.shape[len(own) :] != row_shape:
+        wanted = ", ".join(["...", *map(str, row_shape)])
+        raise InputError(f"{what} must have the shape ({wanted}), but has {array.shape}")
+    if len(own) > len(batch) or any(a not in (1, b) for a, b in zip(own[::-1], batch[::-1], strict=False)):
+        raise InputError(f"the batch axes of {what}, {own}, do not broadcast to the inputs' {batch}")
+    return own
+
+
+def flat_vectors(value: Any, what: str, size: int, batch: Shape) -> NDArray[np.float64]:
+    """One vector that the rows share, or one for each."""
+    array = _convert.numbers(value, what, np.float64)
+    own = _fit(array, what, (size,), batch)
+    if math.prod(own) == 1:
+        return array.reshape(size)
+    return array if own == batch else _convert.broadcast(array, batch, (size,))
+
+
+def from_dict(tangent: Mapping[str, Any], columns: Columns, batch: Shape) -> NDArray[np.float64]:
+    """The columns' tangents, as `flat_vectors` gives them. An entry that has none is zero."""
+    complex_keys = {entry.key for entry in columns.entries if entry.imaginary}
+    parts: list[NDArray[Any] | None] = []
+    for entry in columns.entries:
+        if entry.key not in tangent:
+            parts.append(None)
+            continue
+        what = f"the tangent of {entry.key!r}"
+        dtype = np.complex128 if entry.key in complex_keys else np.float64
+        array = _convert.numbers(tangent[entry.key], what, dtype)
+        own = _fit(array, what, entry.shape, batch)
+        array = array.imag if entry.imaginary else array.real
+        parts.append(array.reshape(entry.size if math.prod(own) == 1 else (*own, entry.size)))
+    shared = all(part is None or part.ndim == 1 for part in parts)
+    vectors = _convert.empty((*(() if shared else batch), len(columns.elements)))
+    start = 0
+    for entry, part in zip(columns.entries, parts, strict=True):
+        vectors[..., start : start + entry.size] = 0 if part is None else part
+        start += entry.size
+    return vectors
