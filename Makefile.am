@@ -1,6 +1,6 @@
 # One non-recursive build. Each folder lists its own files in a local.am.
 ACLOCAL_AMFLAGS = -I m4
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include $(FFI_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-math-errno -ffunction-sections \
     -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wvla \
     -Wformat=2 $(WERROR)

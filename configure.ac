@@ -17,6 +17,9 @@ AC_SEARCH_LIBS([dlopen], [dl])
 AC_CHECK_HEADER([xxhash.h], [],
     [AC_MSG_ERROR([xxHash's header is missing. Install libxxhash-dev (Debian, Ubuntu) or xxhash-devel.])])
 
+PKG_CHECK_MODULES([FFI], [libffi], [],
+    [AC_MSG_ERROR([libffi is missing. Install libffi-dev (Debian, Ubuntu) or libffi-devel.])])
+
 AC_MSG_CHECKING([for vector shuffles])
 AC_COMPILE_IFELSE(
     [AC_LANG_PROGRAM([[typedef float v __attribute__((vector_size(16))); v a;]],

@@ -99,6 +99,12 @@ KJ_API kj_status kj_circuit_add_state_input(kj_circuit *circuit, const char *nam
 /* That parameter's number, or -1. */
 KJ_API int64_t kj_circuit_state_input(const kj_circuit *circuit);
 
+/* The functions that OpenQASM text declares with `extern`, for kj_call_bind_extern. They are numbered from 0
+ * in the order of declaration, and the strings are NULL if there is no such extern. */
+KJ_API uint32_t kj_circuit_externs(const kj_circuit *circuit);
+KJ_API const char *kj_circuit_extern_name(const kj_circuit *circuit, uint32_t index);
+KJ_API const char *kj_circuit_extern_signature(const kj_circuit *circuit, uint32_t index);
+
 /* An expression in a circuit's parameters. It has a meaning only in the circuit that made it. */
 typedef uint32_t kj_angle;
 KJ_API kj_status kj_angle_number(kj_circuit *circuit, double value, kj_angle *angle, kj_error **error);
@@ -206,7 +212,7 @@ KJ_API uint32_t kj_program_amplitude_bytes(const kj_program *program);
 KJ_API const char *kj_program_hash(const kj_program *program);
 /* A copy of the circuit that was compiled. */
 KJ_API kj_status kj_program_circuit(const kj_program *program, kj_circuit **circuit, kj_error **error);
-/* `kind` is ir, plan, llvm or asm. Only ir is a stable format. */
+/* `kind` is ir, qasm, plan, llvm or asm. Only ir is a stable format. */
 KJ_API kj_status kj_program_emit(const kj_program *program, const char *kind, kj_text **text,
                                  kj_error **error);
 /* Totals since kj_compile began:
@@ -232,6 +238,15 @@ KJ_API kj_status kj_call_bind(kj_call *call, uint32_t parameter, const double *v
                               uint64_t stride, kj_error **error);
 /* The same for the imaginary parts of the state input. They are zero at first, and after NULL. */
 KJ_API void kj_call_bind_imaginary(kj_call *call, const double *values, uint64_t length, uint64_t stride);
+/* Gives the extern `name` a function, cast to kj_function; NULL undoes this. `signature` states the
+ * function's true type, and a readout is refused unless it equals the circuit's. It is a letter for the
+ * result, then one for each argument: v void, ? bool, b int8_t, h int16_t, i int32_t, q int64_t, the capitals
+ * B H I Q for their unsigned forms, f float and d double. A readout that samples calls the function once for
+ * each shot that reaches it, and the shots take turns; an exact readout calls it once for each branch. The
+ * function may call kj_call_cancel. */
+typedef void (*kj_function)(void);
+KJ_API kj_status kj_call_bind_extern(kj_call *call, const char *name, const char *signature,
+                                     kj_function function, kj_error **error);
 /* Starts from normalised states, at the program's precision, and not from all zeros. They are borrowed and
  * strided as in kj_call_bind, but counted in bytes. NULL undoes this. */
 KJ_API void kj_call_set_initial_state(kj_call *call, const void *states, uint64_t bytes,
@@ -246,7 +261,8 @@ KJ_API void kj_call_set_progress(kj_call *call, kj_progress progress, void *cont
 KJ_API void kj_call_cancel(kj_call *call);
 
 /* Readouts. The first four are exact and ignore terminal measurements. After a failure, the contents of the
- * result are unspecified. */
+ * result are unspecified. After a mid-circuit measurement or reset, probabilities and expectations are
+ * averaged over the outcomes, and the state and amplitudes are refused. */
 
 /* [row][2^qubits] amplitudes at the program's precision. `states` may be the call's initial states. */
 KJ_API kj_status kj_program_state(const kj_program *program, const kj_call *call, void *states,

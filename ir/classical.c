@@ -118,6 +118,9 @@ kj_status kj_ir_add_extern(kj_ir *ir, const char *name, size_t name_length, cons
                            kj_error **error)
 {
     KJ_TRY(kj_check_signature(signature, error));
+    for (size_t i = 0; i < name_length || !i; i++)
+        if (!name_length || (unsigned char)name[i] <= ' ')
+            return kj_fail(error, KJ_INVALID, "an extern needs a name, with no spaces or control characters");
     if (ir->externs.count >= MAX_EXTERNS)
         return kj_fail(error, KJ_TOO_LARGE, "a circuit may have at most %d externs", MAX_EXTERNS);
     for (size_t i = 0; i < ir->externs.count; i++) {
@@ -125,10 +128,99 @@ kj_status kj_ir_add_extern(kj_ir *ir, const char *name, size_t name_length, cons
         if (strlen(other) == name_length && memcmp(other, name, name_length) == 0)
             return kj_fail(error, KJ_INVALID, "the extern '%s' is already declared", other);
     }
-    kj_extern added = {kj_duplicate(name, name_length), kj_duplicate(signature, strlen(signature))};
-    if (added.name && added.signature && KJ_PUSH(ir->externs, added))
+    kj_extern added = {kj_duplicate(name, name_length), kj_duplicate(signature, strlen(signature)), NULL};
+    kj_error_set(&added.unbound, KJ_INVALID,
+                 "the extern '%.*s' is not bound; the host must give it a function, through "
+                 "kj_call_bind_extern in C or "
+                 "externs= in Python",
+                 (int)name_length, name);
+    if (added.name && added.signature && kj_error_status(added.unbound) == KJ_INVALID &&
+        KJ_PUSH(ir->externs, added))
         return KJ_OK;
     kj_free(added.name);
     kj_free(added.signature);
+    kj_error_free(added.unbound);
     return kj_out_of_memory(error);
+}
+
+static kj_status verify_variable(const kj_ir *ir, uint32_t variable, kj_error **error)
+{
+    if (variable >= ir->variables)
+        return kj_fail(error, KJ_INVALID, "there is no variable %u: the circuit has %u", variable,
+                       ir->variables);
+    return KJ_OK;
+}
+
+kj_status kj_verify_classical(const kj_ir *ir, const kj_op *op, kj_error **error)
+{
+    const uint32_t *arguments = kj_arguments(ir, op);
+    if (op->variant >= (op->kind == KJ_OP_CONTROL   ? KJ_CONTROLS
+                        : op->kind == KJ_OP_COMPUTE ? KJ_COMPUTATIONS
+                                                    : 1))
+        return kj_fail(error, KJ_INVALID, "an operation is of no known kind");
+    if (op->kind == KJ_OP_CONTROL && op->variant != KJ_CONTROL_IF)
+        return KJ_OK;
+    uint32_t operands = op->kind == KJ_OP_COMPUTE ? kj_computation_arity(op->variant) : 0;
+    for (uint32_t i = 0; i <= operands; i++)
+        KJ_TRY(verify_variable(ir, arguments[i], error));
+    if (op->kind != KJ_OP_COMPUTE)
+        return KJ_OK;
+    uint32_t a = arguments[1], b = arguments[2];
+    if (op->variant == KJ_COMPUTE_INPUT && a >= ir->elements)
+        return kj_fail(error, KJ_INVALID, "there is no element %u: the parameters have %u", a, ir->elements);
+    if (op->variant == KJ_COMPUTE_CALL && a >= ir->externs.count)
+        return kj_fail(error, KJ_INVALID, "there is no extern %u: the circuit has %zu", a, ir->externs.count);
+    if ((op->variant == KJ_COMPUTE_LOAD || op->variant == KJ_COMPUTE_STORE) &&
+        (b < 1 || b > 64 || (uint64_t)a + b > ir->bits))
+        return kj_fail(error, KJ_INVALID, "a load or a store takes from 1 to 64 of the circuit's %u bits",
+                       ir->bits);
+    return KJ_OK;
+}
+
+static kj_status follow_control(kj_nesting *nesting, kj_control control, uint32_t argument, kj_error **error)
+{
+    size_t depth = nesting->open.count;
+    if (control <= KJ_CONTROL_SCOPE)
+        return KJ_PUSH(nesting->open, (uint8_t)control) ? KJ_OK : kj_out_of_memory(error);
+    if (control == KJ_CONTROL_BREAK && (argument < 1 || argument > depth))
+        return kj_fail(error, KJ_INVALID,
+                       "a break leaves from 1 to all of the structures around it, and here there are %zu",
+                       depth);
+    if (control == KJ_CONTROL_END && !depth)
+        return kj_fail(error, KJ_INVALID, "this '}' closes nothing");
+    if (control == KJ_CONTROL_ELSE && (!depth || nesting->open.items[depth - 1] != KJ_CONTROL_IF))
+        return kj_fail(error, KJ_INVALID, "this 'else' follows no 'if'");
+    if (control == KJ_CONTROL_ELSE)
+        nesting->open.items[depth - 1] = KJ_CONTROL_ELSE;
+    nesting->open.count -= control == KJ_CONTROL_END;
+    return KJ_OK;
+}
+
+kj_status kj_nesting_follow(kj_nesting *nesting, const kj_ir *ir, const kj_op *op, kj_error **error)
+{
+    if (op->kind == KJ_OP_CONTROL)
+        return follow_control(nesting, op->variant, *kj_arguments(ir, op), error);
+    if (!kj_computes(op, KJ_COMPUTE_CALL))
+        return KJ_OK;
+    const kj_extern *called = &ir->externs.items[kj_arguments(ir, op)[1]];
+    size_t wanted = strlen(called->signature) - 1, given = 0;
+    while (op - given > ir->ops.items && kj_computes(op - given - 1, KJ_COMPUTE_ARGUMENT))
+        given++;
+    if (given != wanted)
+        return kj_fail(error, KJ_INVALID,
+                       "the extern '%s' takes %zu arguments, but %zu come before this call", called->name,
+                       wanted, given);
+    return KJ_OK;
+}
+
+kj_status kj_verify_nesting(const kj_ir *ir, kj_error **error)
+{
+    kj_nesting nesting = {0};
+    kj_status status = KJ_OK;
+    for (size_t i = 0; status == KJ_OK && i < ir->ops.count; i++)
+        status = kj_nesting_follow(&nesting, ir, &ir->ops.items[i], error);
+    if (status == KJ_OK && nesting.open.count)
+        status = kj_fail(error, KJ_INVALID, "a structure is never closed");
+    kj_free(nesting.open.items);
+    return status;
 }

@@ -95,4 +95,20 @@ kj_status kj_ir_add_extern(kj_ir *ir, const char *name, size_t name_length, cons
                            kj_error **error);
 kj_status kj_check_signature(const char *signature, kj_error **error);
 
+static inline bool kj_computes(const kj_op *op, kj_computation computation)
+{
+    return op->kind == KJ_OP_COMPUTE && op->variant == computation;
+}
+
+/* The arguments of an OBSERVE, COMPUTE or CONTROL op. */
+kj_status kj_verify_classical(const kj_ir *ir, const kj_op *op, kj_error **error);
+/* The rules between those ops: structures nest, and each call has its arguments. */
+kj_status kj_verify_nesting(const kj_ir *ir, kj_error **error);
+
+/* The same, an op at a time. A zeroed one is at the start of a circuit. */
+typedef struct kj_nesting {
+    KJ_ARRAY(uint8_t) open; /* the kj_control that began each, or ELSE */
+} kj_nesting;
+kj_status kj_nesting_follow(kj_nesting *nesting, const kj_ir *ir, const kj_op *op, kj_error **error);
+
 #endif

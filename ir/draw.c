@@ -8,6 +8,7 @@
 
 #include "ir/angles.h"
 #include "ir/gates.h"
+#include "ir/infix.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "support/bits.h"
@@ -93,6 +94,8 @@ static void put_angle(const kj_ir *ir, kj_angle angle, int level, int depth, kj_
         put_number(text, value, level);
     } else if (node.kind == KJ_NODE_PARAMETER) {
         kj_ir_element_name(ir, node.left, text);
+    } else if (node.kind == KJ_NODE_VARIABLE) {
+        kj_text_format(text, "v%u", node.left);
     } else if (depth == MAX_ANGLE_DEPTH) {
         put(text, "…");
     } else if (node.kind == KJ_NODE_NEGATE) {
@@ -178,14 +181,34 @@ static void put_label(const kj_ir *ir, const kj_op *op, uint32_t index, uint32_t
     } else if (op->kind == KJ_OP_ROTATION) {
         put_box(ir, op, "rotation", text);
         kj_text_format(text, ":%c├", kj_role_letters[role]);
-    } else if (op->kind == KJ_OP_MEASURE) {
-        kj_text_format(text, "┤M→c%u├", *kj_arguments(ir, op));
+    } else if (op->kind == KJ_OP_MEASURE || op->kind == KJ_OP_OBSERVE) {
+        kj_text_format(text, "┤M→%c%u├", op->kind == KJ_OP_MEASURE ? 'c' : 'v', *kj_arguments(ir, op));
     } else {
         put_box(ir, op, kj_op_name(op), text);
         if (op->operand_count > 1)
             kj_text_format(text, ":%u", position);
         put(text, "├");
     }
+}
+
+static void put_control(const kj_ir *ir, const kj_op *op, kj_text *text)
+{
+    static const char *const labels[KJ_CONTROLS] = {"if ", "loop {", "{",   "} else {",
+                                                    "}",   "break",  "end", "fail"};
+    put(text, labels[op->variant]);
+    if (op->variant != KJ_CONTROL_IF)
+        return;
+    uint32_t inlined = 0;
+    while (inlined < KJ_MAX_INLINED_OPS && op - inlined > ir->ops.items &&
+           kj_is_integer_expression(op - inlined - 1))
+        inlined++;
+    size_t start = text->bytes.count;
+    kj_infix_condition(&(kj_infix){ir, "", text}, op, inlined);
+    if (text->bytes.count > start + MAX_LABEL_BYTES) {
+        text->bytes.count = start + MAX_LABEL_BYTES;
+        put(text, "…");
+    }
+    put(text, " {");
 }
 
 /* Layout */
@@ -222,6 +245,25 @@ static kj_status add_layer(drawing *d, kj_error **error)
     for (uint32_t wire = 0; wire < d->wire_count; wire++)
         d->cells.items[d->cells.count++] = (cell){0};
     return KJ_PUSH(d->widths, 1) ? KJ_OK : kj_out_of_memory(error);
+}
+
+/* Classical control takes a layer of its own, across every wire. */
+static kj_status place_control(drawing *d, const kj_op *op, kj_error **error)
+{
+    KJ_TRY(add_layer(d, error));
+    size_t layer = d->widths.count - 1;
+    for (uint32_t wire = 0; wire < d->wire_count; wire++) {
+        d->wire_depth[wire] = (uint32_t)layer + 1;
+        d->cells.items[layer * d->wire_count + wire].joined = wire + 1 < d->wire_count;
+    }
+    uint32_t label = d->cells.items[layer * d->wire_count].label = (uint32_t)d->labels.bytes.count;
+    put(&d->labels, "╡");
+    put_control(d->ir, op, &d->labels);
+    kj_text_append(&d->labels, "╞", sizeof "╞");
+    if (d->labels.failed)
+        return kj_out_of_memory(error);
+    d->widths.items[layer] = count_characters(d->labels.bytes.items + label);
+    return KJ_OK;
 }
 
 static kj_status place_op(drawing *d, const kj_op *op, kj_error **error)
@@ -346,7 +388,9 @@ kj_status kj_ir_draw(const kj_ir *ir, uint32_t columns, kj_text *text, kj_error 
     kj_text_append(&d.labels, "", 1);
     kj_status status = choose_wires(&d) ? KJ_OK : kj_out_of_memory(error);
     for (size_t i = 0; status == KJ_OK && i < ir->ops.count; i++)
-        if (ir->ops.items[i].operand_count && ir->ops.items[i].kind != KJ_OP_BLOCK)
+        if (ir->ops.items[i].kind == KJ_OP_CONTROL && d.wire_count)
+            status = place_control(&d, &ir->ops.items[i], error);
+        else if (ir->ops.items[i].operand_count && ir->ops.items[i].kind != KJ_OP_BLOCK)
             status = place_op(&d, &ir->ops.items[i], error);
     if (status == KJ_OK) {
         if (d.wire_count)

@@ -36,6 +36,7 @@ void kj_ir_release(kj_ir *ir)
     for (size_t i = 0; i < ir->externs.count; i++) {
         kj_free(ir->externs.items[i].name);
         kj_free(ir->externs.items[i].signature);
+        kj_error_free(ir->externs.items[i].unbound);
     }
     kj_free(ir->externs.items);
     kj_free(ir->parameters.items);

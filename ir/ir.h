@@ -98,6 +98,7 @@ typedef struct kj_parameter {
 /* A function that the host supplies. */
 typedef struct kj_extern {
     char *name, *signature;
+    kj_error *unbound; /* what to report if it does not; a reader places this at the declaration */
 } kj_extern;
 
 /* A zeroed one is an empty circuit on no qubits. */

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "ir/angles.h"
+#include "ir/classical_text.h"
 #include "ir/gates.h"
 #include "ir/text.h"
 #include "ir/verify.h"
@@ -35,6 +36,7 @@ typedef struct parser {
     unsigned nesting;
     KJ_ARRAY(definition) definitions; /* by ascending name */
     KJ_ARRAY(open_body) bodies;
+    kj_nesting structures;
     KJ_ARRAY(kj_operand) operands;
     KJ_ARRAY(double) entries;
     KJ_ARRAY(char) unquoted;
@@ -240,7 +242,21 @@ static kj_status parse_arguments(parser *p, word name, uint32_t count, kj_angle 
     return KJ_OK;
 }
 
-/* atom = constant | reference | '-' atom | '(' angle ')' | word arguments | element */
+/* variable = 'v' integer */
+static kj_status parse_variable(parser *p, uint32_t *variable)
+{
+    size_t start = next_offset(p);
+    uint64_t index;
+    if (!kj_scan_sees_digit(&p->in, 1) || !accept(p, "v") || !kj_scan_integer(&p->in, &index))
+        return EXPECTED(p, "a variable such as v0");
+    if (index >= p->ir->variables)
+        return FAIL(p, start, "there is no such variable: the circuit has %u", p->ir->variables);
+    *variable = (uint32_t)index;
+    return KJ_OK;
+}
+
+/* atom = 'value(' variable ')' | constant | reference | '-' atom | '(' angle ')' | word arguments | element
+ */
 static kj_status parse_atom(parser *p, kj_angle *angle)
 {
     KJ_TRY(parse_constant(p, angle));
@@ -255,6 +271,10 @@ static kj_status parse_atom(parser *p, kj_angle *angle)
     if (accept(p, "(")) {
         KJ_TRY(parse_angle(p, KJ_SUM_LEVEL, angle));
         return accept(p, ")") ? KJ_OK : EXPECTED(p, "')'");
+    }
+    if (accept(p, "value(")) {
+        KJ_TRY(parse_variable(p, angle));
+        return accept(p, ")") ? add_node(p, KJ_NODE_VARIABLE, *angle, 0, angle) : EXPECTED(p, "')'");
     }
     word name;
     KJ_TRY(parse_name(p, "an angle", &name));
@@ -386,7 +406,7 @@ static bool find_op(word name, kj_op *op)
     *op = (kj_op){.kind = KJ_OP_GATE, .variant = gate ? (uint16_t)(gate - kj_gates) : 0};
     if (gate)
         return true;
-    for (op->kind = KJ_OP_GATE + 1; op->kind < KJ_OP_KINDS; op->kind++)
+    for (op->kind = KJ_OP_GATE + 1; op->kind < KJ_OP_COMPUTE; op->kind++)
         if (!kj_is_internal(op) && word_is(name, kj_op_name(op)))
             return true;
     return false;
@@ -398,12 +418,23 @@ static bool at_line_end(parser *p)
     return kj_scan_lines(&ahead) || kj_scan_done(&ahead);
 }
 
+static kj_status parse_classical(parser *p, word name)
+{
+    bool found;
+    p->in.at = name.offset;
+    KJ_TRY(kj_classical_parse(&p->in, p->ir, &p->structures, &found, p->error));
+    if (found)
+        return KJ_OK;
+    return name.length ? FAIL(p, name.offset, "there is no operation '%.*s'", QUOTE(name))
+                       : EXPECTED(p, "an operation or a declaration");
+}
+
 /* op = word arguments? flag? operand* (bit | matrix | '{')? */
 static kj_status parse_op(parser *p, word name)
 {
     kj_op op;
     if (!find_op(name, &op))
-        return FAIL(p, name.offset, "there is no operation '%.*s'", QUOTE(name));
+        return parse_classical(p, name);
     kj_op_syntax syntax = kj_op_syntaxes[op.kind];
     uint32_t arguments[KJ_MAX_GATE_ANGLES] = {0};
     KJ_TRY(parse_arguments(p, name, kj_angle_count(&op), arguments));
@@ -417,6 +448,9 @@ static kj_status parse_op(parser *p, word name)
             return EXPECTED(p, "an operand such as q0, X0 or q0=1");
         break;
     case KJ_TAIL_BIT: KJ_TRY(parse_bit(p, arguments)); break;
+    case KJ_TAIL_VARIABLE:
+        KJ_TRY(accept(p, "->") ? parse_variable(p, arguments) : EXPECTED(p, "'->'"));
+        break;
     case KJ_TAIL_MATRIX:
         KJ_TRY(parse_matrix(p));
         return place(
@@ -435,8 +469,6 @@ static kj_status parse_op(parser *p, word name)
 
 static kj_status close_body(parser *p)
 {
-    if (!p->bodies.count)
-        return FAIL(p, p->in.at - 1, "this '}' closes nothing");
     open_body body = p->bodies.items[--p->bodies.count];
     *kj_arguments(p->ir, &p->ir->ops.items[body.op]) = (uint32_t)(p->ir->ops.count - body.op - 1);
     return place(p, body.offset, kj_verify_block(p->ir, body.op, p->error));
@@ -480,12 +512,30 @@ static kj_status parse_state(parser *p)
     return place(p, name.offset, kj_ir_add_state_input(p->ir, name.text, name.length, p->error));
 }
 
-/* line = ('qubits' | 'bits') integer | parameter | state | definition | op | '}' */
+/* extern = 'extern' name '"' signature '"' */
+static kj_status parse_extern(parser *p)
+{
+    word name;
+    char signature[KJ_MAX_EXTERN_ARGUMENTS + 2] = "";
+    KJ_TRY(parse_name(p, "an extern's name", &name));
+    if (!accept(p, "\""))
+        return EXPECTED(p, "a signature in quotation marks");
+    for (size_t i = 0; !kj_scan_text(&p->in, "\""); p->in.at++) {
+        if (i + 1 == sizeof signature || kj_scan_peek(&p->in, 0) < ' ')
+            return EXPECTED(p, "a closing quotation mark");
+        signature[i++] = (char)kj_scan_peek(&p->in, 0);
+    }
+    KJ_TRY(place(p, name.offset, kj_ir_add_extern(p->ir, name.text, name.length, signature, p->error)));
+    kj_error_place(&p->ir->externs.items[p->ir->externs.count - 1].unbound, p->in.source, name.offset);
+    return KJ_OK;
+}
+
+/* line = ('qubits' | 'bits' | 'variables') integer | parameter | state | extern | definition | op | '}' */
 static kj_status parse_line(parser *p)
 {
     if (accept(p, "%"))
         return parse_definition(p);
-    if (accept(p, "}"))
+    if (p->bodies.count && accept(p, "}"))
         return close_body(p);
     word name = read_word(p);
     if (word_is(name, "qubits"))
@@ -496,7 +546,9 @@ static kj_status parse_line(parser *p)
         return parse_parameter(p);
     if (word_is(name, "state"))
         return parse_state(p);
-    return name.length ? parse_op(p, name) : EXPECTED(p, "an operation or a declaration");
+    if (word_is(name, "variables"))
+        return parse_size(p, name, KJ_MAX_VARIABLES, &p->ir->variables);
+    return word_is(name, "extern") ? parse_extern(p) : parse_op(p, name);
 }
 
 /* file = 'ketjit-ir' integer line*, each ended by a line end */
@@ -524,6 +576,8 @@ static kj_status parse_file(parser *p)
     }
     if (p->bodies.count)
         return FAIL(p, p->bodies.items[p->bodies.count - 1].offset, "this '{' is never closed");
+    if (p->structures.open.count)
+        return EXPECTED(p, "'}'");
     return KJ_OK;
 }
 
@@ -540,6 +594,7 @@ kj_status kj_ir_parse(const kj_source *source, kj_ir *ir, kj_error **error)
     kj_status status = parse_file(&p);
     kj_free(p.definitions.items);
     kj_free(p.bodies.items);
+    kj_free(p.structures.open.items);
     kj_free(p.operands.items);
     kj_free(p.entries.items);
     kj_free(p.unquoted.items);

@@ -3,17 +3,18 @@
 #include <math.h>
 #include <string.h>
 
+#include "ir/classical_text.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "support/bits.h"
 
 /* An expression that is shared or deeper than this gets a line and a name, so text and stack stay small. */
-enum { MAX_INLINE_DEPTH = 6, INDENT = 4 };
+enum { MAX_INLINE_DEPTH = 6, INDENT = 4, MAX_INDENTS = 16 };
 
 const kj_op_syntax kj_op_syntaxes[KJ_OP_KINDS] = {
     [KJ_OP_MATRIX] = {KJ_TAIL_MATRIX, NULL}, [KJ_OP_BLOCK] = {KJ_TAIL_BODY, "real"},
     [KJ_OP_EXPECT] = {KJ_TAIL_BIT, NULL},    [KJ_OP_ADD] = {KJ_TAIL_NONE, "imaginary"},
-    [KJ_OP_MEASURE] = {KJ_TAIL_BIT, NULL},
+    [KJ_OP_MEASURE] = {KJ_TAIL_BIT, NULL},   [KJ_OP_OBSERVE] = {KJ_TAIL_VARIABLE, NULL},
 };
 const char kj_role_letters[] = "qXYZqq??";
 const char *const kj_role_suffixes[] = {"", "", "", "", "=0", "=1", "", ""};
@@ -43,6 +44,7 @@ typedef struct printer {
     usage *usages;
     size_t nodes_seen;
     uint32_t names;
+    size_t structures; /* that are open */
     KJ_ARRAY(size_t) body_ends;
 } printer;
 
@@ -151,6 +153,8 @@ static void print_angle(printer *p, kj_angle angle, int level)
         put(p->text, p->ir->numbers.items[node.left] == 0 ? ".0" : ""); /* a bare 0 is structure */
     } else if (node.kind == KJ_NODE_PARAMETER) {
         print_element(p, node.left);
+    } else if (node.kind == KJ_NODE_VARIABLE) {
+        kj_text_format(p->text, "value(v%u)", node.left);
     } else if (node.kind == KJ_NODE_NEGATE && p->ir->nodes.items[node.left].kind > KJ_NODE_NUMBER) {
         put(p->text, "-"); /* before a constant, the sign would be read as part of it */
         print_angle(p, node.left, KJ_ATOM_LEVEL);
@@ -198,8 +202,9 @@ static void choose_names(printer *p)
 
 static void indent(printer *p, size_t extra)
 {
-    if (p->body_ends.count + extra)
-        kj_text_format(p->text, "%*s", (int)(INDENT * (p->body_ends.count + extra)), "");
+    size_t levels = KJ_MIN(p->structures, MAX_INDENTS) + p->body_ends.count + extra;
+    if (levels)
+        kj_text_format(p->text, "%*s", (int)(INDENT * levels), "");
 }
 
 /* Nodes follow their operands, so all that `angle` needs comes before it. */
@@ -238,6 +243,16 @@ static void print_matrix(printer *p, const kj_op *op)
     put(p->text, "]");
 }
 
+static void print_classical(printer *p, const kj_op *op)
+{
+    int control = op->kind == KJ_OP_CONTROL ? op->variant : KJ_CONTROLS;
+    p->structures -= p->structures && (control == KJ_CONTROL_ELSE || control == KJ_CONTROL_END);
+    indent(p, 0);
+    kj_classical_print(p->ir, op, p->text);
+    put(p->text, "\n");
+    p->structures += control <= KJ_CONTROL_ELSE;
+}
+
 static void print_op(printer *p, size_t index)
 {
     const kj_op *op = &p->ir->ops.items[index];
@@ -264,6 +279,7 @@ static void print_op(printer *p, size_t index)
     switch (syntax.tail) {
     case KJ_TAIL_NONE: break;
     case KJ_TAIL_BIT: kj_text_format(p->text, " -> c%u", arguments[0]); break;
+    case KJ_TAIL_VARIABLE: kj_text_format(p->text, " -> v%u", arguments[0]); break;
     case KJ_TAIL_MATRIX: print_matrix(p, op); break;
     case KJ_TAIL_BODY:
         put(p->text, " {");
@@ -283,6 +299,13 @@ static void print_declarations(const kj_ir *ir, kj_text *text)
     kj_text_format(text, KJ_IR_MAGIC " %d\nqubits %u\n", KJ_IR_VERSION, ir->qubits);
     if (ir->bits)
         kj_text_format(text, "bits %u\n", ir->bits);
+    if (ir->variables)
+        kj_text_format(text, "variables %u\n", ir->variables);
+    for (size_t i = 0; i < ir->externs.count; i++) {
+        put(text, "extern ");
+        print_name(text, ir->externs.items[i].name);
+        kj_text_format(text, " \"%s\"\n", ir->externs.items[i].signature);
+    }
     if (ir->elements && !ir->parameters.count) /* a canonical IR has left its names behind */
         kj_text_format(text, "parameter element[%u]\n", ir->elements);
     for (size_t i = 0; i < ir->parameters.count; i++) {
@@ -307,7 +330,10 @@ void kj_ir_print(const kj_ir *ir, kj_text *text)
     choose_names(&p);
     print_declarations(ir, text);
     for (size_t i = 0; i < ir->ops.count && !text->failed; i++)
-        print_op(&p, i);
+        if (ir->ops.items[i].kind >= KJ_OP_COMPUTE)
+            print_classical(&p, &ir->ops.items[i]);
+        else
+            print_op(&p, i);
     kj_free(p.usages);
     kj_free(p.body_ends.items);
 }

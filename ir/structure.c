@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ir/angles.h"
+#include "ir/classical.h"
 #include "support/bits.h"
 
 typedef struct copier {
@@ -82,6 +83,7 @@ bool kj_ir_canonical(const kj_ir *ir, size_t first, size_t count, kj_ir *copy)
     copy->qubits = ir->qubits;
     copy->bits = ir->bits;
     copy->elements = ir->elements;
+    copy->variables = ir->variables;
     copy->outputs = ir->outputs;
     bool ok = c.copies && KJ_RESERVE(copy->ops, count);
     for (size_t i = first; ok && i < first + count; i++)
@@ -99,6 +101,12 @@ kj_status kj_ir_copy_parameters(const kj_ir *ir, kj_ir *copy, kj_error **error)
         const kj_parameter *parameter = &ir->parameters.items[i];
         KJ_TRY(kj_ir_add_parameter(copy, parameter->name, strlen(parameter->name), parameter->shape,
                                    parameter->rank, error));
+    }
+    for (size_t i = 0; i < ir->externs.count; i++) {
+        const kj_extern *declared = &ir->externs.items[i];
+        KJ_TRY(kj_ir_add_extern(copy, declared->name, strlen(declared->name), declared->signature, error));
+        kj_error_free(copy->externs.items[i].unbound);
+        kj_error_copy(&copy->externs.items[i].unbound, declared->unbound);
     }
     return KJ_OK;
 }

@@ -18,9 +18,10 @@ kj_status kj_ir_parse(const kj_source *source, kj_ir *ir, kj_error **error);
 /* An op is one line: NAME(ANGLES) FLAG OPERANDS TAIL. The tail holds an argument that is not an angle. */
 typedef enum kj_tail {
     KJ_TAIL_NONE,
-    KJ_TAIL_BIT,    /* -> c3 */
-    KJ_TAIL_MATRIX, /* [ its entries ] */
-    KJ_TAIL_BODY,   /* { the ops that it counts } */
+    KJ_TAIL_BIT,      /* -> c3 */
+    KJ_TAIL_VARIABLE, /* -> v3 */
+    KJ_TAIL_MATRIX,   /* [ its entries ] */
+    KJ_TAIL_BODY,     /* { the ops that it counts } */
 } kj_tail;
 
 typedef struct kj_op_syntax {

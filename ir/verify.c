@@ -1,5 +1,6 @@
 #include "ir/verify.h"
 
+#include "ir/classical.h"
 #include "ir/gates.h"
 #include "support/bits.h"
 
@@ -91,6 +92,8 @@ kj_status kj_verify_op(const kj_ir *ir, const kj_op *op, kj_error **error)
     if (op->kind >= KJ_OP_KINDS || (op->kind == KJ_OP_GATE && op->variant >= kj_gate_count))
         return kj_fail(error, KJ_INVALID, "an operation is of no known kind");
     KJ_TRY(verify_operands(ir, op, error));
+    if (op->kind >= KJ_OP_OBSERVE)
+        return kj_verify_classical(ir, op, error);
     const uint32_t *arguments = kj_arguments(ir, op);
     for (uint32_t i = 0; i < kj_angle_count(op); i++)
         if (arguments[i] >= ir->nodes.count)
@@ -152,5 +155,5 @@ kj_status kj_verify(const kj_ir *ir, kj_error **error)
     for (size_t i = 0; i < ir->ops.count; i++)
         if (ir->ops.items[i].kind == KJ_OP_BLOCK)
             KJ_TRY(kj_verify_block(ir, i, error));
-    return KJ_OK;
+    return kj_verify_nesting(ir, error);
 }

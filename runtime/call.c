@@ -13,8 +13,12 @@ kj_status kj_call_create(kj_call **call, kj_error **error)
 
 void kj_call_free(kj_call *call)
 {
-    if (call)
-        kj_free(call->arguments.items);
+    if (!call)
+        return;
+    for (size_t i = 0; i < call->functions.count; i++)
+        kj_free(call->functions.items[i].name);
+    kj_free(call->functions.items);
+    kj_free(call->arguments.items);
     kj_free(call);
 }
 

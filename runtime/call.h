@@ -2,7 +2,7 @@
 #define KJ_RUNTIME_CALL_H
 
 #include "execute/watch.h"
-#include "support/array.h"
+#include "ir/classical.h"
 
 typedef struct kj_argument {
     const double *values;
@@ -22,11 +22,18 @@ typedef struct kj_request {
     double step;
 } kj_request;
 
+typedef struct kj_host_function {
+    char *name;
+    char signature[KJ_MAX_EXTERN_ARGUMENTS + 2];
+    kj_function function;
+} kj_host_function;
+
 struct kj_call {
     uint64_t rows;
     KJ_ARRAY(kj_argument) arguments; /* by parameter */
     kj_argument imaginary;           /* of the state input */
     kj_request request;
+    KJ_ARRAY(kj_host_function) functions;
     const void *initial;
     uint64_t initial_bytes, initial_stride;
     uint64_t seed;

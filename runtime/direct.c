@@ -212,24 +212,24 @@ static void release(kj_evaluator *self)
     kj_free(d);
 }
 
-static bool measures(const kj_ir *ir)
+bool kj_samples_bits(const kj_ir *ir)
 {
     for (size_t i = ir->ops.count; i--;)
-        if (ir->ops.items[i].kind == KJ_OP_MEASURE)
+        if (ir->ops.items[i].kind == KJ_OP_MEASURE || (ir->ops.items[i].kind == KJ_OP_OBSERVE && ir->bits))
             return true;
-    return false;
+    return !ir->qubits;
 }
 
 uint32_t kj_sample_bits(const kj_ir *ir)
 {
-    return measures(ir) ? ir->bits : ir->qubits;
+    return kj_samples_bits(ir) ? ir->bits : ir->qubits;
 }
 
 /* False if the circuit is not all gates and terminal measurements. `measured` has a zero for each qubit. */
 static bool trace_measurements(direct *d, bool *measured)
 {
     const kj_ir *ir = d->ir;
-    bool any = measures(ir);
+    bool any = kj_samples_bits(ir);
     for (uint32_t bit = 0; bit < d->bits; bit++)
         d->sources[bit] = any ? UNMEASURED : bit;
     for (size_t i = 0; i < ir->ops.count; i++) {

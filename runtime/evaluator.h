@@ -42,10 +42,14 @@ struct kj_evaluator {
 
 /* The bits in one sample: the classical bits or, if the circuit measures nothing, its qubits. */
 uint32_t kj_sample_bits(const kj_ir *ir);
+bool kj_samples_bits(const kj_ir *ir);
 
 /* For a circuit whose measurements are all terminal: one routine over all its qubits. Stores NULL, and
  * succeeds, for any other circuit. An evaluator borrows its three arguments. */
 kj_status kj_direct_create(const kj_context *context, const kj_ir *ir, const kj_terms *terms,
                            kj_evaluator **evaluator, kj_error **error);
+/* For any circuit, whatever its measurements, resets and classical ops. */
+kj_status kj_dynamic_create(const kj_context *context, const kj_ir *ir, const kj_terms *terms,
+                            kj_evaluator **evaluator, kj_error **error);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "frontend/qasm/qasm.h"
 #include "ir/structure.h"
 #include "ir/text.h"
 #include "passes/passes.h"
@@ -28,7 +29,8 @@ static kj_status choose_evaluator(kj_program *program, kj_error **error)
 {
     KJ_TRY(kj_direct_create(&program->context, &program->ir, &program->terms, &program->evaluator, error));
     if (!program->evaluator)
-        return kj_fail(error, KJ_UNSUPPORTED, "a qubit is reset, or used after it is measured");
+        return kj_dynamic_create(&program->context, &program->ir, &program->terms, &program->evaluator,
+                                 error);
     return KJ_OK;
 }
 
@@ -125,11 +127,13 @@ kj_status kj_program_emit(const kj_program *program, const char *kind, kj_text *
     kj_text made = {0};
     kj_status status;
     *text = NULL;
-    if (strcmp(kind, "ir") == 0) {
+    if (strcmp(kind, "ir") == 0 || strcmp(kind, "qasm") == 0) {
         kj_ir ir = {0};
         status = optimize_copy(program, &ir, error);
-        if (status == KJ_OK)
+        if (status == KJ_OK && strcmp(kind, "ir") == 0)
             kj_ir_print(&ir, &made);
+        else if (status == KJ_OK)
+            status = kj_qasm_write(&ir, &made, error);
         kj_ir_release(&ir);
     } else {
         status = program->evaluator->emit(program->evaluator, kind, &made, error);

@@ -116,6 +116,7 @@ kj_status kj_readout_begin(kj_readout *readout, const kj_program *program, const
         (kj_batch){0, call->rows, readout->bindings, (uint32_t)count, call->initial, call->initial_stride};
     run->team = (kj_team){&kj_this_machine, program->context.options.threads, &readout->watch};
     run->seed = call->seed;
+    run->call = call;
     if (!readout->bindings)
         return kj_out_of_memory(error);
     for (size_t i = count; i < call->arguments.count; i++)

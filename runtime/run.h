@@ -11,6 +11,7 @@ typedef struct kj_run {
     kj_batch batch;
     kj_team team;
     uint64_t seed;
+    const kj_call *call; /* for its externs */
 } kj_run;
 
 /* What a run points into. It must not be moved. */

@@ -41,6 +41,16 @@ void kj_error_set(kj_error **error, kj_status status, const char *format, ...)
     store(error, (kj_error){.status = status}, &message);
 }
 
+void kj_error_copy(kj_error **error, const kj_error *original)
+{
+    if (!error)
+        return;
+    kj_text message = {0};
+    kj_text_format(&message, "%s", original->message);
+    store(error, (kj_error){.status = original->status, .line = original->line, .column = original->column},
+          &message);
+}
+
 static bool continues_character(char byte)
 {
     return ((unsigned char)byte & 0xC0) == 0x80;

@@ -112,7 +112,10 @@ static void add_random_node(kj_ir *ir)
 {
     uint32_t count = (uint32_t)ir->nodes.count;
     kj_node node = {random_below(count ? KJ_NODE_KINDS : KJ_NODE_NEGATE), 0, 0};
-    if (node.kind == KJ_NODE_EIGHTHS) {
+    if (node.kind == KJ_NODE_VARIABLE) {
+        ir->variables = 3;
+        node.left = random_below(3);
+    } else if (node.kind == KJ_NODE_EIGHTHS) {
         node.left = random_below(41) - 20;
     } else if (node.kind == KJ_NODE_NUMBER) {
         node.left = (uint32_t)ir->numbers.count;

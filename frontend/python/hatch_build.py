@@ -16,7 +16,7 @@ ADVICE = """
 ketjit is built from C source. On Debian or Ubuntu, install what that needs with:
 
     apt install gcc g++ make pkg-config autoconf automake libtool python3-dev \\
-        llvm-22-dev libxxhash-dev libzstd-dev zlib1g-dev
+        llvm-22-dev libxxhash-dev libffi-dev libzstd-dev zlib1g-dev
 
 Any LLVM from 19 on will do; set LLVM_CONFIG to choose one."""
 

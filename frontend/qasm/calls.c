@@ -69,8 +69,10 @@ kj_status qasm_declare_extern(qasm_reader *reader, qasm_node *definition)
         KJ_TRY(extern_type(reader, type, letter++, &declared, &passed));
     definition->count = (uint32_t)reader->ir->externs.count;
     qasm_mark(reader, definition->at);
-    return kj_ir_add_extern(reader->ir, definition->symbol->name, definition->symbol->length, signature,
-                            reader->error);
+    KJ_TRY(kj_ir_add_extern(reader->ir, definition->symbol->name, definition->symbol->length, signature,
+                            reader->error));
+    qasm_place_error(reader, definition->at, &reader->ir->externs.items[definition->count].unbound);
+    return KJ_OK;
 }
 
 static kj_status call_extern(qasm_reader *reader, const qasm_node *node, qasm_value *value)

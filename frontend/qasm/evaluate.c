@@ -70,28 +70,34 @@ static kj_status evaluate_cast(qasm_reader *reader, const qasm_node *node, qasm_
     return qasm_cast(reader, value, target.type);
 }
 
-/* Sums, over the values of a run-time index, the element times whether the index has that value. */
+static kj_status select_if_equal(qasm_reader *reader, const qasm_node *node, qasm_scalar index,
+                                 uint32_t position, qasm_scalar chosen, qasm_value *value)
+{
+    size_t temporaries = reader->temporaries.count;
+    KJ_TRY(qasm_with(reader, KJ_COMPUTE_EQUAL, &index, position));
+    KJ_TRY(qasm_open_if(reader, index));
+    KJ_TRY(qasm_evaluate(reader, node, value));
+    if (value->parts)
+        return qasm_fail(reader, node->at,
+                         "the index of a complex or wide value must be known before the circuit runs");
+    KJ_TRY(qasm_set_variable(reader, (uint32_t)chosen.word.bits, value->scalar));
+    value->scalar = chosen;
+    qasm_release_temporaries(reader, temporaries);
+    return qasm_close(reader);
+}
+
+/* Reads the element under a condition for each value of a run-time index. */
 static kj_status select_element(qasm_reader *reader, const qasm_node *node, const qasm_open_index *index,
                                 qasm_value *value)
 {
     qasm_assumption assumed = {reader->assumptions, index->node, 0, reader->call};
-    qasm_scalar sum = qasm_known(0), matches;
-    reader->assumptions = &assumed;
+    qasm_scalar chosen;
+    KJ_TRY(qasm_temporary(reader, &chosen));
     kj_status status = index->extent ? KJ_OK : qasm_fail(reader, node->at, "this has no elements to index");
-    for (; status == KJ_OK && assumed.value < index->extent; assumed.value++) {
-        status = qasm_evaluate(reader, node, value);
-        if (status == KJ_OK && value->parts)
-            status = qasm_fail(reader, index->node->at, "this index must be known before the circuit runs");
-        if (status == KJ_OK)
-            status =
-                qasm_compute(reader, KJ_COMPUTE_EQUAL, index->value, qasm_known(assumed.value), &matches);
-        if (status == KJ_OK)
-            status = qasm_compute(reader, KJ_COMPUTE_MULTIPLY, matches, value->scalar, &matches);
-        if (status == KJ_OK)
-            status = qasm_compute(reader, KJ_COMPUTE_OR, sum, matches, &sum);
-    }
+    reader->assumptions = &assumed;
+    for (; status == KJ_OK && assumed.value < index->extent; assumed.value++)
+        status = select_if_equal(reader, node, index->value, assumed.value, chosen, value);
     reader->assumptions = assumed.outer;
-    value->scalar = sum;
     return status;
 }
 
@@ -210,10 +216,10 @@ static kj_status evaluate_size(qasm_reader *reader, const qasm_node *node, int64
 static kj_status evaluate_shape(qasm_reader *reader, const qasm_node *node, qasm_reference *reference)
 {
     if (node->c)
-        return evaluate_size(reader, node->c, 1, QASM_MAX_RANK, "axes", &reference->rank);
+        return evaluate_size(reader, node->c, 1, KJ_MAX_RANK, "axes", &reference->rank);
     reference->rank = qasm_length(node->b);
-    if (reference->rank > QASM_MAX_RANK)
-        return qasm_refuse(reader, node->at, "an array may have at most %d axes", QASM_MAX_RANK);
+    if (reference->rank > KJ_MAX_RANK)
+        return qasm_refuse(reader, node->at, "an array may have at most %d axes", KJ_MAX_RANK);
     uint32_t *shape;
     KJ_TRY(QASM_NEW(reader, scratch, shape, reference->rank));
     reference->shape = shape;

@@ -85,7 +85,7 @@ static kj_status declare_input(qasm_reader *reader, const qasm_node *node, qasm_
     /* Reducing an input modulo 2 pi would make it jump, and the circuit with it. */
     if (reference->type.kind == KIND_ANGLE)
         reference->type = (qasm_type){KIND_FLOAT, 0};
-    uint64_t shape[QASM_MAX_RANK];
+    uint64_t shape[KJ_MAX_RANK];
     for (uint32_t axis = 0; axis < reference->rank; axis++)
         shape[axis] = reference->shape[axis];
     uint32_t first = reader->ir->elements;
@@ -178,8 +178,11 @@ static kj_status execute_idle(qasm_reader *reader, const qasm_node *node)
 
 static kj_status execute_expression(qasm_reader *reader, const qasm_node *node)
 {
-    qasm_value ignored;
-    return qasm_evaluate(reader, node->a, &ignored);
+    qasm_reference qubits;
+    if (node->a->kind != NODE_MEASURE)
+        return qasm_evaluate(reader, node->a, &qubits.value);
+    KJ_TRY(qasm_resolve_qubits(reader, node->a->a, &qubits));
+    return qasm_measure(reader, &qubits, NULL);
 }
 
 static kj_status execute_block(qasm_reader *reader, const qasm_node *node)

@@ -52,10 +52,11 @@ kj_status qasm_intern(qasm_reader *reader, const char *name, size_t length, qasm
     return KJ_OK;
 }
 
+#define WORD_TEXT(id, text) text,
+static const char *const texts[WORD_COUNT] = {"", QASM_WORDS(WORD_TEXT)};
+
 kj_status qasm_intern_words(qasm_reader *reader)
 {
-#define WORD_TEXT(id, text) text,
-    static const char *const texts[WORD_COUNT] = {"", QASM_WORDS(WORD_TEXT)};
     for (int word = WORD_NONE + 1; word < WORD_COUNT; word++) {
         qasm_symbol *symbol;
         KJ_TRY(qasm_intern(reader, texts[word], strlen(texts[word]), &symbol));
@@ -93,6 +94,14 @@ static const char *after_name(const char *text)
     for (size_t length; (length = is_digit(*text) ? 1 : letter_at(text));)
         text += length;
     return text;
+}
+
+bool qasm_is_free_name(const char *name)
+{
+    for (int word = WORD_NONE; word < WORD_COUNT; word++)
+        if (!strcmp(name, texts[word]))
+            return false;
+    return letter_at(name) && !*after_name(name) && strcmp(name, "pi") != 0 && strcmp(name, "pragma") != 0;
 }
 
 static const char *after_digits(const char *text)

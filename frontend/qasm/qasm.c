@@ -35,7 +35,7 @@ void qasm_set_too_long(qasm_reader *reader)
                  QASM_MAX_STEPS);
 }
 
-static void place(const qasm_reader *reader, const char *where, kj_error **error)
+void qasm_place_error(const qasm_reader *reader, const char *where, kj_error **error)
 {
     for (size_t i = 0; i < reader->files.count; i++) {
         const kj_source *source = &reader->files.items[i].source;
@@ -54,7 +54,7 @@ kj_status qasm_warn(qasm_reader *reader, const char *where, const char *message)
             return KJ_OK;
     kj_error *warning;
     kj_error_set(&warning, KJ_OK, "warning: %s", message);
-    place(reader, where, &warning);
+    qasm_place_error(reader, where, &warning);
     kj_text_format(reader->warnings, "%s\n", kj_error_message(warning));
     bool stored = kj_error_status(warning) == KJ_OK && !reader->warnings->failed;
     kj_error_free(warning);
@@ -211,7 +211,8 @@ static kj_status read_all(qasm_reader *reader, const attempt *job)
         return kj_out_of_memory(reader->error);
     KJ_TRY(qasm_intern_words(reader));
     KJ_TRY(read_text(reader, job->source->text, &(inclusion){.path = job->path}));
-    return qasm_flush_outputs(reader);
+    /* A circuit that measures nothing is sampled on its qubits, and its bits go unread. */
+    return reader->has_measured || !reader->ir->qubits ? qasm_flush_outputs(reader) : KJ_OK;
 }
 
 static void release(qasm_reader *reader)
@@ -244,7 +245,7 @@ static void *run_attempt(void *argument)
     job->status = read_all(&reader, job);
     job->too_deep = reader.too_deep;
     if (job->status != KJ_OK && !kj_error_line(job->error))
-        place(&reader, reader.at, &job->error);
+        qasm_place_error(&reader, reader.at, &job->error);
     release(&reader);
     return NULL;
 }

@@ -10,4 +10,8 @@
 kj_status kj_qasm_parse(const kj_source *source, const char *path, kj_ir *ir, kj_text *warnings,
                         kj_error **error);
 
+/* Appends OpenQASM 3 for a verified IR that has its names. Gates outside stdgates.inc are expanded in place.
+ */
+kj_status kj_qasm_write(kj_ir *ir, kj_text *text, kj_error **error);
+
 #endif

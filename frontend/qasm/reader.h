@@ -13,7 +13,6 @@ enum {
     QASM_MAX_DEPTH = 2000,    /* of brackets, blocks, calls and includes together */
     QASM_MAX_STEPS = 1 << 28, /* statements, operands and operators run, beyond one for each byte of text */
     QASM_MAX_CELLS = 1 << 22,
-    QASM_MAX_RANK = 7,
 };
 
 /* The sets of gates that a file may use. */
@@ -149,7 +148,7 @@ struct qasm_reader {
     const qasm_assumption *assumptions;
     qasm_open_index open_index;
     uint64_t effects; /* counts calls and measurements, which must not be run again */
-    bool has_declared_qubits, has_physical_qubits;
+    bool has_declared_qubits, has_physical_qubits, has_measured;
 };
 
 /* Each of these stores an error, and yields its status. A NULL `where` keeps the reader's place. */
@@ -178,6 +177,7 @@ static inline const char *qasm_plural(uint64_t count)
 /* qasm.c */
 void qasm_set_too_deep(qasm_reader *reader);
 void qasm_set_too_long(qasm_reader *reader);
+void qasm_place_error(const qasm_reader *reader, const char *where, kj_error **error);
 kj_status qasm_warn(qasm_reader *reader, const char *where, const char *message);
 
 /* The caller lowers `depth` again, unless it fails. */
@@ -193,6 +193,8 @@ static inline kj_status qasm_spend(qasm_reader *reader, uint64_t steps)
 
 /* lexer.c */
 kj_status qasm_intern(qasm_reader *reader, const char *name, size_t length, qasm_symbol **symbol);
+/* Whether a declaration may have this name. */
+bool qasm_is_free_name(const char *name);
 kj_status qasm_intern_words(qasm_reader *reader);
 /* Moves to the first token of a text that ends in a NUL. */
 kj_status qasm_start(qasm_reader *reader, const char *text, bool in_library);
@@ -261,6 +263,7 @@ kj_status qasm_store(qasm_reader *reader, const qasm_reference *reference, qasm_
 kj_status qasm_copy_array(qasm_reader *reader, const qasm_reference *target, const qasm_reference *source);
 /* Copies a value's variables, so that it outlives a change to the cells that it came from. */
 kj_status qasm_detach(qasm_reader *reader, qasm_value *value);
+/* `value` is NULL if the outcome is not wanted. */
 kj_status qasm_measure(qasm_reader *reader, const qasm_reference *qubits, qasm_value *value);
 kj_status qasm_measure_into(qasm_reader *reader, const qasm_reference *qubits, const qasm_reference *target);
 /* Moves cells' values to their homes, as is needed before code that may or may not change them. */

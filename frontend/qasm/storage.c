@@ -274,18 +274,21 @@ static kj_status emit_measurement(qasm_reader *reader, kj_op_kind kind, uint32_t
         return qasm_fail(reader, NULL, "a gate cannot measure; define a subroutine with 'def' instead");
     kj_operand operand = kj_make_operand(qubit, KJ_ROLE_TARGET);
     reader->effects++;
+    reader->has_measured = true;
     return kj_ir_add(reader->ir, kind, 0, &operand, 1, &target, reader->error);
 }
 
 kj_status qasm_measure(qasm_reader *reader, const qasm_reference *qubits, qasm_value *value)
 {
-    qasm_scalar *words, bit;
-    KJ_TRY(qasm_make_bits(reader, qubits->items.count, value, &words));
+    qasm_scalar *words = NULL, bit;
+    if (value)
+        KJ_TRY(qasm_make_bits(reader, qubits->items.count, value, &words));
     for (uint32_t i = 0; i < qubits->items.count; i++) {
         KJ_TRY(qasm_temporary(reader, &bit));
         KJ_TRY(emit_measurement(reader, KJ_OP_OBSERVE, qasm_selected(&qubits->items, i),
                                 (uint32_t)bit.word.bits));
-        KJ_TRY(qasm_deposit(reader, words, i, bit));
+        if (words)
+            KJ_TRY(qasm_deposit(reader, words, i, bit));
     }
     return KJ_OK;
 }

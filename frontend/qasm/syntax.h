@@ -28,21 +28,20 @@ enum {
 };
 
 /* Only those before WORD_INPUT are reserved in version 2. The types run from WORD_BIT to WORD_ARRAY. */
+/* clang-format off */
 #define QASM_WORDS(X) \
-    X(OPENQASM, "OPENQASM") \
-    X(INCLUDE, "include") X(QREG, "qreg") X(CREG, "creg") X(GATE, "gate") X(OPAQUE, "opaque") \
-        X(MEASURE, "measure") X(RESET, "reset") X(BARRIER, "barrier") X(IF, "if") X(INPUT, "input") \
-            X(OUTPUT, "output") X(CONST, "const") X(QUBIT, "qubit") X(BIT, "bit") X(BOOL, "bool") \
-                X(INT, "int") X(UINT, "uint") X(FLOAT, "float") X(ANGLE, "angle") X(COMPLEX, "complex") \
-                    X(DURATION, "duration") X(STRETCH, "stretch") X(ARRAY, "array") X(READONLY, "readonly") \
-                        X(MUTABLE, "mutable") X(LET, "let") X(DEF, "def") X(EXTERN, "extern") \
-                            X(RETURN, "return") X(ELSE, "else") X(FOR, "for") X(IN, "in") X(WHILE, "while") \
-                                X(BREAK, "break") X(CONTINUE, "continue") X(END, "end") X(SWITCH, "switch") \
-                                    X(CASE, "case") X(DEFAULT, "default") X(BOX, "box") X(DELAY, "delay") \
-                                        X(NOP, "nop") X(DURATIONOF, "durationof") X(CTRL, "ctrl") \
-                                            X(NEGCTRL, "negctrl") X(INV, "inv") X(POW, "pow") \
-                                                X(TRUE, "true") X(FALSE, "false") X(CAL, "cal") \
-                                                    X(DEFCAL, "defcal") X(DEFCALGRAMMAR, "defcalgrammar")
+    X(OPENQASM, "OPENQASM") X(INCLUDE, "include") X(QREG, "qreg") X(CREG, "creg") X(GATE, "gate") \
+    X(OPAQUE, "opaque") X(MEASURE, "measure") X(RESET, "reset") X(BARRIER, "barrier") X(IF, "if") \
+    X(INPUT, "input") X(OUTPUT, "output") X(CONST, "const") X(QUBIT, "qubit") X(BIT, "bit") \
+    X(BOOL, "bool") X(INT, "int") X(UINT, "uint") X(FLOAT, "float") X(ANGLE, "angle") \
+    X(COMPLEX, "complex") X(DURATION, "duration") X(STRETCH, "stretch") X(ARRAY, "array") \
+    X(READONLY, "readonly") X(MUTABLE, "mutable") X(LET, "let") X(DEF, "def") X(EXTERN, "extern") \
+    X(RETURN, "return") X(ELSE, "else") X(FOR, "for") X(IN, "in") X(WHILE, "while") X(BREAK, "break") \
+    X(CONTINUE, "continue") X(END, "end") X(SWITCH, "switch") X(CASE, "case") X(DEFAULT, "default") \
+    X(BOX, "box") X(DELAY, "delay") X(NOP, "nop") X(DURATIONOF, "durationof") X(CTRL, "ctrl") \
+    X(NEGCTRL, "negctrl") X(INV, "inv") X(POW, "pow") X(TRUE, "true") X(FALSE, "false") X(CAL, "cal") \
+    X(DEFCAL, "defcal") X(DEFCALGRAMMAR, "defcalgrammar")
+/* clang-format on */
 
 #define QASM_WORD_ID(id, text) WORD_##id,
 typedef enum qasm_word { WORD_NONE, QASM_WORDS(QASM_WORD_ID) WORD_COUNT } qasm_word;

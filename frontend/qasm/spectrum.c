@@ -1,0 +1,147 @@
+#include "frontend/qasm/spectrum.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "ir/angles.h"
+#include "ir/gates.h"
+#include "support/bits.h"
+
+enum { MAX_SWEEPS = 30 };
+
+static uint32_t place_of(const kj_spectrum *spectrum, kj_operand operand)
+{
+    uint32_t place = 0;
+    while (place < spectrum->qubit_count && spectrum->qubits[place] != kj_qubit_of(operand))
+        place++;
+    return place;
+}
+
+bool kj_spectrum_plan(const kj_ir *ir, size_t first, uint32_t skipped, kj_spectrum *spectrum)
+{
+    spectrum->qubit_count = 0;
+    for (const kj_op *op = ir->ops.items + first; op < ir->ops.items + ir->ops.count; op++) {
+        double value;
+        for (uint32_t i = 0; i < kj_angle_count(op); i++)
+            if (!kj_ir_constant(ir, kj_arguments(ir, op)[i], &value))
+                return false;
+        for (uint32_t i = skipped; i < op->operand_count; i++) {
+            if (place_of(spectrum, kj_operands(ir, op)[i]) < spectrum->qubit_count)
+                continue;
+            if (spectrum->qubit_count == KJ_MAX_SPECTRUM_QUBITS)
+                return false;
+            spectrum->qubits[spectrum->qubit_count++] = kj_qubit_of(kj_operands(ir, op)[i]);
+        }
+    }
+    spectrum->size = kj_bit(spectrum->qubit_count);
+    return true;
+}
+
+/* Multiplies `product` from the left by one op. `entries` has room for the op's own matrix. */
+static void multiply(const kj_ir *ir, const kj_op *op, uint32_t skipped, const kj_spectrum *spectrum,
+                     double complex *entries, double complex *product)
+{
+    uint32_t own_controls = op->kind == KJ_OP_GATE ? kj_gates[op->variant].controls : 0;
+    size_t fixed = 0, ones = 0, width = 1, size = spectrum->size;
+    size_t offsets[1 << KJ_MAX_SPECTRUM_QUBITS] = {0};
+    for (uint32_t i = skipped; i < op->operand_count; i++) {
+        kj_operand operand = kj_operands(ir, op)[i];
+        size_t bit = kj_bit(place_of(spectrum, operand));
+        fixed |= bit;
+        if (kj_is_control(operand) || own_controls) {
+            own_controls -= !kj_is_control(operand);
+            ones |= kj_role_of(operand) == KJ_ROLE_IF_ZERO ? 0 : bit;
+            continue;
+        }
+        for (size_t k = 0; k < width; k++)
+            offsets[width + k] = offsets[k] | bit;
+        width *= 2;
+    }
+    if (op->kind == KJ_OP_GATE) {
+        double angles[KJ_MAX_GATE_ANGLES] = {0};
+        for (uint32_t i = 0; i < kj_angle_count(op); i++)
+            kj_ir_constant(ir, kj_arguments(ir, op)[i], &angles[i]);
+        memset(entries, 0, width * width * sizeof *entries);
+        kj_gates[op->variant].matrix(angles, entries);
+    } else {
+        memcpy(entries, ir->numbers.items + *kj_arguments(ir, op), width * width * sizeof *entries);
+    }
+    double complex before[1 << KJ_MAX_SPECTRUM_QUBITS];
+    for (size_t at = 0; at < size * size; at++) {
+        if ((at / size & fixed) != ones)
+            continue;
+        for (size_t k = 0; k < width; k++)
+            before[k] = product[at + offsets[k] * size];
+        for (size_t row = 0; row < width; row++) {
+            double complex sum = 0;
+            for (size_t k = 0; k < width; k++)
+                sum += entries[row * width + k] * before[k];
+            product[at + offsets[row] * size] = sum;
+        }
+    }
+}
+
+/* (x, y) becomes (c x + s y, c y - conj(s) x), for `count` pairs that are `stride` apart. */
+static void mix(double complex *x, double complex *y, size_t count, size_t stride, double c, double complex s)
+{
+    for (size_t i = 0; i < count * stride; i += stride) {
+        double complex first = x[i];
+        x[i] = c * first + s * y[i];
+        y[i] = c * y[i] - conj(s) * first;
+    }
+}
+
+/* One step of Jacobi's method on the Hermitian part of `turn` times the matrix. False if none was needed. */
+static bool rotate(double complex *matrix, kj_spectrum *spectrum, size_t p, size_t q, double complex turn)
+{
+    size_t size = spectrum->size;
+    double complex off = (turn * matrix[p * size + q] + conj(turn * matrix[q * size + p])) / 2;
+    if (cabs(off) < 1e-15)
+        return false;
+    double gap = creal(turn * (matrix[p * size + p] - matrix[q * size + q]));
+    double angle = gap == 0 ? KJ_PI / 4 : atan(2 * cabs(off) / gap) / 2, c = cos(angle);
+    double complex s = sin(angle) * off / cabs(off);
+    mix(matrix + p * size, matrix + q * size, size, 1, c, s);
+    mix(matrix + p, matrix + q, size, size, c, conj(s));
+    mix(spectrum->vectors + p, spectrum->vectors + q, size, size, c, conj(s));
+    return true;
+}
+
+/* A unitary matrix shares its eigenvectors with its Hermitian part after any turn. One fixed turn always
+ * converges, but may confuse two eigenvalues; the turn that best parts each pair then finishes the job. */
+static void diagonalise(double complex *matrix, kj_spectrum *spectrum, bool adapts)
+{
+    size_t size = spectrum->size;
+    bool changed = true;
+    for (int sweep = 0; changed && sweep < MAX_SWEEPS; sweep++) {
+        changed = false;
+        for (size_t p = 0; p < size; p++) {
+            for (size_t q = p + 1; q < size; q++) {
+                double complex gap = matrix[p * size + p] - matrix[q * size + q];
+                double complex split = csqrt(gap * gap + 4 * matrix[p * size + q] * matrix[q * size + p]);
+                changed |= rotate(matrix, spectrum, p, q, cexp(-I * (adapts ? carg(split) : 1)));
+            }
+        }
+    }
+}
+
+bool kj_spectrum_find(const kj_ir *ir, size_t first, uint32_t skipped, kj_spectrum *spectrum)
+{
+    size_t size = spectrum->size;
+    spectrum->vectors = kj_allocate(3 * size * size, sizeof *spectrum->vectors);
+    if (!spectrum->vectors)
+        return false;
+    double complex *matrix = spectrum->vectors + size * size;
+    for (size_t i = 0; i < size; i++)
+        spectrum->vectors[i * size + i] = matrix[i * size + i] = 1;
+    for (size_t i = first; i < ir->ops.count; i++)
+        multiply(ir, &ir->ops.items[i], skipped, spectrum, matrix + size * size, matrix);
+    diagonalise(matrix, spectrum, false);
+    diagonalise(matrix, spectrum, true);
+    for (size_t i = 0; i < size; i++) {
+        double phase = carg(matrix[i * size + i]);
+        /* Rounding must not move an eigenvalue of -1 across the cut. */
+        spectrum->phases[i] = fabs(phase) > KJ_PI - 1e-9 ? KJ_PI : fabs(phase) < 1e-15 ? 0 : phase;
+    }
+    return true;
+}

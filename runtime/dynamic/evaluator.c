@@ -1,0 +1,323 @@
+/* The evaluator for dynamic circuits: each readout is a sum, or a collection, over the branches of a walk. */
+#include <string.h>
+
+#include "execute/readout.h"
+#include "runtime/buffers.h"
+#include "runtime/dynamic/walk.h"
+#include "runtime/limits.h"
+#include "support/bits.h"
+
+/* More shots than fill this many words take several walks. A circuit may have more stretches than a run
+ * reaches, so only the first are compiled ahead. */
+enum { WALK_WORDS = 1 << 22, PREPARED_STRETCHES = 64 };
+
+typedef struct dynamic {
+    kj_evaluator evaluator;
+    kj_script script;
+    const kj_terms *terms;
+    bool samples_bits; /* and not qubits */
+    kj_routine_slot strings;
+} dynamic;
+
+typedef struct reading {
+    kj_walk walk;
+    dynamic *d;
+    const void *which;
+    uint64_t count;
+    uint64_t length; /* of one row's result, in doubles */
+    void *result, *part;
+} reading;
+
+static kj_status check_state(const dynamic *d, kj_error **error)
+{
+    return kj_check_states(d->script.ir->qubits, kj_amplitude_bytes(&d->script.context->options.settings), 1,
+                           error);
+}
+
+static kj_state state_of(const kj_walk *walk)
+{
+    return (kj_state){walk->state.amplitudes, walk->script->ir->qubits,
+                      walk->script->context->options.settings.single};
+}
+
+static kj_status start(reading *r, kj_evaluator *self, const kj_run *run, kj_error **error)
+{
+    r->d = (dynamic *)self;
+    r->walk.script = &r->d->script;
+    r->walk.run = run;
+    return kj_walk_start(&r->walk, error);
+}
+
+/* `states` is NULL unless they are the result. */
+static kj_status walk_exactly(reading *r, kj_evaluator *self, const kj_run *run, char *states,
+                              kj_error **error)
+{
+    if (!states)
+        KJ_TRY(check_state((dynamic *)self, error));
+    kj_status status = start(r, self, run, error);
+    for (uint64_t row = 0; status == KJ_OK && row < run->batch.rows; row++)
+        status = kj_walk_row(&r->walk, row, 0, (kj_stream){0},
+                             states ? states + row * r->walk.state_bytes : NULL, error);
+    kj_walk_release(&r->walk);
+    return status;
+}
+
+static kj_status pick_amplitudes(kj_walk *walk, kj_error **error)
+{
+    (void)error;
+    reading *r = (reading *)walk;
+    for (uint64_t i = 0; i < 2 * r->count; i++)
+        ((double *)r->result)[2 * walk->row * r->count + i] =
+            kj_state_part(state_of(walk), ((const uint64_t *)r->which)[i / 2], i % 2);
+    return KJ_OK;
+}
+
+static kj_status read_state(kj_evaluator *self, const kj_run *run, void *states, kj_error **error)
+{
+    return walk_exactly(&(reading){.walk.arrive = pick_amplitudes}, self, run, states, error);
+}
+
+static kj_status read_amplitudes(kj_evaluator *self, const kj_run *run, const uint64_t *indices,
+                                 uint64_t count, double *amplitudes, kj_error **error)
+{
+    reading r = {.walk.arrive = pick_amplitudes, .which = indices, .count = count, .result = amplitudes};
+    return walk_exactly(&r, self, run, NULL, error);
+}
+
+static kj_status add_part(reading *r)
+{
+    double *sums = (double *)r->result + r->walk.row * r->length;
+    for (uint64_t i = 0; i < r->length; i++)
+        sums[i] += r->walk.branch.weight * ((const double *)r->part)[i];
+    return KJ_OK;
+}
+
+static kj_status average(reading *r, kj_evaluator *self, const kj_run *run, kj_error **error)
+{
+    KJ_TRY(kj_check_memory((double)r->length * sizeof(double), "the results of a branch", error));
+    r->walk.may_collapse = true;
+    r->part = kj_buffer_acquire(r->length * sizeof(double));
+    if (!r->part)
+        return kj_out_of_memory(error);
+    memset(r->result, 0, run->batch.rows * r->length * sizeof(double));
+    kj_status status = walk_exactly(r, self, run, NULL, error);
+    kj_buffer_release(r->part);
+    return status;
+}
+
+static kj_status add_marginal(kj_walk *walk, kj_error **error)
+{
+    reading *r = (reading *)walk;
+    KJ_TRY(kj_explain(
+        kj_state_marginal(&walk->run->team, state_of(walk), r->which, (uint32_t)r->count, r->part), error));
+    return add_part(r);
+}
+
+static kj_status read_probabilities(kj_evaluator *self, const kj_run *run, const uint32_t *qubits,
+                                    uint32_t count, double *probabilities, kj_error **error)
+{
+    reading r = {.walk.arrive = add_marginal,
+                 .which = qubits,
+                 .count = count,
+                 .length = kj_bit(count),
+                 .result = probabilities};
+    return average(&r, self, run, error);
+}
+
+static kj_status find_strings(dynamic *d, kj_routine **routine, kj_error **error)
+{
+    *routine = d->strings;
+    if (*routine)
+        return KJ_OK;
+    kj_ir ir = {.qubits = d->script.ir->qubits, .elements = d->script.ir->elements};
+    if (!kj_terms_append_ops(d->terms, &ir)) {
+        kj_ir_release(&ir);
+        return kj_out_of_memory(error);
+    }
+    /* Keeping the state means working in place. */
+    KJ_TRY(kj_routine_create(d->script.context, &ir, KJ_GIVEN | KJ_KEEP, routine, error));
+    *routine = kj_routine_publish(&d->strings, *routine);
+    return KJ_OK;
+}
+
+static kj_status add_strings(kj_walk *walk, kj_error **error)
+{
+    reading *r = (reading *)walk;
+    kj_routine *routine;
+    kj_run run = kj_walk_run(walk);
+    KJ_TRY(find_strings(r->d, &routine, error));
+    KJ_TRY(kj_routine_run(routine, &run, walk->state.amplitudes, r->part, error));
+    return add_part(r);
+}
+
+static kj_status read_strings(kj_evaluator *self, const kj_run *run, double *values, kj_error **error)
+{
+    reading r = {
+        .walk.arrive = add_strings, .length = kj_string_count(((dynamic *)self)->terms), .result = values};
+    return average(&r, self, run, error);
+}
+
+static kj_status draw_indices(const kj_walk *walk, uint64_t *indices, kj_error **error)
+{
+    kj_sampler sampler;
+    kj_status status = kj_sampler_start(&sampler, &walk->run->team, state_of(walk));
+    if (status == KJ_OK)
+        status = kj_sampler_draw(&sampler, walk->branch.stream, 0, walk->branch.shots, indices);
+    kj_sampler_release(&sampler);
+    return kj_explain(status, error);
+}
+
+/* `part` says where each of the walk's shots goes in the result, so that their order tells nothing. */
+static kj_status draw_shots(kj_walk *walk, kj_error **error)
+{
+    reading *r = (reading *)walk;
+    const kj_script *script = walk->script;
+    const uint64_t *places = (const uint64_t *)r->part + walk->branch.first_shot;
+    uint64_t *indices = (uint64_t *)r->part + r->count;
+    size_t terminals = walk->stopped ? 0 : script->terminals.count;
+    if (terminals || !r->d->samples_bits)
+        KJ_TRY(draw_indices(walk, indices, error));
+    for (uint64_t i = 0; i < walk->branch.shots; i++) {
+        uint64_t *shot = (uint64_t *)r->result + places[i] * r->length;
+        for (uint64_t word = 0; word < r->length; word++)
+            shot[word] = r->d->samples_bits ? walk->memory[script->ir->variables + word].bits : indices[i];
+        for (size_t k = terminals; k--;) {
+            kj_terminal last = script->terminals.items[k];
+            uint64_t *word = &shot[last.bit / 64];
+            *word = (*word & ~kj_bit(last.bit)) | (indices[i] >> last.qubit & 1) << last.bit % 64;
+        }
+    }
+    return KJ_OK;
+}
+
+static void shuffle(uint64_t *places, uint64_t count, kj_stream stream)
+{
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t other = (uint64_t)(kj_random_uniform(stream, i) * (double)(i + 1));
+        places[i] = i;
+        places[i] = places[other];
+        places[other] = i;
+    }
+}
+
+static kj_status sample_rows(reading *r, uint64_t shots, kj_sink *sink, kj_error **error)
+{
+    const kj_run *run = r->walk.run;
+    double row_span = r->walk.progress_span;
+    for (uint64_t row = 0; row < run->batch.rows; row++) {
+        for (uint64_t done = 0, count; done < shots; done += count) {
+            kj_stream stream = kj_stream_branch(kj_run_stream(run, row), done);
+            count = KJ_MIN(r->count, shots - done);
+            r->walk.progress_span = row_span * (double)count / (double)shots;
+            shuffle(r->part, count, kj_stream_branch(stream, 0));
+            KJ_TRY(kj_walk_row(&r->walk, row, count, kj_stream_branch(stream, 1), NULL, error));
+            KJ_TRY(sink->take(sink, run->batch.first_row + row, r->result, count, error));
+        }
+    }
+    return KJ_OK;
+}
+
+static kj_status read_samples(kj_evaluator *self, const kj_run *run, uint64_t shots, kj_sink *sink,
+                              kj_error **error)
+{
+    const dynamic *d = (dynamic *)self;
+    KJ_TRY(check_state(d, error));
+    reading r = {.walk = {.may_collapse = true, .arrive = draw_shots},
+                 .length = kj_shot_words(kj_sample_bits(d->script.ir))};
+    r.count = KJ_MIN(shots, WALK_WORDS / (r.length + 2));
+    r.part = kj_buffer_acquire(r.count * (r.length + 2) * sizeof(uint64_t));
+    if (!r.part)
+        return kj_out_of_memory(error);
+    r.result = (uint64_t *)r.part + 2 * r.count;
+    kj_status status = start(&r, self, run, error);
+    if (status == KJ_OK)
+        status = sample_rows(&r, shots, sink, error);
+    kj_walk_release(&r.walk);
+    kj_buffer_release(r.part);
+    return status;
+}
+
+/* The routines of a run from all zeros: one for each stretch, then one for the strings if there are any. */
+static size_t routine_count(const dynamic *d)
+{
+    return d->script.stretches.count + (kj_string_count(d->terms) > 0);
+}
+
+static kj_status find_routine(dynamic *d, size_t index, kj_routine **routine, kj_error **error)
+{
+    if (d->script.ir->qubits > KJ_MAX_STATE_QUBITS)
+        return check_state(d, error);
+    return index < d->script.stretches.count
+               ? kj_script_routine(&d->script, (uint32_t)index, index > 0, routine, error)
+               : find_strings(d, routine, error);
+}
+
+static kj_status prepare(kj_evaluator *self, kj_error **error)
+{
+    dynamic *d = (dynamic *)self;
+    if (check_state(d, NULL) != KJ_OK)
+        return KJ_OK;
+    for (size_t i = 0; i < KJ_MIN(routine_count(d), PREPARED_STRETCHES); i++) {
+        kj_routine *routine = NULL;
+        KJ_TRY(find_routine(d, i, &routine, error));
+        KJ_TRY(kj_routine_prepare(routine, error));
+    }
+    return KJ_OK;
+}
+
+static kj_status emit(kj_evaluator *self, const char *kind, kj_text *text, kj_error **error)
+{
+    for (size_t i = 0; i < routine_count((dynamic *)self); i++) {
+        kj_routine *routine = NULL;
+        KJ_TRY(find_routine((dynamic *)self, i, &routine, error));
+        KJ_TRY(kj_routine_emit(routine, kind, text, error));
+    }
+    return KJ_OK;
+}
+
+/* As if one shot ran each routine once. */
+static kj_status add_cost(kj_evaluator *self, kj_cost *cost, kj_error **error)
+{
+    for (size_t i = 0; i < routine_count((dynamic *)self); i++) {
+        kj_routine *routine = NULL;
+        KJ_TRY(find_routine((dynamic *)self, i, &routine, error));
+        KJ_TRY(kj_routine_cost(routine, cost, error));
+    }
+    return KJ_OK;
+}
+
+static void release(kj_evaluator *self)
+{
+    dynamic *d = (dynamic *)self;
+    kj_script_release(&d->script);
+    kj_routine_free(d->strings);
+    kj_free(d);
+}
+
+kj_status kj_dynamic_create(const kj_context *context, const kj_ir *ir, const kj_terms *terms,
+                            kj_evaluator **evaluator, kj_error **error)
+{
+    static const kj_evaluator methods = {.state = read_state,
+                                         .amplitudes = read_amplitudes,
+                                         .probabilities = read_probabilities,
+                                         .strings = read_strings,
+                                         .sample = read_samples,
+                                         .prepare = prepare,
+                                         .emit = emit,
+                                         .cost = add_cost,
+                                         .release = release};
+    *evaluator = NULL;
+    dynamic *d = kj_allocate(1, sizeof *d);
+    if (!d)
+        return kj_out_of_memory(error);
+    *d = (dynamic){.evaluator = methods,
+                   .script = {.context = context, .ir = ir},
+                   .terms = terms,
+                   .samples_bits = kj_samples_bits(ir)};
+    if (!kj_script_write(&d->script)) {
+        release(&d->evaluator);
+        return kj_out_of_memory(error);
+    }
+    *evaluator = &d->evaluator;
+    return KJ_OK;
+}
