@@ -109,7 +109,7 @@ static uint64_t divide_work(pass *p, const kj_halves *halves)
     return kj_bit(split);
 }
 
-bool kj_halves_weigh(const kj_team *team, const kj_halves *halves, bool overlap, kj_weights *weights)
+bool kj_halves_weigh(const kj_team *team, const kj_halves *halves, bool overlap, kj_half_weights *weights)
 {
     sums totals[1 << MAX_TASKS_LOG], total = {0};
     pass p = {.totals = totals};
@@ -122,8 +122,8 @@ bool kj_halves_weigh(const kj_team *team, const kj_halves *halves, bool overlap,
         total.real += totals[i].real;
         total.imaginary += totals[i].imaginary;
     }
-    *weights =
-        (kj_weights){{total.zero, total.one}, total.real * total.real + total.imaginary * total.imaginary};
+    *weights = (kj_half_weights){{total.zero, total.one},
+                                 total.real * total.real + total.imaginary * total.imaginary};
     return true;
 }
 

@@ -13,12 +13,12 @@ typedef struct kj_halves {
     uint64_t known, ones; /* other qubits whose values are certain, and those values; the rest is all zeros */
 } kj_halves;
 
-typedef struct kj_weights {
+typedef struct kj_half_weights {
     double of[2];   /* each half's squared norm */
     double overlap; /* the squared magnitude of their inner product, if it was asked for */
-} kj_weights;
+} kj_half_weights;
 
-bool kj_halves_weigh(const kj_team *team, const kj_halves *halves, bool overlap, kj_weights *weights);
+bool kj_halves_weigh(const kj_team *team, const kj_halves *halves, bool overlap, kj_half_weights *weights);
 /* Scales the half `from`, stores it as the half `to`, and zeroes the other. */
 bool kj_halves_collapse(const kj_team *team, const kj_halves *halves, bool from, bool to, double scale);
 

@@ -218,7 +218,7 @@ static kj_status take_outcome(kj_walk *walk, kj_event event, kj_error **error)
 }
 
 /* Each outcome's share of the branch. */
-static void divide_branch(kj_walk *walk, const kj_weights *weights, double shares[2], uint64_t shots[2])
+static void divide_branch(kj_walk *walk, const kj_half_weights *weights, double shares[2], uint64_t shots[2])
 {
     kj_branch *branch = &walk->branch;
     /* What rounding leaves of an amplitude that should be zero is no outcome. */
@@ -259,7 +259,7 @@ static kj_status measure(kj_walk *walk, uint32_t step, kj_error **error)
         record_outcome(walk, op, value);
         return value && op->kind == KJ_OP_RESET ? happen(walk, (kj_event){step, true, 1}, error) : KJ_OK;
     }
-    kj_weights weights;
+    kj_half_weights weights;
     if (!kj_halves_weigh(&walk->run->team, &halves, op->kind == KJ_OP_RESET, &weights))
         return kj_explain(KJ_CANCELLED, error);
     double shares[2];
