@@ -7,6 +7,11 @@
 
 /* What the option `disable` can name: the passes in their order, then the scheduler's choices. */
 #define KJ_SWITCHES(EACH) \
+    EACH(KNOWN, "known") \
+    EACH(IDLE, "idle") \
+    EACH(PIECES, "pieces") \
+    EACH(CONES, "cones") \
+    EACH(WEIGH, "weigh") \
     EACH(RELABEL, "relabel") \
     EACH(PAULIS, "paulis") \
     EACH(CANCEL, "cancel") \

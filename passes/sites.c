@@ -91,7 +91,9 @@ static void copy_needed_nodes(kj_chain *chain, const kj_ir *ir, uint32_t *places
     }
 }
 
-bool kj_chain_link(kj_chain *chain, const kj_ir *ir, const uint32_t *wrt, uint32_t columns, uint32_t *slots)
+/* `slots` gets each node's slot. */
+static bool link_nodes(kj_chain *chain, const kj_ir *ir, const uint32_t *wrt, uint32_t columns,
+                       uint32_t *slots)
 {
     *chain = (kj_chain){.columns = columns,
                         .elements = ir->elements,
@@ -110,6 +112,26 @@ bool kj_chain_link(kj_chain *chain, const kj_ir *ir, const uint32_t *wrt, uint32
     }
     kj_free(places);
     kj_free(sorted);
+    return ok;
+}
+
+bool kj_chain_build(kj_chain *chain, const kj_ir *ir, const uint32_t *wrt, uint32_t columns, uint32_t extra,
+                    uint32_t *ops)
+{
+    *chain = (kj_chain){0};
+    uint32_t *slots = kj_allocate(ir->nodes.count, sizeof *slots);
+    bool ok = slots && link_nodes(chain, ir, wrt, columns, slots);
+    chain->sites = kj_allocate(ir->ops.count + extra, sizeof *chain->sites);
+    ok = ok && chain->sites;
+    for (size_t i = 0; ok && i < ir->ops.count; i++) {
+        const kj_op *op = &ir->ops.items[i];
+        if (kj_angle_count(op) && slots[*kj_arguments(ir, op)] != KJ_FIXED) {
+            ops[chain->site_count] = (uint32_t)i;
+            chain->sites[chain->site_count++] =
+                (kj_site){slots[*kj_arguments(ir, op)], op->kind == KJ_OP_ROTATION ? -0.5F : 1};
+        }
+    }
+    kj_free(slots);
     return ok;
 }
 
@@ -152,23 +174,8 @@ bool kj_find_sites(const kj_ir *ir, const uint32_t *wrt, uint32_t columns, uint3
     *sited = (kj_sited){0};
     if (!lower_symbolic_gates(ir, &sited->ir))
         return false;
-    ir = &sited->ir;
-    kj_chain *chain = &sited->chain;
-    uint32_t *slots = kj_allocate(ir->nodes.count, sizeof *slots);
-    bool ok = slots && kj_chain_link(chain, ir, wrt, columns, slots);
-    chain->sites = kj_allocate(ir->ops.count + extra, sizeof *chain->sites);
-    sited->ops = kj_allocate(ir->ops.count, sizeof *sited->ops);
-    ok = ok && chain->sites && sited->ops;
-    for (size_t i = 0; ok && i < ir->ops.count; i++) {
-        const kj_op *op = &ir->ops.items[i];
-        if (kj_angle_count(op) && slots[*kj_arguments(ir, op)] != KJ_FIXED) {
-            sited->ops[chain->site_count] = (uint32_t)i;
-            chain->sites[chain->site_count++] =
-                (kj_site){slots[*kj_arguments(ir, op)], op->kind == KJ_OP_ROTATION ? -0.5F : 1};
-        }
-    }
-    kj_free(slots);
-    return ok;
+    sited->ops = kj_allocate(sited->ir.ops.count, sizeof *sited->ops);
+    return sited->ops && kj_chain_build(&sited->chain, &sited->ir, wrt, columns, extra, sited->ops);
 }
 
 void kj_sited_release(kj_sited *sited)

@@ -8,9 +8,11 @@
 /* Copies the declarations, nodes and numbers, but no op or name, to a zeroed IR. False if memory ran out. */
 bool kj_ir_copy_data(const kj_ir *ir, kj_ir *copy);
 
-/* Links every node of `ir` that varies with the elements `wrt`, and leaves the chain without sites. `slots`
- * gets each node's slot. The chain borrows the numbers. Release it even if memory ran out. */
-bool kj_chain_link(kj_chain *chain, const kj_ir *ir, const uint32_t *wrt, uint32_t columns, uint32_t *slots);
+/* The chain from the elements `wrt` to the rotations and phases of `ir` that vary with them. `ops` gets each
+ * site's op, and `extra` more sites may be added. The chain borrows the numbers. Release it even if memory
+ * ran out. */
+bool kj_chain_build(kj_chain *chain, const kj_ir *ir, const uint32_t *wrt, uint32_t columns, uint32_t extra,
+                    uint32_t *ops);
 void kj_chain_release(kj_chain *chain);
 
 /* A circuit in which each op that varies is a site: exp(i s G), where s is the site's value and G is the
@@ -21,8 +23,7 @@ typedef struct kj_sited {
     uint32_t *ops; /* for each site */
 } kj_sited;
 
-/* For a circuit of gates and terminal measurements. `extra` more sites may then be added to the chain.
- * Release the result even if memory ran out. */
+/* For a circuit of gates and terminal measurements. Release the result even if memory ran out. */
 bool kj_find_sites(const kj_ir *ir, const uint32_t *wrt, uint32_t columns, uint32_t extra, kj_sited *sited);
 void kj_sited_release(kj_sited *sited);
 

@@ -23,18 +23,20 @@ static kj_request request_of(const kj_call *call)
 
 /* Call `end` even after a failure. */
 static kj_status begin(task *t, const kj_program *program, const kj_call *call, kj_request request,
-                       kj_error **error)
+                       kj_mode mode, kj_error **error)
 {
-    *t = (task){.run = &t->readout.run, .request = request};
+    *t = (task){.run = &t->readout.run, .request = request, .product.mode = mode};
     KJ_TRY(kj_readout_begin(&t->readout, program, call, request.shots || request.method == KJ_SPSA, error));
     KJ_TRY(kj_check_request(&request, error));
-    KJ_TRY(kj_subject_acquire(program, &request, &t->subject, error));
+    kj_use use = {mode < KJ_MODE_METRIC ? KJ_MODE_REVERSE : mode, t->run->batch.initial};
+    KJ_TRY(kj_subject_acquire(program, &request, use, &t->subject, error));
     t->values = t->subject->terms->observables;
     t->columns = t->subject->columns;
     return KJ_OK;
 }
 
-static kj_status begin_exact(task *t, const kj_program *program, const kj_call *call, kj_error **error)
+static kj_status begin_exact(task *t, const kj_program *program, const kj_call *call, kj_mode mode,
+                             kj_error **error)
 {
     kj_request given = request_of(call);
     KJ_TRY(begin(t, program, call,
@@ -42,7 +44,7 @@ static kj_status begin_exact(task *t, const kj_program *program, const kj_call *
                               .columns = given.columns,
                               .marginal = given.marginal,
                               .marginal_qubits = given.marginal_qubits},
-                 error));
+                 mode, error));
     return given.shots ? kj_fail(error, KJ_INVALID, "second derivatives are exact, and take no shots")
                        : KJ_OK;
 }
@@ -178,7 +180,7 @@ kj_status kj_program_jacobian(const kj_program *program, const kj_call *call, do
                               uint64_t values_length, double *jacobian, uint64_t length, kj_error **error)
 {
     task t;
-    kj_status status = begin(&t, program, call, request_of(call), error);
+    kj_status status = begin(&t, program, call, request_of(call), KJ_MODE_REVERSE, error);
     if (status == KJ_OK)
         status = take_values(&t, values, values_length, error);
     if (status == KJ_OK)
@@ -208,7 +210,7 @@ kj_status kj_program_vjp(const kj_program *program, const kj_call *call, const d
                          kj_error **error)
 {
     task t;
-    kj_status status = begin(&t, program, call, request_of(call), error);
+    kj_status status = begin(&t, program, call, request_of(call), KJ_MODE_REVERSE, error);
     if (status == KJ_OK)
         status = take_vectors(&t, "cotangent", t.values, cotangents, cotangents_length, cotangent_stride,
                               &t.product.cotangents, error);
@@ -224,8 +226,7 @@ kj_status kj_program_jvp(const kj_program *program, const kj_call *call, const d
                          uint64_t values_length, double *changes, uint64_t length, kj_error **error)
 {
     task t;
-    kj_status status = begin(&t, program, call, request_of(call), error);
-    t.product.mode = KJ_MODE_FORWARD;
+    kj_status status = begin(&t, program, call, request_of(call), KJ_MODE_FORWARD, error);
     if (status == KJ_OK)
         status = take_vectors(&t, "tangent", t.columns, tangents, tangents_length, tangent_stride,
                               &t.product.tangents, error);
@@ -245,8 +246,7 @@ kj_status kj_program_hvp(const kj_program *program, const kj_call *call, const d
                          uint64_t length, kj_error **error)
 {
     task t;
-    kj_status status = begin_exact(&t, program, call, error);
-    t.product.mode = KJ_MODE_SECOND;
+    kj_status status = begin_exact(&t, program, call, KJ_MODE_SECOND, error);
     if (status == KJ_OK)
         status = take_vectors(&t, "cotangent", t.values, cotangents, cotangents_length, cotangent_stride,
                               &t.product.cotangents, error);
@@ -273,7 +273,6 @@ static kj_status run_hessian(task *t, kj_error **error)
     double *hessian = t->product.results.values, *unit = kj_allocate(t->values, sizeof *unit);
     kj_status status = unit ? KJ_OK : kj_out_of_memory(error);
     kj_share share = kj_share_take(t->run);
-    t->product.mode = KJ_MODE_SECOND;
     t->product.cotangents = (kj_rows){unit, 0};
     for (size_t i = 0; status == KJ_OK && t->run->batch.rows && t->columns && i < t->values; i++) {
         unit[i] = 1;
@@ -292,7 +291,7 @@ kj_status kj_program_hessian(const kj_program *program, const kj_call *call, dou
                              kj_error **error)
 {
     task t;
-    kj_status status = begin_exact(&t, program, call, error);
+    kj_status status = begin_exact(&t, program, call, KJ_MODE_SECOND, error);
     if (status == KJ_OK)
         status =
             take_results(&t, (double)t.values * t.columns * t.columns, hessian, length, "Hessian", error);
@@ -303,8 +302,7 @@ kj_status kj_program_metric(const kj_program *program, const kj_call *call, doub
                             kj_error **error)
 {
     task t;
-    kj_status status = begin_exact(&t, program, call, error);
-    t.product.mode = KJ_MODE_METRIC;
+    kj_status status = begin_exact(&t, program, call, KJ_MODE_METRIC, error);
     if (status == KJ_OK)
         status = take_results(&t, (double)t.columns * t.columns, metric, length, "metric", error);
     if (status == KJ_OK)
@@ -320,8 +318,7 @@ kj_status kj_program_variance(const kj_program *program, const kj_call *call, do
 {
     static const uint32_t nothing[1];
     task t;
-    kj_status status = begin(&t, program, call, (kj_request){.wrt = nothing}, error);
-    t.product.mode = KJ_MODE_VARIANCE;
+    kj_status status = begin(&t, program, call, (kj_request){.wrt = nothing}, KJ_MODE_VARIANCE, error);
     if (status == KJ_OK)
         status = take_results(&t, t.values, variances, length, "variances", error);
     if (status == KJ_OK)

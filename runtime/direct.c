@@ -225,18 +225,26 @@ uint32_t kj_sample_bits(const kj_ir *ir)
     return kj_samples_bits(ir) ? ir->bits : ir->qubits;
 }
 
+void kj_trace_bits(const kj_ir *ir, uint32_t *sources)
+{
+    bool any = kj_samples_bits(ir);
+    for (uint32_t bit = 0; bit < (any ? ir->bits : ir->qubits); bit++)
+        sources[bit] = any ? UNMEASURED : bit;
+    for (size_t i = 0; any && i < ir->ops.count; i++) {
+        const kj_op *op = &ir->ops.items[i];
+        if (op->kind == KJ_OP_MEASURE)
+            sources[*kj_arguments(ir, op)] = kj_qubit_of(*kj_operands(ir, op));
+    }
+}
+
 /* False if the circuit is not all gates and terminal measurements. `measured` has a zero for each qubit. */
 static bool trace_measurements(direct *d, bool *measured)
 {
     const kj_ir *ir = d->ir;
-    bool any = kj_samples_bits(ir);
-    for (uint32_t bit = 0; bit < d->bits; bit++)
-        d->sources[bit] = any ? UNMEASURED : bit;
     for (size_t i = 0; i < ir->ops.count; i++) {
         const kj_op *op = &ir->ops.items[i];
         const kj_operand *operands = kj_operands(ir, op);
         if (op->kind == KJ_OP_MEASURE) {
-            d->sources[*kj_arguments(ir, op)] = kj_qubit_of(*operands);
             measured[kj_qubit_of(*operands)] = true;
             continue;
         }
@@ -246,6 +254,7 @@ static bool trace_measurements(direct *d, bool *measured)
             if (measured[kj_qubit_of(operands[j])])
                 return false;
     }
+    kj_trace_bits(ir, d->sources);
     d->in_order = d->bits == ir->qubits;
     for (uint32_t bit = 0; bit < d->bits; bit++)
         d->in_order &= d->sources[bit] == bit;

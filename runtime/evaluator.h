@@ -43,6 +43,9 @@ struct kj_evaluator {
 /* The bits in one sample: the classical bits or, if the circuit measures nothing, its qubits. */
 uint32_t kj_sample_bits(const kj_ir *ir);
 bool kj_samples_bits(const kj_ir *ir);
+/* For a circuit whose measurements are all terminal: the qubit that each of those bits holds, or UINT32_MAX.
+ */
+void kj_trace_bits(const kj_ir *ir, uint32_t *sources);
 
 /* For a circuit whose measurements are all terminal: one routine over all its qubits. Stores NULL, and
  * succeeds, for any other circuit. An evaluator borrows its three arguments. */

@@ -9,6 +9,7 @@
 #include "passes/passes.h"
 #include "runtime/circuit.h"
 #include "runtime/plugins.h"
+#include "runtime/reduced.h"
 #include "runtime/subject.h"
 #include "support/bits.h"
 
@@ -27,7 +28,7 @@ static kj_status hash_structure(kj_program *program, kj_error **error)
 
 static kj_status choose_evaluator(kj_program *program, kj_error **error)
 {
-    KJ_TRY(kj_direct_create(&program->context, &program->ir, &program->terms, &program->evaluator, error));
+    KJ_TRY(kj_reduced_create(&program->context, &program->ir, &program->terms, &program->evaluator, error));
     if (!program->evaluator)
         return kj_dynamic_create(&program->context, &program->ir, &program->terms, &program->evaluator,
                                  error);

@@ -4,6 +4,7 @@
 
 #include "ir/verify.h"
 #include "runtime/process.h"
+#include "runtime/reduced.h"
 #include "runtime/state_input.h"
 #include "support/bits.h"
 
@@ -117,6 +118,10 @@ static kj_status add_outcomes(const kj_program *program, kj_subject *subject, kj
 static kj_status prepare_method(const kj_program *program, kj_subject *subject, kj_error **error)
 {
     const kj_ir *ir = &program->ir;
+    if (subject->method == KJ_ADJOINT && !subject->use.given)
+        return kj_reduced_adjoint_create(&program->context, ir, subject->terms, subject->wrt,
+                                         subject->columns, subject->use.mode, &subject->differentiator,
+                                         error);
     if (subject->method == KJ_ADJOINT)
         return kj_adjoint_create(&program->context, ir, subject->terms, subject->wrt, subject->columns,
                                  &subject->differentiator, error);
@@ -129,7 +134,7 @@ static kj_status prepare_method(const kj_program *program, kj_subject *subject, 
         subject->evaluator = program->evaluator;
         return KJ_OK;
     }
-    KJ_TRY(kj_direct_create(&program->context, ir, subject->terms, &subject->own_evaluator, error));
+    KJ_TRY(kj_reduced_create(&program->context, ir, subject->terms, &subject->own_evaluator, error));
     subject->evaluator = subject->own_evaluator;
     return KJ_OK;
 }
@@ -161,9 +166,10 @@ static bool same_list(const uint32_t *a, uint32_t a_count, const uint32_t *b, ui
     return a && b ? a_count == b_count && memcmp(a, b, a_count * sizeof *a) == 0 : a == b;
 }
 
-static bool answers(const kj_subject *subject, const kj_request *request)
+static bool answers(const kj_subject *subject, const kj_request *request, kj_use use)
 {
-    return subject->method == request->method &&
+    return subject->method == request->method && subject->use.mode == use.mode &&
+           subject->use.given == use.given &&
            same_list(subject->every_element ? NULL : subject->wrt, subject->columns, request->wrt,
                      request->columns) &&
            same_list(subject->marginal, subject->marginal_qubits, request->marginal,
@@ -177,14 +183,14 @@ static void move_to_front(kj_subject **subjects, size_t index, kj_subject *subje
     subject->references++;
 }
 
-kj_status kj_subject_acquire(const kj_program *program, const kj_request *request, kj_subject **subject,
-                             kj_error **error)
+kj_status kj_subject_acquire(const kj_program *program, const kj_request *request, kj_use use,
+                             kj_subject **subject, kj_error **error)
 {
     kj_subject **subjects = (kj_subject **)program->subjects;
     *subject = NULL;
     kj_lock();
     for (size_t i = 0; !*subject && i < KJ_CACHED_SUBJECTS && subjects[i]; i++)
-        if (answers(subjects[i], request))
+        if (answers(subjects[i], request, use))
             move_to_front(subjects, i, *subject = subjects[i]);
     kj_unlock();
     if (*subject)
@@ -195,6 +201,7 @@ kj_status kj_subject_acquire(const kj_program *program, const kj_request *reques
     if (!made)
         return kj_out_of_memory(error);
     made->references = 1;
+    made->use = use;
     kj_status status = fill(program, request, made, error);
     program->context.usage->compile += kj_now() - started;
     if (status != KJ_OK) {

@@ -7,11 +7,18 @@
 #include "runtime/differentiator.h"
 #include "runtime/program.h"
 
+/* What decides, with the request, how the circuit may be reduced. */
+typedef struct kj_use {
+    kj_mode mode; /* as in kj_reduced_adjoint_create */
+    bool given;   /* the runs have initial states */
+} kj_use;
+
 typedef struct kj_subject {
     atomic_size_t references;
     uint32_t method, columns, marginal_qubits;
     uint32_t *wrt, *marginal; /* the second is NULL for the observables */
     bool every_element;
+    kj_use use;
     const kj_terms *terms; /* the values */
 
     kj_differentiator *differentiator; /* for the adjoint method */
@@ -26,8 +33,8 @@ typedef struct kj_subject {
     kj_evaluator *own_evaluator;
 } kj_subject;
 
-kj_status kj_subject_acquire(const kj_program *program, const kj_request *request, kj_subject **subject,
-                             kj_error **error);
+kj_status kj_subject_acquire(const kj_program *program, const kj_request *request, kj_use use,
+                             kj_subject **subject, kj_error **error);
 /* Accepts NULL. */
 void kj_subject_release(kj_subject *subject);
 
