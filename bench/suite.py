@@ -20,7 +20,6 @@ from results import Result
 # A benchmark that is not a contest: the module that holds the function of its name. It is imported only in
 # its own process, since NumPy must not load before a peer has set its thread count.
 OTHERS = {"scaling": "costs", "shots": "costs", "overhead": "costs"}
-DEFAULT = ["large", "small", "first-call", "deep", *OTHERS]
 
 
 def run(name: str, flags: list[str]) -> list[Result]:
@@ -33,7 +32,7 @@ def run(name: str, flags: list[str]) -> list[Result]:
 def main() -> int:
     names = [*contests.CONTESTS, *OTHERS]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(names)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"by default, all of {', '.join(names)}")
     parser.add_argument("--output", type=Path, default=Path(__file__).parents[1] / "build/bench")
     parser.add_argument("--tune", action="store_true", help="try all the peers' settings, and keep the best")
     args = parser.parse_args()
@@ -43,7 +42,7 @@ def main() -> int:
     args.output.mkdir(parents=True, exist_ok=True)
     flags = ["--sweep", "--save-best"] if args.tune else []
     groups: dict[str, list[Result]] = {}
-    for name in args.names or DEFAULT:
+    for name in args.names or names:
         results = isolated(partial(run, name, flags)) or [Result(name, None, "", "any result", False)]
         (args.output / f"{name}.json").write_text(json.dumps([r._asdict() for r in results], indent=1) + "\n")
         groups[name] = results
