@@ -1,9 +1,9 @@
 # One non-recursive build. Each folder lists its own files in a local.am.
 ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include $(FFI_CFLAGS)
-AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-math-errno -ffunction-sections \
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-math-errno -ffp-contract=fast -ffunction-sections \
     -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wvla \
-    -Wformat=2 $(WERROR)
+    -Wformat=2 -Wno-psabi $(WERROR)
 
 # Threads and fork handlers outlive any handle, so none of our libraries may be unloaded.
 library_flags = -no-undefined -Wl,--gc-sections,-z,nodelete,-z,defs

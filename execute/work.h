@@ -28,7 +28,7 @@ typedef struct kj_machine {
     void (*parallel)(uint32_t threads, uint64_t count, kj_task task, void *context);
     /* Aligned for any vector, and not zeroed. NULL if memory ran out. */
     void *(*acquire)(size_t bytes);
-    void (*release)(void *buffer);
+    void (*release)(void *buffer); /* accepts NULL */
 } kj_machine;
 
 typedef struct kj_team {

@@ -64,12 +64,12 @@ typedef enum kj_op_kind {
                      Argument: their number. `variant` is KJ_REAL or 0 */
     /* The compiler makes these three; no circuit holds them. With them, a readout or a derivative is ops like
      * any other, and is merged and tiled with the rest. */
-    KJ_OP_EXPECT,  /* adds <state|P|state>, over the amplitudes that pass its controls, to an output. P may be
-                      empty. Argument: the output */
-    KJ_OP_ADD,     /* adds w P times the half of the state in which its one TARGET is 0 to the other half,
-                      where its controls pass. Argument: the angle w. `variant` is KJ_IMAGINARY or 0 */
-    KJ_OP_DROP,    /* a hint that the half in which its one TARGET is 1 affects no later output. No later op
-                      names the qubit */
+    KJ_OP_EXPECT, /* adds <state|P|state>, over the amplitudes that pass its controls, to an output. P may be
+                     empty. Argument: the output. `variant` is KJ_NEGATIVE or 0 */
+    KJ_OP_ADD,    /* adds w P times the half of the state in which its one TARGET is 0 to the other half,
+                     where its controls pass. Argument: the angle w. `variant` is KJ_IMAGINARY or 0 */
+    KJ_OP_DROP,   /* a hint that, once the ops on its one TARGET are done, the half in which that is 1 affects
+                     no output. No later op names the qubit */
     KJ_OP_MEASURE, /* of one TARGET. Argument: the classical bit */
     KJ_OP_RESET,   /* of one TARGET */
     /* Only dynamic circuits have the rest: see classical.h. */
@@ -80,6 +80,7 @@ typedef enum kj_op_kind {
 } kj_op_kind;
 
 enum { KJ_REAL = 1 };      /* every entry of the matrix is real */
+enum { KJ_NEGATIVE = 1 };  /* the expectation is subtracted */
 enum { KJ_IMAGINARY = 1 }; /* the weight is i w */
 
 typedef struct kj_op {

@@ -12,9 +12,9 @@
 enum { MAX_INLINE_DEPTH = 6, INDENT = 4, MAX_INDENTS = 16 };
 
 const kj_op_syntax kj_op_syntaxes[KJ_OP_KINDS] = {
-    [KJ_OP_MATRIX] = {KJ_TAIL_MATRIX, NULL}, [KJ_OP_BLOCK] = {KJ_TAIL_BODY, "real"},
-    [KJ_OP_EXPECT] = {KJ_TAIL_BIT, NULL},    [KJ_OP_ADD] = {KJ_TAIL_NONE, "imaginary"},
-    [KJ_OP_MEASURE] = {KJ_TAIL_BIT, NULL},   [KJ_OP_OBSERVE] = {KJ_TAIL_VARIABLE, NULL},
+    [KJ_OP_MATRIX] = {KJ_TAIL_MATRIX, NULL},    [KJ_OP_BLOCK] = {KJ_TAIL_BODY, "real"},
+    [KJ_OP_EXPECT] = {KJ_TAIL_BIT, "negative"}, [KJ_OP_ADD] = {KJ_TAIL_NONE, "imaginary"},
+    [KJ_OP_MEASURE] = {KJ_TAIL_BIT, NULL},      [KJ_OP_OBSERVE] = {KJ_TAIL_VARIABLE, NULL},
 };
 const char kj_role_letters[] = "qXYZqq??";
 const char *const kj_role_suffixes[] = {"", "", "", "", "=0", "=1", "", ""};

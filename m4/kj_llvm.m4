@@ -15,7 +15,8 @@ AC_DEFINE_UNQUOTED([KJ_LLVM_VERSION], ["$kj_llvm_version"], [Part of every cache
 kj_llvm_archives=`"$LLVM_CONFIG" --link-static --libfiles core analysis orcjit x86 aarch64` ||
     AC_MSG_ERROR([LLVM's static libraries are missing. $kj_llvm_advice])
 LLVM_CPPFLAGS="-isystem `"$LLVM_CONFIG" --includedir`"
-LLVM_LIBS="-Wl,`echo $kj_llvm_archives | tr ' ' ,` -lstdc++ -lz -lzstd"
+# As one flag, or libtool would move the libraries ahead of the archives that need them.
+LLVM_LIBS="-Wl,`echo $kj_llvm_archives | tr ' ' ,`,-lstdc++,-lz,-lzstd"
 
 AC_MSG_CHECKING([whether LLVM links])
 kj_saved_libs=$LIBS

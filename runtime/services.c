@@ -102,8 +102,9 @@ static const double *operation_values(kj_job *job, uint64_t operation)
 static void add_output(kj_job *job, uint64_t operation, double value)
 {
     const kj_ir *ir = &job->fragment->ir;
-    job->work.outputs[((row_job *)job)->row * ir->outputs + *kj_arguments(ir, &ir->ops.items[operation])] +=
-        value;
+    const kj_op *op = &ir->ops.items[operation];
+    job->work.outputs[((row_job *)job)->row * ir->outputs + *kj_arguments(ir, op)] +=
+        op->variant == KJ_NEGATIVE ? -value : value;
 }
 
 static kj_status poll_job(kj_job *job, double fraction, kj_error **error)

@@ -1,0 +1,239 @@
+#include "backends/llvm/actions.h"
+
+#include <string.h>
+
+#include "support/bits.h"
+
+enum { MAX_LANES = KJ_MAX_VECTOR_BYTES / sizeof(float), MAX_ENTRY_VECTORS = 2 * KJ_MAX_REGISTERS };
+
+void kj_emitter_start(kj_emitter *e, LLVMModuleRef module, LLVMBuilderRef builder, kj_layout layout)
+{
+    LLVMContextRef context = LLVMGetModuleContext(module);
+    LLVMTypeRef real = layout.single ? LLVMFloatTypeInContext(context) : LLVMDoubleTypeInContext(context);
+    *e = (kj_emitter){
+        .context = context,
+        .module = module,
+        .builder = builder,
+        .layout = layout,
+        .byte = LLVMInt8TypeInContext(context),
+        .word = LLVMInt32TypeInContext(context),
+        .wide = LLVMInt64TypeInContext(context),
+        .pointer = LLVMPointerTypeInContext(context, 0),
+        .vector = LLVMVectorType(real, 1U << layout.lane_bits),
+    };
+    /* Unlike llvm.fma, this falls back to two instructions, and not to a library call. */
+    unsigned intrinsic = LLVMLookupIntrinsicID("llvm.fmuladd", strlen("llvm.fmuladd"));
+    e->multiply_add = LLVMGetIntrinsicDeclaration(module, intrinsic, &e->vector, 1);
+    e->multiply_add_type = LLVMGlobalGetValueType(e->multiply_add);
+}
+
+LLVMValueRef kj_emit_offset(const kj_emitter *e, LLVMValueRef pointer, LLVMValueRef bytes)
+{
+    return LLVMBuildGEP2(e->builder, e->byte, pointer, &bytes, 1, "");
+}
+
+static LLVMValueRef wide_constant(const kj_emitter *e, uint64_t value)
+{
+    return LLVMConstInt(e->wide, value, false);
+}
+
+static LLVMValueRef advance(const kj_emitter *e, LLVMValueRef pointer, uint64_t offset)
+{
+    return offset ? kj_emit_offset(e, pointer, wide_constant(e, offset)) : pointer;
+}
+
+LLVMValueRef kj_emit_load(const kj_emitter *e, LLVMTypeRef type, LLVMValueRef pointer, uint64_t offset,
+                          unsigned alignment)
+{
+    LLVMValueRef value = LLVMBuildLoad2(e->builder, type, advance(e, pointer, offset), "");
+    LLVMSetAlignment(value, alignment);
+    return value;
+}
+
+void kj_emit_store(const kj_emitter *e, LLVMValueRef value, LLVMValueRef pointer, uint64_t offset,
+                   unsigned alignment)
+{
+    LLVMSetAlignment(LLVMBuildStore(e->builder, value, advance(e, pointer, offset)), alignment);
+}
+
+LLVMValueRef kj_emit_shuffle(const kj_emitter *e, LLVMValueRef first, LLVMValueRef second,
+                             const uint32_t *lanes)
+{
+    LLVMValueRef indices[MAX_LANES];
+    unsigned count = 1U << e->layout.lane_bits;
+    for (unsigned i = 0; i < count; i++)
+        indices[i] = LLVMConstInt(e->word, lanes[i], false);
+    return LLVMBuildShuffleVector(e->builder, first, second, LLVMConstVector(indices, count), "");
+}
+
+/* sum + a b, or sum - a b. */
+static LLVMValueRef add_product(const kj_emitter *e, LLVMValueRef sum, LLVMValueRef a, LLVMValueRef b,
+                                bool subtract)
+{
+    if (!a || !b)
+        return sum;
+    a = subtract ? LLVMBuildFNeg(e->builder, a, "") : a;
+    if (!sum)
+        return LLVMBuildFMul(e->builder, a, b, "");
+    return LLVMBuildCall2(e->builder, e->multiply_add_type, e->multiply_add, (LLVMValueRef[]){a, b, sum}, 3,
+                          "");
+}
+
+/* sum + factor value, where the factor is real or, if `imaginary`, times i. */
+static kj_complex add_multiple(const kj_emitter *e, kj_complex sum, LLVMValueRef factor, kj_complex value,
+                               bool imaginary, bool subtract)
+{
+    return (kj_complex){
+        add_product(e, sum.real, factor, imaginary ? value.imaginary : value.real, subtract != imaginary),
+        add_product(e, sum.imaginary, factor, imaginary ? value.real : value.imaginary, subtract)};
+}
+
+/* One action being emitted. It loads each vector, and shuffles each register, at most once. */
+typedef struct action {
+    kj_emitter *e;
+    const kj_form *form;
+    LLVMValueRef entries;
+    LLVMValueRef loaded[KJ_MAX_REGISTERS][MAX_ENTRY_VECTORS];
+    kj_complex before[KJ_MAX_REGISTERS], shuffled[KJ_MAX_REGISTERS][MAX_LANES];
+} action;
+
+static LLVMValueRef find_entries(const kj_emitter *e, const kj_form *form, uint32_t index)
+{
+    LLVMBuilderRef b = e->builder;
+    LLVMValueRef offset =
+        kj_emit_load(e, e->word, e->actions, index * sizeof(kj_action) + offsetof(kj_action, table), 4);
+    offset = LLVMBuildZExt(b, offset, e->wide, "");
+    if (form->index_bits + form->predicate_bits) {
+        LLVMValueRef field =
+            LLVMBuildAnd(b, LLVMBuildLShr(b, e->selector, wide_constant(e, form->shift), ""),
+                         wide_constant(e, kj_low_bits(form->index_bits + form->predicate_bits)), "");
+        LLVMValueRef idle = wide_constant(e, kj_bit(form->index_bits));
+        if (form->predicate_bits > 1 || (form->predicate_bits && form->index_bits))
+            field = LLVMBuildSelect(b, LLVMBuildICmp(b, LLVMIntULT, field, idle, ""), field, idle, "");
+        uint64_t stride = (uint64_t)kj_entry_vectors(form) * kj_vector_bytes(e->layout) << form->class_bits;
+        offset = LLVMBuildAdd(b, offset, LLVMBuildShl(b, field, wide_constant(e, kj_lowest(stride)), ""), "");
+    }
+    return kj_emit_offset(e, form->kind == KJ_FORM_EXPECT ? e->sums : e->coefficients, offset);
+}
+
+static LLVMValueRef coefficient(action *a, uint32_t r, uint32_t which)
+{
+    uint32_t class = a->form->classes[r], bytes = kj_vector_bytes(a->e->layout);
+    if (!a->loaded[class][which])
+        a->loaded[class][which] =
+            kj_emit_load(a->e, a->e->vector, a->entries,
+                         (uint64_t)(class * kj_entry_vectors(a->form) + which) * bytes, bytes);
+    return a->loaded[class][which];
+}
+
+/* The partner of register r under a subset of the form's masks. */
+static kj_complex partner(action *a, uint32_t r, uint32_t subset)
+{
+    uint32_t flipped = 0, lanes[MAX_LANES];
+    KJ_EACH_BIT (target, subset) {
+        r ^= a->form->registers[target];
+        flipped ^= a->form->lanes[target];
+    }
+    kj_complex value = a->before[r], *known = &a->shuffled[r][flipped];
+    if (!flipped)
+        return value;
+    if (!known->real && !known->imaginary) {
+        for (uint32_t lane = 0; lane < MAX_LANES; lane++)
+            lanes[lane] = lane ^ flipped;
+        known->real = value.real ? kj_emit_shuffle(a->e, value.real, value.real, lanes) : NULL;
+        known->imaginary =
+            value.imaginary ? kj_emit_shuffle(a->e, value.imaginary, value.imaginary, lanes) : NULL;
+    }
+    return *known;
+}
+
+static LLVMValueRef select_lanes(const kj_emitter *e, LLVMValueRef mask, LLVMValueRef chosen,
+                                 LLVMValueRef otherwise)
+{
+    if (!chosen && !otherwise)
+        return NULL;
+    LLVMTypeRef integers = LLVMVectorType(e->layout.single ? e->word : e->wide, 1U << e->layout.lane_bits);
+    LLVMValueRef zero = LLVMConstNull(e->vector);
+    LLVMValueRef set = LLVMBuildICmp(e->builder, LLVMIntSLT, LLVMBuildBitCast(e->builder, mask, integers, ""),
+                                     LLVMConstNull(integers), "");
+    return LLVMBuildSelect(e->builder, set, chosen ? chosen : zero, otherwise ? otherwise : zero, "");
+}
+
+static kj_complex emit_register(action *a, uint32_t r)
+{
+    const kj_emitter *e = a->e;
+    const kj_form *form = a->form;
+    kj_complex own = a->before[r], sum = {0};
+    switch (form->kind) {
+    case KJ_FORM_SWAP: return partner(a, r, 1);
+    case KJ_FORM_SELECT:
+        return (kj_complex){select_lanes(e, coefficient(a, r, 0), partner(a, r, 1).real, own.real),
+                            select_lanes(e, coefficient(a, r, 0), partner(a, r, 1).imaginary, own.imaginary)};
+    case KJ_FORM_SHEAR:
+    case KJ_FORM_TURN:
+        sum =
+            form->kind == KJ_FORM_TURN ? add_multiple(e, sum, coefficient(a, r, 1), own, false, false) : own;
+        return add_multiple(e, sum, coefficient(a, r, 0), partner(a, r, 1), form->imaginary,
+                            form->negative >> r & 1);
+    default:
+        /* A diagonal is a matrix with no targets. */
+        for (uint32_t term = 0; term < 1U << form->targets; term++)
+            for (uint32_t part = 0; part <= form->imaginary; part++)
+                sum = add_multiple(e, sum, coefficient(a, r, 2 * term + part), partner(a, r, term), part,
+                                   false);
+        return sum;
+    }
+}
+
+/* A class is summed before it meets memory, so that the chain from one turn to the next is one addition. */
+static void emit_sums(action *a)
+{
+    const kj_emitter *e = a->e;
+    const kj_form *form = a->form;
+    for (uint32_t class = 0; class < 1U << form->class_bits; class++) {
+        LLVMValueRef sums[2] = {0};
+        uint32_t member = 0;
+        KJ_EACH_BIT (r, form->active) {
+            if (form->classes[r] != class)
+                continue;
+            kj_complex own = a->before[r], other = partner(a, (uint32_t)r, 1);
+            bool negated = form->negative >> r & 1;
+            LLVMValueRef *sum = &sums[kj_count_bits(form->active) >> form->class_bits > 2 && r > member];
+            *sum =
+                add_product(e, *sum, own.imaginary, form->imaginary ? other.real : other.imaginary, negated);
+            *sum = add_product(e, *sum, own.real, form->imaginary ? other.imaginary : other.real,
+                               negated != form->imaginary);
+            member = sum == sums ? (uint32_t)r : KJ_MAX_REGISTERS;
+        }
+        LLVMValueRef sum = sums[0] && sums[1] ? LLVMBuildFAdd(e->builder, sums[0], sums[1], "")
+                           : sums[0]          ? sums[0]
+                                              : sums[1];
+        if (!sum)
+            continue;
+        uint32_t bytes = kj_vector_bytes(e->layout);
+        LLVMValueRef total = kj_emit_load(e, e->vector, a->entries, (uint64_t)class * bytes, bytes);
+        kj_emit_store(e, LLVMBuildFAdd(e->builder, total, sum, ""), a->entries, (uint64_t)class * bytes,
+                      bytes);
+    }
+}
+
+void kj_emit_action(kj_emitter *e, const kj_form *form, uint32_t index)
+{
+    action a = {
+        .e = e, .form = form, .entries = form->kind == KJ_FORM_SWAP ? NULL : find_entries(e, form, index)};
+    memcpy(a.before, e->registers, sizeof a.before);
+    if (form->kind == KJ_FORM_EXPECT) {
+        emit_sums(&a);
+        return;
+    }
+    /* Registers that read each other are emitted together, so that few old values are alive at once. */
+    for (uint32_t left = form->active; left;) {
+        uint32_t r = kj_lowest(left);
+        for (uint32_t subset = 0; subset < 1U << form->targets;
+             r ^= form->registers[kj_lowest(++subset) % KJ_MAX_REGISTER_BITS]) {
+            if (left >> r & 1)
+                e->registers[r] = emit_register(&a, r);
+            left &= ~(1U << r);
+        }
+    }
+}

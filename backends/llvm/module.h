@@ -1,0 +1,40 @@
+/* The interface of ketjit-llvm.so, the only library that holds LLVM. It is loaded when a kernel is first
+ * needed. Its functions need 8 MiB of stack, and must not be called from two threads at once. */
+#ifndef KJ_BACKENDS_LLVM_MODULE_H
+#define KJ_BACKENDS_LLVM_MODULE_H
+
+#include "execute/plan.h"
+#include "support/error.h"
+
+typedef enum kj_code_kind { KJ_CODE_IR, KJ_CODE_ASSEMBLY, KJ_CODE_OBJECT } kj_code_kind;
+
+typedef struct kj_kernel_source {
+    const char *name;
+    kj_shape shape;
+    const kj_form *forms; /* the shape's own, whatever its `first_form` */
+} kj_kernel_source;
+
+typedef struct kj_code_request {
+    const char *target, *cpu; /* empty for this machine's */
+    kj_layout layout;
+    const kj_kernel_source *kernels;
+    size_t kernel_count;
+    kj_code_kind kind;
+} kj_code_request;
+
+typedef struct kj_llvm {
+    const char *version; /* of ketjit; checked before anything else is read */
+    /* Appends LLVM's version, and this processor's name and features: all that its code depends on. */
+    void (*identify)(kj_text *identity);
+    kj_status (*generate)(const kj_code_request *request, kj_text *code, kj_error **error);
+    /* Loads an object for this machine, and finds one kernel in it. No two loaded kernels share a name. */
+    kj_status (*link)(const kj_text *object, const char *name, kj_kernel *kernel, void **handle,
+                      kj_error **error);
+    void (*unlink)(void *handle);
+    /* The widest vectors of a target. */
+    kj_status (*vector_bits)(const char *target, const char *cpu, uint32_t *bits, kj_error **error);
+} kj_llvm;
+
+KJ_API extern const kj_llvm kj_llvm_module;
+
+#endif

@@ -1,0 +1,201 @@
+#include "backends/llvm/targets.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/Core.h>
+#include <stdio.h>
+#include <string.h>
+
+typedef struct processor {
+    const char *name;
+    uint32_t vector_bits;
+} processor;
+
+/* LLVM ends the process on a name that it does not know, and its C API cannot list them. All of these are in
+ * every version that we accept. The first of each list is the default. */
+static const processor x86_processors[] = {{"x86-64", 128},
+                                           {"x86-64-v2", 128},
+                                           {"x86-64-v3", 256},
+                                           {"x86-64-v4", 512},
+                                           {"nehalem", 128},
+                                           {"westmere", 128},
+                                           {"sandybridge", 128},
+                                           {"ivybridge", 128},
+                                           {"haswell", 256},
+                                           {"broadwell", 256},
+                                           {"skylake", 256},
+                                           {"alderlake", 256},
+                                           {"raptorlake", 256},
+                                           {"meteorlake", 256},
+                                           {"sierraforest", 256},
+                                           {"skylake-avx512", 512},
+                                           {"cascadelake", 512},
+                                           {"icelake-client", 512},
+                                           {"icelake-server", 512},
+                                           {"tigerlake", 512},
+                                           {"sapphirerapids", 512},
+                                           {"emeraldrapids", 512},
+                                           {"graniterapids", 512},
+                                           {"znver1", 256},
+                                           {"znver2", 256},
+                                           {"znver3", 256},
+                                           {"znver4", 512},
+                                           {"znver5", 512},
+                                           {NULL, 0}};
+static const processor arm_processors[] = {
+    {"generic", 128},     {"cortex-a53", 128},  {"cortex-a55", 128},  {"cortex-a72", 128},
+    {"cortex-a76", 128},  {"cortex-a78", 128},  {"neoverse-n1", 128}, {"neoverse-n2", 128},
+    {"neoverse-v1", 128}, {"neoverse-v2", 128}, {"a64fx", 128},       {"ampere1", 128},
+    {"apple-m1", 128},    {"apple-m2", 128},    {"apple-m3", 128},    {NULL, 0}};
+
+void kj_llvm_start(void)
+{
+    static bool started;
+    if (started)
+        return;
+    started = true;
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+}
+
+static kj_status refuse_processor(const char *cpu, const processor *known, kj_error **error)
+{
+    kj_text names = {0};
+    for (const processor *p = known; p->name; p++)
+        kj_text_format(&names, "%s%s", p == known ? "" : ", ", p->name);
+    kj_error_set(error, KJ_INVALID, "there is no processor called '%s' for this target. There are: %s", cpu,
+                 kj_text_data(&names));
+    kj_text_release(&names);
+    return KJ_INVALID;
+}
+
+/* Only the architecture is taken from the target: kernels need no system, and LLVM fails hard on odd ones. */
+static kj_status find_processor(const char *target, const char *cpu, const char **triple,
+                                const processor **found, kj_error **error)
+{
+#if defined(__aarch64__)
+    target = *target ? target : "aarch64";
+#else
+    target = *target ? target : "x86_64";
+#endif
+    size_t length = strcspn(target, "-");
+    bool x86 = length == strlen("x86_64") && strncmp(target, "x86_64", length) == 0;
+    bool arm = length == strlen("aarch64") && strncmp(target, "aarch64", length) == 0;
+    if ((!x86 && !arm) || (target[length] && !strstr(target, "-linux")))
+        return kj_fail(error, KJ_INVALID,
+                       "the target must be x86_64-linux-gnu or aarch64-linux-gnu, not '%s'", target);
+    *triple = x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu";
+    const processor *known = x86 ? x86_processors : arm_processors;
+    for (*found = known; (*found)->name; ++*found)
+        if (!*cpu || strcmp((*found)->name, cpu) == 0)
+            return KJ_OK;
+    return refuse_processor(cpu, known, error);
+}
+
+kj_status kj_llvm_vector_bits(const char *target, const char *cpu, uint32_t *bits, kj_error **error)
+{
+    const char *triple;
+    const processor *found;
+    KJ_TRY(find_processor(target, cpu, &triple, &found, error));
+    *bits = found->vector_bits;
+    return KJ_OK;
+}
+
+static LLVMTargetMachineRef create_machine(const char *triple, const char *cpu, const char *features)
+{
+    LLVMTargetRef target;
+    char *message = NULL;
+    bool missing = LLVMGetTargetFromTriple(triple, &target, &message);
+    LLVMDisposeMessage(message);
+    return missing ? NULL
+                   : LLVMCreateTargetMachine(target, triple, cpu, features, LLVMCodeGenLevelLess,
+                                             LLVMRelocPIC, LLVMCodeModelSmall);
+}
+
+kj_status kj_llvm_machine(const char *target, const char *cpu, LLVMTargetMachineRef *machine,
+                          kj_error **error)
+{
+    static LLVMTargetMachineRef native, foreign;
+    const char *triple;
+    const processor *found;
+    KJ_TRY(find_processor(target, cpu, &triple, &found, error));
+    kj_llvm_start();
+    if (*target || *cpu) {
+        if (foreign)
+            LLVMDisposeTargetMachine(foreign);
+        *machine = foreign = create_machine(triple, found->name, "");
+    } else if (!native) {
+        /* The name alone may imply features that a virtual machine has hidden. */
+        char *name = LLVMGetHostCPUName(), *features = LLVMGetHostCPUFeatures();
+        *machine = native = create_machine(triple, strcmp(name, "generic") ? name : found->name, features);
+        LLVMDisposeMessage(name);
+        LLVMDisposeMessage(features);
+    } else {
+        *machine = native;
+    }
+    return *machine ? KJ_OK : kj_fail(error, KJ_UNSUPPORTED, "LLVM cannot make code for %s", triple);
+}
+
+/* Without a handler, LLVM prints an error and ends the process. */
+static void record_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context)
+{
+    if (context && LLVMGetDiagInfoSeverity(diagnostic) == LLVMDSError) {
+        char *description = LLVMGetDiagInfoDescription(diagnostic);
+        kj_text_format(context, "%s", description);
+        LLVMDisposeMessage(description);
+    }
+}
+
+LLVMModuleRef kj_llvm_new_module(LLVMTargetMachineRef machine)
+{
+    LLVMContextRef context = LLVMContextCreate();
+    LLVMContextSetDiagnosticHandler(context, record_diagnostic, NULL);
+    LLVMModuleRef module = LLVMModuleCreateWithNameInContext("ketjit", context);
+    char *triple = LLVMGetTargetMachineTriple(machine);
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
+    LLVMSetTarget(module, triple);
+    LLVMSetModuleDataLayout(module, layout);
+    LLVMDisposeTargetData(layout);
+    LLVMDisposeMessage(triple);
+    return module;
+}
+
+kj_status kj_llvm_finish(LLVMModuleRef module, LLVMTargetMachineRef machine, kj_code_kind kind, kj_text *code,
+                         kj_error **error)
+{
+    LLVMContextRef context = LLVMGetModuleContext(module);
+    kj_text diagnostics = {0};
+    LLVMContextSetDiagnosticHandler(context, record_diagnostic, &diagnostics);
+    char *message = NULL;
+    bool failed = LLVMVerifyModule(module, LLVMReturnStatusAction, &message);
+    LLVMMemoryBufferRef buffer = NULL;
+    if (!failed) {
+        LLVMDisposeMessage(message);
+        message = kind == KJ_CODE_IR ? LLVMPrintModuleToString(module) : NULL;
+        if (message)
+            kj_text_format(code, "%s", message);
+        else
+            failed = LLVMTargetMachineEmitToMemoryBuffer(
+                machine, module, kind == KJ_CODE_OBJECT ? LLVMObjectFile : LLVMAssemblyFile, &message,
+                &buffer);
+    }
+    if (buffer) {
+        kj_text_append(code, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+        LLVMDisposeMemoryBuffer(buffer);
+    }
+    kj_status status = failed || diagnostics.bytes.count
+                           ? kj_fail(error, KJ_FAILED, "LLVM could not compile a kernel: %s",
+                                     failed ? message : kj_text_data(&diagnostics))
+                       : code->failed ? kj_out_of_memory(error)
+                                      : KJ_OK;
+    LLVMDisposeMessage(message);
+    LLVMDisposeModule(module);
+    LLVMContextDispose(context);
+    kj_text_release(&diagnostics);
+    return status;
+}

@@ -1,0 +1,206 @@
+/* A plan: how to run a list of ops on one kind of machine. Its arrays hold no pointers and no angles' values.
+ *
+ * A plan is a list of stages, each one pass over the state. A stage cuts the state into tiles, and runs its
+ * sweeps on each tile, in a scratch buffer. A sweep is a loop: it loads up to 8 registers, applies its
+ * actions to them, and stores them. A register is a vector of real parts and a vector of imaginary parts,
+ * whose lanes are the lowest qubits. In the state itself the parts alternate, and the order is always the
+ * natural one.
+ *
+ * Every address is linear over GF(2) in the loop's counter, so a cursor advances by one exclusive-or. */
+#ifndef KJ_EXECUTE_PLAN_H
+#define KJ_EXECUTE_PLAN_H
+
+#include "support/array.h"
+#include "support/expression.h"
+
+enum {
+    KJ_MAX_REGISTER_BITS = 3,
+    KJ_MAX_REGISTERS = 1 << KJ_MAX_REGISTER_BITS,
+    KJ_MAX_VECTOR_BYTES = 64,
+    KJ_MAX_WIDE_TARGETS = 10,
+    KJ_FIXED_ANGLES = 32, /* the first angle slots are the multiples of pi/8 */
+};
+
+/* What an action does to register a. Its partner b is the register, and the lanes, that differ from it by the
+ * form's first masks, times i if the form is `imaginary`. The vectors of a table's entry are in brackets. */
+typedef enum kj_form_kind {
+    KJ_FORM_SHEAR,    /* a += t b [t, unused]. A rotation leaves out its cosine, which the binder defers */
+    KJ_FORM_TURN,     /* a = c a + s b [s, c] */
+    KJ_FORM_DIAGONAL, /* a *= d [re, im] */
+    KJ_FORM_MATRIX,   /* a = the sum of m times the partner, over each subset of the masks [re, im, ...]. The
+                         partner is not times i; without `imaginary`, the entries are real */
+    KJ_FORM_SELECT,   /* a = b in the lanes where a mask is set [mask] */
+    KJ_FORM_SWAP,     /* a = b [] */
+    KJ_FORM_EXPECT,   /* sum += Re(conj(a) b) [sum]. Its table is among the sums, not the coefficients */
+} kj_form_kind;
+
+/* The part of an action that a kernel is compiled for. A register's entry in the action's table is
+ * index << class_bits | class. The index is a field of the selector; but if the predicate, the field above
+ * that, is not zero, it is 1 << index_bits, where the entries do nothing. */
+typedef struct kj_form {
+    uint8_t kind, imaginary, targets;
+    uint8_t registers[KJ_MAX_REGISTER_BITS], lanes[KJ_MAX_REGISTER_BITS]; /* the masks of each target */
+    uint8_t active, negative; /* the registers that it acts on; those for which b is negated */
+    uint8_t class_bits, classes[KJ_MAX_REGISTERS];
+    uint8_t shift, index_bits, predicate_bits;
+} kj_form;
+
+static inline uint32_t kj_entry_vectors(const kj_form *form)
+{
+    return form->kind == KJ_FORM_MATRIX ? 2U << form->targets : form->kind <= KJ_FORM_DIAGONAL ? 2 : 1;
+}
+
+typedef enum kj_place { KJ_SCRATCH, KJ_STATE, KJ_NOWHERE } kj_place;
+
+/* All that a kernel is compiled for. */
+typedef struct kj_shape {
+    uint8_t register_bits;
+    uint8_t births; /* registers with any of this many low bits set start as zero */
+    uint8_t source, destination;
+    uint32_t first_form, form_count;
+} kj_shape;
+
+/* A test is a mask over the bits of an entry and, below them, of a lane. It holds where their parity is even.
+ * This bit counts as always set. */
+#define KJ_TEST_CONSTANT ((uint32_t)1 << 31)
+
+typedef enum kj_member_kind {
+    KJ_MEMBER_ROTATION, /* the argument is an angle slot, as for the next two */
+    KJ_MEMBER_PHASE,
+    KJ_MEMBER_WEIGHT,
+    KJ_MEMBER_EXPECT, /* the argument is a result of the stage */
+    KJ_MEMBER_FLIP,
+    KJ_MEMBER_MATRIX, /* the argument is in the numbers. The first tests fail where each target is 1 */
+    KJ_MEMBER_BLOCK,  /* the same, but the argument is the first of its pieces */
+} kj_member_kind;
+
+/* An op's share of an action's table. It acts where all its tests hold, negated where `sign` fails. */
+typedef struct kj_member {
+    uint8_t kind;
+    uint8_t bits; /* it depends on only this many low bits of the entry. Members are in this order */
+    uint16_t test_count;
+    uint32_t first_test, sign, argument;
+} kj_member;
+
+/* An op within a block, on the block's own qubits 0 and 1. */
+typedef struct kj_piece {
+    uint8_t kind; /* of member */
+    uint8_t x, z, controls, ones;
+    uint8_t targets[2]; /* a matrix's, as masks; 0 for none */
+    uint8_t negated, last;
+    uint32_t argument;
+} kj_piece;
+
+typedef struct kj_action {
+    uint32_t table; /* in bytes */
+    uint32_t scale; /* for EXPECT, where the coefficients hold the factor for its results */
+    uint32_t first_member, member_count;
+    uint16_t entry_bits; /* of the entries in use; a form may allow for more */
+    uint16_t absorbs;    /* it multiplies every amplitude, so it can carry the deferred scale */
+} kj_action;
+
+/* Offsets in bytes, and the bits that choose entries. */
+typedef struct kj_cursor {
+    uint64_t source, destination, selector;
+    uint64_t ahead; /* in the state: what to prefetch, relative to the next tile */
+} kj_cursor;
+
+static inline void kj_cursor_add(kj_cursor *sum, const kj_cursor *step)
+{
+    sum->source ^= step->source;
+    sum->destination ^= step->destination;
+    sum->selector ^= step->selector;
+    sum->ahead ^= step->ahead;
+}
+
+/* Its cursors are the origin; then a step for each register bit; for each bit of the loop's counter, the step
+ * to take when that becomes its lowest set bit; and a step for each bit of the tile's number. */
+typedef struct kj_sweep {
+    uint32_t shape, first_action, first_cursor, loop_bits;
+} kj_sweep;
+
+/* A matrix too wide for the registers is a stage of its own. */
+typedef struct kj_wide {
+    uint64_t others, ones; /* the live qubits that it does not name; its controls that must be 1 */
+    uint32_t numbers, target_count;
+    uint8_t targets[KJ_MAX_WIDE_TARGETS];
+} kj_wide;
+
+typedef struct kj_stage {
+    uint32_t first_sweep, sweep_count;
+    uint32_t wide;                       /* if it is a wide matrix, which one, counted from 1 */
+    uint32_t first_phase, phase_count;   /* each is a slot times 2, plus 1 to negate: exp(i a / 2) */
+    uint32_t first_result, result_count; /* each is the output to add to */
+    uint32_t tile_count_bits;
+    uint32_t writes;          /* it stores every live amplitude */
+    uint64_t live, tile;      /* masks of qubits, for display */
+    double work, work_before; /* operations on vectors */
+} kj_stage;
+
+#define KJ_PLAN_ARRAYS(EACH) \
+    EACH(kj_stage, stages) \
+    EACH(kj_sweep, sweeps) \
+    EACH(kj_shape, shapes) \
+    EACH(kj_form, forms) \
+    EACH(kj_action, actions) \
+    EACH(kj_member, members) \
+    EACH(uint32_t, tests) \
+    EACH(kj_piece, pieces) \
+    EACH(kj_cursor, cursors) \
+    EACH(kj_wide, wides) \
+    EACH(uint32_t, phases) \
+    EACH(uint32_t, results) \
+    EACH(kj_node, nodes) \
+    EACH(uint32_t, angles) /* the node of each slot after the fixed ones */
+
+typedef struct kj_layout {
+    uint32_t single, lane_bits;
+    uint32_t rows_in_lanes; /* each lane is a row of the batch, and the circuit's qubits lie above them */
+} kj_layout;
+
+typedef struct kj_plan {
+    kj_layout layout;
+    uint32_t qubits;       /* of the circuit */
+    uint32_t state_qubits; /* of the state as it is run: at least the lanes */
+    uint32_t elements, outputs;
+    /* The most that any stage needs. */
+    uint32_t tile_qubits, tile_count_bits, sweeps_at_once, results_at_once, coefficient_bytes, sum_bytes;
+    double work;
+#define KJ_PLAN_ARRAY(type, name) KJ_ARRAY(type) name;
+    KJ_PLAN_ARRAYS(KJ_PLAN_ARRAY)
+} kj_plan;
+
+static inline uint32_t kj_real_bytes(kj_layout layout)
+{
+    return layout.single ? 4 : 8;
+}
+
+static inline uint32_t kj_vector_bytes(kj_layout layout)
+{
+    return kj_real_bytes(layout) << layout.lane_bits;
+}
+
+/* The lane bit of a low qubit. Real and imaginary parts are separated by shuffles that stay within 128 bits,
+ * which are the cheapest, and this is the order that those leave. */
+static inline uint32_t kj_lane_of(kj_layout layout, uint32_t qubit)
+{
+    uint32_t within = layout.single ? 1 : 0;
+    return qubit < within ? qubit : qubit + 1 == layout.lane_bits ? within : qubit + 1;
+}
+
+/* The arguments of a sweep on one tile. */
+typedef struct kj_launch {
+    const char *source;
+    char *destination;
+    const char *coefficients;
+    char *sums;
+    const char *ahead;
+    const kj_action *actions;
+    const kj_cursor *steps; /* from the first register bit's */
+    uint64_t count;
+    kj_cursor start;
+} kj_launch;
+
+typedef void (*kj_kernel)(const kj_launch *launch);
+
+#endif

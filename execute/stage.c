@@ -1,0 +1,158 @@
+/* Tiles are handed out in chunks. Each chunk has its own totals, and those are added in order, so the result
+ * does not depend on which thread took what. */
+#include "execute/stage.h"
+
+#include <string.h>
+
+#include "execute/floating.h"
+#include "support/bits.h"
+
+enum { MAX_CHUNK_BITS = 8, WIDE_TASK_WORK_BITS = 18 };
+
+static size_t scratch_bytes(const kj_plan *plan)
+{
+    return kj_align((size_t)2 * kj_real_bytes(plan->layout) << plan->tile_qubits);
+}
+
+static size_t lane_result_bytes(const kj_plan *plan)
+{
+    return kj_align(plan->results_at_once * sizeof(double) << plan->layout.lane_bits);
+}
+
+/* A workspace is the scratch buffer, the sums, and the results in each lane. */
+size_t kj_workspace_bytes(const kj_plan *plan)
+{
+    return scratch_bytes(plan) + kj_align(plan->sum_bytes) + lane_result_bytes(plan);
+}
+
+void kj_workspace_start(const kj_plan *plan, char *workspace)
+{
+    memset(workspace + scratch_bytes(plan), 0, kj_workspace_bytes(plan) - scratch_bytes(plan));
+}
+
+static size_t total_count(const kj_plan *plan, uint32_t results)
+{
+    return (size_t)results << (plan->layout.rows_in_lanes ? plan->layout.lane_bits : 0);
+}
+
+size_t kj_totals_bytes(const kj_plan *plan)
+{
+    return kj_align(total_count(plan, plan->results_at_once) * sizeof(double)
+                    << KJ_MIN(plan->tile_count_bits, MAX_CHUNK_BITS));
+}
+
+static bool should_stop(const kj_stage_run *run, uint32_t worker, double fraction)
+{
+    if (worker || !run->polls || !run->team.watch->progress)
+        return kj_watch_stopped(run->team.watch);
+    double done = run->stage->work_before + KJ_MIN(fraction * run->team.threads, 1) * run->stage->work;
+    return kj_watch_poll(run->team.watch, run->start + run->span * done / KJ_MAX(run->plan->work, 1));
+}
+
+static kj_cursor find_start(const kj_plan *plan, const kj_sweep *sweep, uint64_t tile)
+{
+    const kj_cursor *cursors = &plan->cursors.items[sweep->first_cursor];
+    const kj_cursor *outer = cursors + 1 + plan->shapes.items[sweep->shape].register_bits + sweep->loop_bits;
+    kj_cursor start = cursors[0];
+    KJ_EACH_BIT (bit, tile)
+        kj_cursor_add(&start, &outer[bit]);
+    return start;
+}
+
+static void run_tile(const kj_stage_run *run, uint64_t tile, char *workspace)
+{
+    const kj_plan *plan = run->plan;
+    const kj_sweep *sweeps = &plan->sweeps.items[run->stage->first_sweep];
+    kj_launch launch = {.coefficients = run->binder->coefficients, .sums = workspace + scratch_bytes(plan)};
+    for (uint32_t i = 0; i < run->stage->sweep_count; i++) {
+        const kj_sweep *sweep = &sweeps[i];
+        const kj_shape *shape = &plan->shapes.items[sweep->shape];
+        launch.source = shape->source == KJ_STATE ? run->source : workspace;
+        launch.destination = shape->destination == KJ_STATE ? run->state : workspace;
+        launch.actions = shape->form_count ? &plan->actions.items[sweep->first_action] : NULL;
+        launch.steps = &plan->cursors.items[sweep->first_cursor + 1];
+        launch.count = kj_bit(sweep->loop_bits);
+        launch.start = find_start(plan, sweep, tile);
+        kj_kernel kernel = atomic_load_explicit(&run->kernels[sweep->shape], memory_order_acquire);
+        if (kernel && !run->binder->careful[i])
+            kernel(&launch);
+        else
+            run->variant->interpret(plan, shape, &launch, run->binder->careful[i]);
+    }
+}
+
+/* Moves the results to the chunk's totals, adding up the lanes unless each is a row. */
+static void move_results(const kj_stage_run *run, double *results, double *totals)
+{
+    uint32_t lanes = run->plan->layout.rows_in_lanes ? 1 : 1U << run->plan->layout.lane_bits;
+    for (size_t i = total_count(run->plan, run->stage->result_count); i--; totals++) {
+        double sum = 0;
+        for (uint32_t lane = 0; lane < lanes; lane++, results++) {
+            sum += *results;
+            *results = 0;
+        }
+        *totals = sum;
+    }
+}
+
+static void run_chunk(void *context, uint64_t chunk, uint32_t worker)
+{
+    const kj_stage_run *run = context;
+    const kj_plan *plan = run->plan;
+    const kj_stage *stage = run->stage;
+    char *workspace = run->workspaces + worker * kj_workspace_bytes(plan),
+         *sums = workspace + scratch_bytes(plan);
+    double *results = (double *)(sums + kj_align(plan->sum_bytes));
+    uint64_t tiles = kj_bit(stage->tile_count_bits - KJ_MIN(stage->tile_count_bits, MAX_CHUNK_BITS));
+    uint32_t saved = kj_floating_begin();
+    for (uint64_t tile = chunk * tiles; tile < (chunk + 1) * tiles; tile++) {
+        if (should_stop(run, worker, (double)tile / (double)kj_bit(stage->tile_count_bits)))
+            break;
+        run_tile(run, tile, workspace);
+        if (stage->result_count)
+            run->variant->collect(plan, stage, run->binder->coefficients, sums, results);
+    }
+    kj_floating_end(saved);
+    move_results(run, results, run->totals + chunk * total_count(plan, stage->result_count));
+}
+
+static uint32_t wide_task_bits(const kj_plan *plan, const kj_wide *wide)
+{
+    uint32_t bits = WIDE_TASK_WORK_BITS - KJ_MIN(2 * wide->target_count, WIDE_TASK_WORK_BITS);
+    return KJ_MIN(KJ_MAX(bits, plan->layout.lane_bits), kj_count_bits(wide->others));
+}
+
+static void run_wide(void *context, uint64_t task, uint32_t worker)
+{
+    const kj_stage_run *run = context;
+    const kj_wide *wide = &run->plan->wides.items[run->stage->wide - 1];
+    uint32_t bits = wide_task_bits(run->plan, wide);
+    if (!should_stop(run, worker, (double)task / (double)kj_bit(kj_count_bits(wide->others) - bits)))
+        run->variant->multiply(wide, run->binder->numbers, run->state, task << bits, kj_bit(bits),
+                               run->workspaces + worker * kj_workspace_bytes(run->plan));
+}
+
+bool kj_run_stage(kj_stage_run *run, const kj_stage *stage, double *outputs, uint32_t rows)
+{
+    const kj_plan *plan = run->plan;
+    uint32_t threads = stage->work < KJ_PARALLEL_WORK ? 1 : run->team.threads;
+    uint64_t chunks = kj_bit(KJ_MIN(stage->tile_count_bits, MAX_CHUNK_BITS));
+    run->stage = stage;
+    if (stage->wide) {
+        const kj_wide *wide = &plan->wides.items[stage->wide - 1];
+        run->team.machine->parallel(threads, kj_bit(kj_count_bits(wide->others) - wide_task_bits(plan, wide)),
+                                    run_wide, run);
+    } else if (stage->sweep_count) {
+        run->team.machine->parallel(threads, chunks, run_chunk, run);
+    }
+    if (kj_watch_stopped(run->team.watch))
+        return false;
+    run->source = stage->writes ? run->state : run->source;
+    const double *totals = run->totals;
+    for (uint64_t chunk = 0; chunk < chunks; chunk++)
+        for (uint32_t i = 0; i < stage->result_count; i++, totals += total_count(plan, 1))
+            for (uint32_t row = 0; row < rows; row++)
+                outputs[(size_t)row * plan->outputs + plan->results.items[stage->first_result + i]] +=
+                    totals[row];
+    return true;
+}

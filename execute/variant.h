@@ -1,0 +1,42 @@
+/* The parts of the executor that work on vectors. One source is compiled for each precision and width. */
+#ifndef KJ_EXECUTE_VARIANT_H
+#define KJ_EXECUTE_VARIANT_H
+
+#include "execute/angles.h"
+
+/* Turns angles into the tables of one stage after another. What it has deferred is a factor of the whole
+ * state, in each lane: the true state is the stored one times the magnitude and the phase. */
+typedef struct kj_binder {
+    _Alignas(KJ_MAX_VECTOR_BYTES) char deferred[3 * KJ_MAX_VECTOR_BYTES];
+    kj_angles angles;
+    const double *numbers;
+    char *coefficients;
+    /* For each sweep: its shears would overflow, so they are bound as turns, which only the interpreter
+     * knows. */
+    bool *careful;
+} kj_binder;
+
+typedef struct kj_variant {
+    kj_trigonometry trigonometry;
+    /* Defers nothing, for a new state. */
+    void (*start)(kj_binder *binder);
+    void (*bind)(const kj_plan *plan, const kj_stage *stage, kj_binder *binder);
+    /* Does what the shape's kernel would. */
+    void (*interpret)(const kj_plan *plan, const kj_shape *shape, const kj_launch *launch, bool careful);
+    /* Adds a tile's sums to the stage's results, which have a value for each lane, and zeroes the sums. */
+    void (*collect)(const kj_plan *plan, const kj_stage *stage, const char *coefficients, char *sums,
+                    double *results);
+    /* Applies a wide matrix to `count` columns of the state, from `first`. */
+    void (*multiply)(const kj_wide *wide, const double *numbers, void *state, uint64_t first, uint64_t count,
+                     void *scratch);
+} kj_variant;
+
+/* The widest vectors that this processor has: 128, 256 or 512. */
+uint32_t kj_native_vector_bits(void);
+/* A width that the processor lacks is emulated. */
+const kj_variant *kj_variant_for(kj_layout layout);
+
+extern const kj_variant kj_single_128, kj_single_256, kj_single_512, kj_single_avx2, kj_single_avx512;
+extern const kj_variant kj_double_128, kj_double_256, kj_double_512, kj_double_avx2, kj_double_avx512;
+
+#endif

@@ -1,0 +1,100 @@
+/* Completes a stage: where each sweep loads and stores, the addresses of its vectors, and its shape. */
+#include <string.h>
+
+#include "passes/schedule/planner.h"
+
+static uint64_t address(const kj_planner *p, kj_place place, const uint64_t *rows, uint64_t vector)
+{
+    uint64_t index = vector & kj_low_bits(p->tile.count);
+    if (place == KJ_STATE) {
+        index = 0;
+        for (uint32_t qubit = p->target.layout.lane_bits; qubit < p->plan->state_qubits; qubit++)
+            index |= (uint64_t)kj_parity(rows[qubit] & vector) << qubit;
+    }
+    return place == KJ_NOWHERE ? 0 : index * 2 * kj_real_bytes(p->target.layout);
+}
+
+/* Any basis visits the same points. This one visits them as nearly as it can in the order of their addresses.
+ */
+static void order_loop(kj_cursor *steps, uint32_t count, bool by_destination)
+{
+    for (uint32_t end = count; end; end--) {
+        uint32_t largest = 0;
+        for (uint32_t i = 1; i < end; i++)
+            if (by_destination ? steps[i].destination > steps[largest].destination
+                               : steps[i].source > steps[largest].source)
+                largest = i;
+        kj_cursor pivot = steps[largest];
+        steps[largest] = steps[end - 1];
+        steps[end - 1] = pivot;
+        uint32_t bit = kj_highest(by_destination ? pivot.destination : pivot.source);
+        for (uint32_t i = 0; i < count; i++)
+            if (i != end - 1 && (by_destination ? steps[i].destination : steps[i].source) >> bit & 1)
+                kj_cursor_add(&steps[i], &pivot);
+    }
+    /* Counting up clears every bit below the one that it sets. */
+    for (uint32_t i = 1; i < count; i++)
+        kj_cursor_add(&steps[i], &steps[i - 1]);
+}
+
+static void settle_cursors(kj_planner *p, const kj_draft *draft)
+{
+    kj_cursor *cursors = &p->plan->cursors.items[draft->sweep.first_cursor];
+    uint32_t inner = 1U + draft->shape.register_bits;
+    for (uint32_t i = 0; i < inner + draft->sweep.loop_bits + p->stage.tile_count_bits; i++) {
+        uint64_t vector = cursors[i].source;
+        cursors[i].source = address(p, draft->shape.source, p->first_rows, vector);
+        cursors[i].destination = address(p, draft->shape.destination, p->rows, vector);
+    }
+    order_loop(cursors + inner, draft->sweep.loop_bits, draft->shape.destination == KJ_STATE);
+}
+
+static bool find_shape(kj_planner *p, kj_draft *draft)
+{
+    struct {
+        kj_shape shape;
+        kj_form forms[64];
+    } key;
+    kj_plan *plan = p->plan;
+    size_t bytes = draft->shape.form_count * sizeof(kj_form);
+    key.shape = draft->shape;
+    key.shape.first_form = 0;
+    if (bytes)
+        memcpy(key.forms, p->forms.items + draft->shape.first_form, bytes);
+    draft->sweep.shape = kj_table_add(&p->shapes, &key, sizeof key.shape + bytes);
+    if (draft->sweep.shape != plan->shapes.count)
+        return draft->sweep.shape != KJ_NOT_FOUND;
+    key.shape.first_form = (uint32_t)plan->forms.count;
+    return KJ_PUSH(plan->shapes, key.shape) && KJ_RESERVE(plan->forms, key.shape.form_count + 1) &&
+           KJ_APPEND(plan->forms, key.forms, key.shape.form_count);
+}
+
+bool kj_finish_stage(kj_planner *p, bool stores)
+{
+    kj_plan *plan = p->plan;
+    kj_stage *stage = &p->stage;
+    bool changes = memcmp(p->rows, p->first_rows, sizeof p->rows) != 0;
+    for (size_t i = 0; i < p->drafts.count; i++)
+        changes |= p->drafts.items[i].writes;
+    stage->writes = stores && changes;
+    stage->tile_count_bits = p->space.count - p->space.inner;
+    stage->first_sweep = (uint32_t)plan->sweeps.count;
+    stage->sweep_count = (uint32_t)p->drafts.count;
+    for (size_t i = 0; i < p->drafts.count; i++) {
+        kj_draft *draft = &p->drafts.items[i];
+        draft->shape.source = i ? KJ_SCRATCH : KJ_STATE;
+        if (i + 1 == p->drafts.count)
+            draft->shape.destination = stage->writes ? KJ_STATE : KJ_NOWHERE;
+        else
+            draft->shape.destination = !i || draft->writes ? KJ_SCRATCH : KJ_NOWHERE;
+        settle_cursors(p, draft);
+        if (!find_shape(p, draft) || !KJ_PUSH(plan->sweeps, draft->sweep))
+            return false;
+        stage->work += (double)kj_shape_work(plan, &plan->shapes.items[draft->sweep.shape]) *
+                       (double)kj_bit(draft->sweep.loop_bits + stage->tile_count_bits);
+    }
+    plan->tile_qubits = KJ_MAX(plan->tile_qubits, p->tile.count);
+    plan->coefficient_bytes = KJ_MAX(plan->coefficient_bytes, p->coefficient_bytes);
+    plan->sum_bytes = KJ_MAX(plan->sum_bytes, p->sum_bytes);
+    return true;
+}

@@ -1,0 +1,151 @@
+/* What the parts of the scheduler share. In order, they are:
+ *
+ *   growth.c    orders the items so that the state is small for as long as it can be
+ *   stages.c    chooses the tile of the next stage, and the items that fit it
+ *   frame.c     turns those into moves, on the bits of the scratch buffer
+ *   sweeps.c    chooses the registers of each sweep, and the moves that fit them
+ *   merge.c     decides which moves share an action
+ *   actions.c   lays out an action's form and table
+ *   cursors.c   settles addresses and shapes, when the stage is complete
+ *
+ * Index bits are treated as a vector space over GF(2). A vector is a mask to exclusive-or an index with. A
+ * test is a mask whose parity with an index says something of it, such as the value of a qubit. */
+#ifndef KJ_PASSES_SCHEDULE_PLANNER_H
+#define KJ_PASSES_SCHEDULE_PLANNER_H
+
+#include "passes/items.h"
+#include "passes/schedule/schedule.h"
+#include "support/table.h"
+
+/* An item that doubles the state, with a qubit that is 0. It has that qubit as its `x`, as a DROP does. */
+enum { KJ_ITEM_BIRTH = KJ_OP_KINDS };
+enum { KJ_MOVE_BIRTH = KJ_MEMBER_BLOCK + 1, KJ_MOVE_DROP };
+enum { KJ_MAX_STAGE_ITEMS = 2048, KJ_MAX_POOLED = 128, KJ_MAX_MERGED_TESTS = 4 };
+
+/* Every index has this bit, so a test with it is inverted. */
+#define KJ_CONSTANT ((uint64_t)1 << 63)
+/* Not a qubit: EXPECT reads it and ADD flips it, which keeps the two in order. */
+#define KJ_ORDER_LINE ((uint64_t)1 << 62)
+
+/* A basis in which no vector has another's pivot. */
+typedef struct kj_span {
+    uint64_t units; /* the vectors of one bit */
+    uint32_t count, mixed_count;
+    uint64_t mixed[32]; /* the others; the pivot is the highest bit */
+} kj_span;
+
+/* An item, on the bits of the scratch buffer: the lanes, then the rest of the tile, then the tile's number.
+ */
+typedef struct kj_move {
+    uint8_t kind; /* a kj_member_kind, or one of the two above */
+    uint8_t imaginary, targets;
+    uint32_t argument;
+    uint32_t first_test, test_count; /* as a member's */
+    uint32_t stamp;                  /* the geometry for which its local tests were made */
+    uint64_t flips[KJ_MAX_REGISTER_BITS], sign, local_sign;
+    uint64_t any_flip, any_test; /* unions, for a quick answer */
+} kj_move;
+
+/* The live amplitudes: the origin, plus any sum of the vectors. The first `inner` stay within a tile. */
+typedef struct kj_space {
+    uint64_t origin, vectors[64];
+    uint32_t inner, count;
+} kj_space;
+
+/* A sweep's loop: a space, and at each point of it the registers. */
+typedef struct kj_geometry {
+    kj_space loop;
+    uint64_t registers[KJ_MAX_REGISTER_BITS];
+    uint32_t register_bits, births;
+} kj_geometry;
+
+/* A local test has a bit for each lane bit, register bit and vector of the loop, from these places. */
+enum { KJ_LOCAL_REGISTERS = 4, KJ_LOCAL_LOOP = KJ_LOCAL_REGISTERS + KJ_MAX_REGISTER_BITS };
+
+/* A sweep before its places are known. Its cursors hold vectors as their sources. */
+typedef struct kj_draft {
+    kj_sweep sweep;
+    kj_shape shape; /* whose forms are the planner's */
+    uint32_t selector_bits, work;
+    bool writes, shears;
+} kj_draft;
+
+typedef struct kj_planner {
+    const kj_ir *ir;
+    const kj_settings *settings;
+    uint32_t flags;
+    kj_target target;
+    kj_plan *plan;
+    uint64_t lanes, live;
+    uint8_t positions[KJ_MAX_ITEM_QUBITS]; /* of the IR's qubits in the state */
+    uint32_t *slots;                       /* for each node, or 0 */
+    kj_table shapes;
+    kj_items items;
+    size_t next_item;
+    /* What the binder is deferring: this many cosines, and perhaps a phase. */
+    uint32_t cosines;
+    bool phase;
+
+    /* The stage being planned. */
+    kj_stage stage;
+    kj_span tile;
+    kj_items taken;
+    KJ_ARRAY(kj_move) moves;
+    KJ_ARRAY(uint64_t) tests, local_tests;
+    uint64_t first_rows[64], rows[64]; /* the test for each qubit, at the start and at the end */
+    kj_space space;
+    kj_geometry geometry;
+    uint32_t stamp;
+    KJ_ARRAY(kj_draft) drafts;
+    KJ_ARRAY(kj_form) forms;
+    kj_move *pool[KJ_MAX_POOLED]; /* diagonal moves that are due, but that nothing has needed yet */
+    uint32_t pooled, coefficient_bytes, sum_bytes;
+} kj_planner;
+
+/* Functions that return a bool return false if memory ran out. */
+
+bool kj_order_items(kj_planner *planner);
+
+static inline bool kj_is_wide(const kj_item *item)
+{
+    return item->kind == KJ_OP_MATRIX && kj_count_bits(item->targets) > KJ_MAX_REGISTER_BITS;
+}
+
+/* Fills `tile` and `taken`. The next item, if there is one, is not wide. */
+bool kj_choose_stage(kj_planner *planner);
+/* Fills the moves, their tests, the rows and the space. */
+bool kj_make_moves(kj_planner *planner);
+bool kj_moves_conflict(const kj_planner *planner, const kj_move *a, const kj_move *b);
+/* `stores` is false if nothing will read the state again; `last`, if no stage follows. */
+bool kj_plan_sweeps(kj_planner *planner, bool stores, bool last);
+bool kj_finish_stage(kj_planner *planner, bool stores);
+
+static inline bool kj_move_is_diagonal(const kj_move *move)
+{
+    return move->kind <= KJ_MEMBER_PHASE && !move->any_flip;
+}
+
+bool kj_pool_add(kj_planner *planner, kj_move *move);
+/* Applies moves that commute, after whatever they need from the pool. It may reorder the list. */
+bool kj_add_round(kj_planner *planner, kj_move **moves, uint32_t count);
+/* Empties the pool. To `settle` is also to apply all that the binder has deferred. */
+bool kj_pool_flush(kj_planner *planner, bool settle);
+
+/* The bits that choose a table's entry, as tests that have no lane and no constant. */
+typedef struct kj_axes {
+    uint64_t classes[KJ_MAX_REGISTER_BITS], indices[16];
+    uint32_t class_count, index_count;
+} kj_axes;
+
+/* Adds the axes that a local test needs, and returns it as a member's test, but with its index bits as if
+ * there were KJ_MAX_REGISTER_BITS class bits. */
+uint32_t kj_axes_add(kj_axes *axes, uint64_t test);
+void kj_localize(kj_planner *planner, kj_move *move);
+/* Starts a sweep with the planner's geometry. */
+bool kj_open_sweep(kj_planner *planner);
+/* The moves are local. To `settle` is to act on every register, even with no moves. */
+bool kj_add_action(kj_planner *planner, kj_form_kind kind, kj_move **moves, uint32_t count, bool settle);
+/* The registers, as a mask of register bits, whose sum is the vector without its lanes; or -1. */
+int kj_find_registers(const kj_planner *planner, const kj_geometry *geometry, uint64_t vector);
+
+#endif

@@ -1,0 +1,122 @@
+/* Plans one stage after another, until no item is left. */
+#include "passes/schedule/planner.h"
+
+static bool plan_wide(kj_planner *p, const kj_item *item)
+{
+    kj_wide wide = {p->live & ~kj_item_qubits(item), item->ones, item->argument, 0, {0}};
+    const kj_op *op = &p->ir->ops.items[item->op];
+    for (uint32_t i = 0; i < op->operand_count; i++)
+        if (!kj_is_control(kj_operands(p->ir, op)[i]))
+            wide.targets[wide.target_count++] = p->positions[kj_qubit_of(kj_operands(p->ir, op)[i])];
+    p->stage.wide = (uint32_t)p->plan->wides.count + 1;
+    p->stage.tile = item->targets;
+    p->stage.writes = true;
+    p->stage.work = 4 * (double)kj_bit(kj_count_bits(wide.others)) * (double)kj_bit(2 * wide.target_count) /
+                    (double)(p->lanes + 1);
+    p->plan->tile_qubits = KJ_MAX(p->plan->tile_qubits, wide.target_count + p->target.layout.lane_bits);
+    p->next_item++;
+    return KJ_PUSH(p->plan->wides, wide);
+}
+
+static bool plan_tiles(kj_planner *p)
+{
+    if (!kj_choose_stage(p) || !kj_make_moves(p))
+        return false;
+    bool last = p->next_item == p->items.count, stores = !last || p->flags & KJ_KEEP;
+    return kj_plan_sweeps(p, stores, last) && kj_finish_stage(p, stores);
+}
+
+static bool plan_stages(kj_planner *p)
+{
+    kj_plan *plan = p->plan;
+    while (p->next_item < p->items.count || (p->flags & KJ_KEEP && (p->cosines || p->phase))) {
+        const kj_item *item = p->next_item < p->items.count ? &p->items.items[p->next_item] : NULL;
+        if (item && item->kind == KJ_OP_DROP) {
+            p->live &= ~item->x;
+            p->next_item++;
+            continue;
+        }
+        kj_stage *stage = &p->stage;
+        *stage = (kj_stage){.first_phase = (uint32_t)plan->phases.count,
+                            .first_result = (uint32_t)plan->results.count,
+                            .live = p->live,
+                            .work_before = plan->work};
+        if (!(item && kj_is_wide(item) ? plan_wide(p, item) : plan_tiles(p)))
+            return false;
+        stage->live |= p->live;
+        plan->work += stage->work;
+        plan->tile_count_bits = KJ_MAX(plan->tile_count_bits, stage->tile_count_bits);
+        plan->sweeps_at_once = KJ_MAX(plan->sweeps_at_once, stage->sweep_count);
+        plan->results_at_once = KJ_MAX(plan->results_at_once, stage->result_count);
+        if (!KJ_PUSH(plan->stages, *stage))
+            return false;
+    }
+    /* The last turn of a loop reads one step more. */
+    return KJ_PUSH(plan->cursors, (kj_cursor){0});
+}
+
+/* If nobody sees the state, what follows the last output is of no use. */
+static void trim_items(kj_planner *p)
+{
+    while (!(p->flags & KJ_KEEP) && p->items.count && p->items.items[p->items.count - 1].kind != KJ_OP_EXPECT)
+        p->items.count--;
+}
+
+/* Copies the nodes that the angles need. */
+static bool copy_nodes(kj_planner *p)
+{
+    const kj_node *nodes = p->ir->nodes.items;
+    uint32_t *places = p->slots;
+    for (size_t i = p->ir->nodes.count; i--;) {
+        unsigned arity = places[i] ? kj_node_arity(nodes[i].kind) : 0;
+        if (arity)
+            places[nodes[i].left] = places[arity == 2 ? nodes[i].right : nodes[i].left] = 1;
+    }
+    for (size_t i = 0; i < p->ir->nodes.count; i++) {
+        if (!places[i])
+            continue;
+        kj_node node = nodes[i];
+        node.left = kj_node_arity(node.kind) ? places[node.left] : node.left;
+        node.right = kj_node_arity(node.kind) == 2 ? places[node.right] : 0;
+        places[i] = (uint32_t)p->plan->nodes.count;
+        if (!KJ_PUSH(p->plan->nodes, node))
+            return false;
+    }
+    for (size_t i = 0; i < p->plan->angles.count; i++)
+        p->plan->angles.items[i] = places[p->plan->angles.items[i]];
+    return true;
+}
+
+bool kj_schedule(const kj_ir *ir, const kj_settings *settings, uint32_t flags, const kj_target *target,
+                 kj_plan *plan)
+{
+    kj_planner *p = kj_allocate(1, sizeof *p);
+    if (!p)
+        return false;
+    *plan = (kj_plan){
+        .layout = target->layout, .qubits = ir->qubits, .elements = ir->elements, .outputs = ir->outputs};
+    p->ir = ir;
+    p->settings = settings;
+    p->flags = flags;
+    p->target = *target;
+    p->plan = plan;
+    p->lanes = kj_low_bits(target->layout.lane_bits);
+    p->slots = kj_allocate(ir->nodes.count, sizeof *p->slots);
+    bool ok = p->slots && kj_order_items(p);
+    trim_items(p);
+    ok = ok && plan_stages(p) && copy_nodes(p);
+    void *arrays[] = {p->slots,       p->items.items,       p->taken.items,  p->moves.items,
+                      p->tests.items, p->local_tests.items, p->drafts.items, p->forms.items};
+    for (size_t i = 0; i < KJ_LENGTH(arrays); i++)
+        kj_free(arrays[i]);
+    kj_table_release(&p->shapes);
+    kj_free(p);
+    return ok;
+}
+
+void kj_plan_release(kj_plan *plan)
+{
+#define RELEASE_ARRAY(type, name) kj_free(plan->name.items);
+    KJ_PLAN_ARRAYS(RELEASE_ARRAY)
+    *plan = (kj_plan){0};
+}
