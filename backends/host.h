@@ -5,7 +5,7 @@
 #ifndef KJ_BACKENDS_HOST_H
 #define KJ_BACKENDS_HOST_H
 
-#include "execute/work.h"
+#include "backends/store.h"
 #include "ir/ir.h"
 #include "ketjit/backend.h"
 #include "passes/settings.h"
@@ -27,6 +27,10 @@ struct kj_job {
     const kj_fragment *fragment;
     kj_work work; /* no rows means: do what can be done ahead of a run */
     kj_usage *usage;
+    /* `work.states` is an allocation of the backend's store, and not host memory. The initial states are in
+     * host memory all the same, unless they are that very pointer: then the rows start from what they hold.
+     */
+    bool held;
 };
 
 /* Of one run; the fields are statistics of ketjit.h. */
@@ -43,6 +47,7 @@ typedef struct kj_native {
     const char *version; /* must be the runtime's own */
     kj_status (*emit)(void *compiled, const kj_emission *emission, kj_text *text, kj_error **error);
     kj_status (*cost)(void *compiled, kj_cost *cost, kj_error **error);
+    const kj_store *store; /* NULL for host memory */
 } kj_native;
 
 typedef struct kj_host {
@@ -53,6 +58,7 @@ typedef struct kj_host {
     void (*store)(kj_digest key, const void *data, size_t bytes);
     /* For the process's counters. */
     void (*count_kernels)(kj_usage *usage, uint64_t compiled, uint64_t loaded);
+    const kj_store *host_store;
 } kj_host;
 
 #endif

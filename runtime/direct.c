@@ -2,7 +2,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "execute/readout.h"
 #include "ir/structure.h"
 #include "runtime/buffers.h"
 #include "runtime/evaluator.h"
@@ -24,7 +23,7 @@ typedef struct direct {
 
 static kj_status check_state(const direct *d, kj_error **error)
 {
-    return kj_check_states(d->ir->qubits, kj_amplitude_bytes(&d->context->options.settings), 1, error);
+    return kj_check_store(d->context, d->ir->qubits, 1, error);
 }
 
 /* A routine that does not keep the state measures the strings. */
@@ -71,7 +70,7 @@ static kj_status read_strings(kj_evaluator *self, const kj_run *run, double *val
 /* What to read from each row's state. */
 typedef struct reading reading;
 struct reading {
-    kj_status (*read)(const reading *r, const kj_run *run, uint64_t row, kj_state state, kj_error **error);
+    kj_status (*read)(const reading *r, const kj_run *run, uint64_t row, kj_held state, kj_error **error);
     const direct *d;
     const void *which;
     uint64_t count;
@@ -82,32 +81,32 @@ static kj_status read_each_row(direct *d, const kj_run *run, reading r, kj_error
 {
     KJ_TRY(check_state(d, error));
     const kj_settings *settings = &d->context->options.settings;
-    size_t bytes = kj_amplitude_bytes(settings) * kj_bit(d->ir->qubits);
-    uint64_t rows = kj_slice_rows(run, (double)bytes);
-    char *states = kj_buffer_acquire(rows * bytes);
-    kj_status status = states ? KJ_OK : kj_out_of_memory(error);
+    const kj_store *store = d->context->store;
+    uint64_t rows = kj_slice_rows(run, ldexp(kj_amplitude_bytes(settings), (int)d->ir->qubits));
+    kj_routine *routine;
+    void *states;
+    KJ_TRY(find_routine(d, KJ_KEEP | (run->batch.initial ? KJ_GIVEN : 0), &routine, error));
+    KJ_TRY(store->allocate(d->ir->qubits, settings->single, rows, &states, error));
+    kj_status status = KJ_OK;
+    r.d = d;
     for (uint64_t first = 0; status == KJ_OK && first < run->batch.rows; first += rows) {
         kj_run slice = kj_run_slice(run, first, rows);
-        status = run_routine(d, &slice, states, NULL, error);
+        status = kj_routine_run_held(routine, &slice, states, NULL, error);
         /* The reading is quick, and must not send the progress back. */
         run->team.watch->start += run->team.watch->span;
         run->team.watch->span = 0;
         for (uint64_t i = 0; status == KJ_OK && i < slice.batch.rows; i++)
-            status = r.read(&r, run, first + i,
-                            (kj_state){states + i * bytes, d->ir->qubits, settings->single}, error);
+            status = r.read(&r, run, first + i, (kj_held){states, i, d->ir->qubits, settings->single}, error);
     }
-    kj_buffer_release(states);
+    store->release(states);
     return status;
 }
 
-static kj_status pick_amplitudes(const reading *r, const kj_run *run, uint64_t row, kj_state state,
+static kj_status pick_amplitudes(const reading *r, const kj_run *run, uint64_t row, kj_held state,
                                  kj_error **error)
 {
-    (void)run, (void)error;
     double *parts = (double *)r->result + 2 * row * r->count;
-    for (uint64_t i = 0; i < 2 * r->count; i++)
-        parts[i] = kj_state_part(state, ((const uint64_t *)r->which)[i / 2], i % 2);
-    return KJ_OK;
+    return r->d->context->store->amplitudes(&run->team, state, r->which, r->count, parts, error);
 }
 
 static kj_status read_amplitudes(kj_evaluator *self, const kj_run *run, const uint64_t *indices,
@@ -117,11 +116,11 @@ static kj_status read_amplitudes(kj_evaluator *self, const kj_run *run, const ui
                          error);
 }
 
-static kj_status sum_marginal(const reading *r, const kj_run *run, uint64_t row, kj_state state,
+static kj_status sum_marginal(const reading *r, const kj_run *run, uint64_t row, kj_held state,
                               kj_error **error)
 {
     double *result = (double *)r->result + (row << r->count);
-    return kj_explain(kj_state_marginal(&run->team, state, r->which, (uint32_t)r->count, result), error);
+    return r->d->context->store->marginal(&run->team, state, r->which, (uint32_t)r->count, result, error);
 }
 
 static kj_status read_probabilities(kj_evaluator *self, const kj_run *run, const uint32_t *qubits,
@@ -144,7 +143,7 @@ static void indices_to_shots(const direct *d, uint64_t *shots, uint64_t count)
     }
 }
 
-static kj_status draw_shots(const reading *r, const kj_run *run, uint64_t row, kj_state state,
+static kj_status draw_shots(const reading *r, const kj_run *run, uint64_t row, kj_held state,
                             kj_error **error)
 {
     kj_sink *sink = r->result;
@@ -153,17 +152,18 @@ static kj_status draw_shots(const reading *r, const kj_run *run, uint64_t row, k
     uint64_t *shots = kj_buffer_acquire(step * words * sizeof *shots);
     if (!shots)
         return kj_out_of_memory(error);
-    kj_sampler sampler;
-    kj_status status = kj_explain(kj_sampler_start(&sampler, &run->team, state), error);
+    const kj_store *store = r->d->context->store;
+    kj_draws draws = {state, kj_run_stream(run, row), NULL};
+    kj_status status = KJ_OK;
     for (uint64_t first = 0; status == KJ_OK && first < r->count; first += step) {
         uint64_t count = KJ_MIN(step, r->count - first);
-        status = kj_explain(kj_sampler_draw(&sampler, kj_run_stream(run, row), first, count, shots), error);
+        status = store->draw(&run->team, &draws, first, count, shots, error);
         if (status == KJ_OK) {
             indices_to_shots(r->d, shots, count);
             status = sink->take(sink, run->batch.first_row + row, shots, count, error);
         }
     }
-    kj_sampler_release(&sampler);
+    store->end_draws(&draws);
     kj_buffer_release(shots);
     return status;
 }
@@ -171,8 +171,7 @@ static kj_status draw_shots(const reading *r, const kj_run *run, uint64_t row, k
 static kj_status read_samples(kj_evaluator *self, const kj_run *run, uint64_t shots, kj_sink *sink,
                               kj_error **error)
 {
-    return read_each_row((direct *)self, run, (reading){draw_shots, (direct *)self, NULL, shots, sink},
-                         error);
+    return read_each_row((direct *)self, run, (reading){draw_shots, NULL, NULL, shots, sink}, error);
 }
 
 static kj_status find_likeliest(direct *d, kj_routine **routine, kj_error **error)

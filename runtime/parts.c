@@ -55,8 +55,7 @@ const kj_operand *kj_parts_factor(const kj_parts *parts, uint32_t factor, size_t
 kj_status kj_parts_check(const kj_context *context, const kj_parts *parts, double copies, kj_error **error)
 {
     kj_error *cause = NULL;
-    kj_status status = kj_check_states(parts->widest, kj_amplitude_bytes(&context->options.settings), copies,
-                                       error ? &cause : NULL);
+    kj_status status = kj_check_store(context, parts->widest, copies, error ? &cause : NULL);
     if (cause)
         kj_error_set(error, status,
                      "the circuit reduces, but its largest piece still has %u of its %u qubits: %s",

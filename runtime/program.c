@@ -10,6 +10,7 @@
 #include "runtime/circuit.h"
 #include "runtime/plugins.h"
 #include "runtime/reduced.h"
+#include "runtime/store.h"
 #include "runtime/subject.h"
 #include "support/bits.h"
 
@@ -44,6 +45,8 @@ static kj_status fill(kj_program *program, const kj_ir *ir, const kj_observable 
         memcpy(options->backend, "cpu", sizeof "cpu");
     program->context.usage = &program->usage;
     KJ_TRY(kj_backend_find(options->backend, &program->context.backend, error));
+    const kj_native *native = program->context.backend->reserved;
+    program->context.store = native && native->store ? native->store : &kj_host_store;
     if (!kj_ir_canonical(ir, 0, ir->ops.count, &program->ir))
         return kj_out_of_memory(error);
     KJ_TRY(kj_ir_copy_parameters(ir, &program->ir, error));

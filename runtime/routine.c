@@ -6,7 +6,6 @@
 #include "ir/structure.h"
 #include "passes/passes.h"
 #include "runtime/buffers.h"
-#include "runtime/limits.h"
 #include "runtime/process.h"
 #include "runtime/services.h"
 
@@ -195,17 +194,29 @@ kj_status kj_routine_prepare(const kj_routine *routine, kj_error **error)
     return kj_routine_run(routine, &run, NULL, NULL, error);
 }
 
-kj_status kj_routine_run(const kj_routine *routine, const kj_run *run, void *states, double *outputs,
-                         kj_error **error)
+static kj_status run_job(const kj_routine *routine, const kj_run *run, void *states, bool held,
+                         double *outputs, kj_error **error)
 {
     const compiled *code = routine->code;
     const kj_fragment *fragment = &code->fragment;
     if (!states && run->batch.rows)
-        KJ_TRY(kj_check_states(fragment->ir.qubits, kj_amplitude_bytes(&fragment->settings), 1, error));
+        KJ_TRY(kj_check_store(routine->context, fragment->ir.qubits, 1, error));
     kj_job job = {
-        fragment, {run->batch, routine->numbers, states, outputs, run->team}, routine->context->usage};
+        fragment, {run->batch, routine->numbers, states, outputs, run->team}, routine->context->usage, held};
     return code->backend->reserved ? code->backend->run(code->handle, &job, error)
                                    : kj_run_rows(code->backend, code->handle, &job, error);
+}
+
+kj_status kj_routine_run(const kj_routine *routine, const kj_run *run, void *states, double *outputs,
+                         kj_error **error)
+{
+    return run_job(routine, run, states, false, outputs, error);
+}
+
+kj_status kj_routine_run_held(const kj_routine *routine, const kj_run *run, void *states, double *outputs,
+                              kj_error **error)
+{
+    return run_job(routine, run, states, true, outputs, error);
 }
 
 kj_status kj_routine_emit(const kj_routine *routine, const char *kind, kj_text *text, kj_error **error)

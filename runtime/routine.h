@@ -12,8 +12,16 @@
 typedef struct kj_context {
     kj_options options; /* with the number of threads settled */
     const kj_backend *backend;
+    const kj_store *store;
     kj_usage *usage;
 } kj_context;
+
+/* Whether the store has room for `copies` states at the context's precision. */
+static inline kj_status kj_check_store(const kj_context *context, uint32_t qubits, double copies,
+                                       kj_error **error)
+{
+    return context->store->check(qubits, kj_amplitude_bytes(&context->options.settings), copies, error);
+}
 
 typedef struct kj_routine kj_routine;
 
@@ -34,6 +42,9 @@ kj_status kj_routine_prepare(const kj_routine *routine, kj_error **error);
  * if and only if it is KJ_KEEP; they may be the same memory. `outputs` is [row][output]. */
 kj_status kj_routine_run(const kj_routine *routine, const kj_run *run, void *states, double *outputs,
                          kj_error **error);
+/* The same, but `states` is an allocation of the store. The run's initial states may be that pointer. */
+kj_status kj_routine_run_held(const kj_routine *routine, const kj_run *run, void *states, double *outputs,
+                              kj_error **error);
 
 /* Appends the plan, or the code of the kernels. */
 kj_status kj_routine_emit(const kj_routine *routine, const char *kind, kj_text *text, kj_error **error);

@@ -6,6 +6,7 @@
 #include "runtime/buffers.h"
 #include "runtime/disk_cache.h"
 #include "runtime/process.h"
+#include "runtime/store.h"
 #include "support/bits.h"
 
 /* What a backend that is not native gets as its kj_job. */
@@ -134,6 +135,7 @@ const kj_host kj_this_host = {
     .load = kj_disk_cache_load,
     .store = kj_disk_cache_store,
     .count_kernels = count_kernels,
+    .host_store = &kj_host_store,
 };
 
 static kj_status start_row(row_job *row, size_t state_bytes, kj_error **error)

@@ -1,10 +1,10 @@
 /* The evaluator for dynamic circuits: each readout is a sum, or a collection, over the branches of a walk. */
 #include <string.h>
 
-#include "execute/readout.h"
 #include "runtime/buffers.h"
 #include "runtime/dynamic/walk.h"
 #include "runtime/limits.h"
+#include "runtime/store.h"
 #include "support/bits.h"
 
 /* More shots than fill this many words take several walks. A circuit may have more stretches than a run
@@ -30,14 +30,7 @@ typedef struct reading {
 
 static kj_status check_state(const dynamic *d, kj_error **error)
 {
-    return kj_check_states(d->script.ir->qubits, kj_amplitude_bytes(&d->script.context->options.settings), 1,
-                           error);
-}
-
-static kj_state state_of(const kj_walk *walk)
-{
-    return (kj_state){walk->state.amplitudes, walk->script->ir->qubits,
-                      walk->script->context->options.settings.single};
+    return kj_check_store(d->script.context, d->script.ir->qubits, 1, error);
 }
 
 static kj_status start(reading *r, kj_evaluator *self, const kj_run *run, kj_error **error)
@@ -48,7 +41,7 @@ static kj_status start(reading *r, kj_evaluator *self, const kj_run *run, kj_err
     return kj_walk_start(&r->walk, error);
 }
 
-/* `states` is NULL unless they are the result. */
+/* `states` is NULL unless they are the result, and the walk can work in them. */
 static kj_status walk_exactly(reading *r, kj_evaluator *self, const kj_run *run, char *states,
                               kj_error **error)
 {
@@ -64,17 +57,23 @@ static kj_status walk_exactly(reading *r, kj_evaluator *self, const kj_run *run,
 
 static kj_status pick_amplitudes(kj_walk *walk, kj_error **error)
 {
-    (void)error;
     reading *r = (reading *)walk;
-    for (uint64_t i = 0; i < 2 * r->count; i++)
-        ((double *)r->result)[2 * walk->row * r->count + i] =
-            kj_state_part(state_of(walk), ((const uint64_t *)r->which)[i / 2], i % 2);
-    return KJ_OK;
+    return kj_walk_store(walk)->amplitudes(&walk->run->team, kj_walk_state(walk), r->which, r->count,
+                                           (double *)r->result + 2 * walk->row * r->count, error);
+}
+
+static kj_status fetch_state(kj_walk *walk, kj_error **error)
+{
+    char *states = ((reading *)walk)->result;
+    return kj_walk_store(walk)->fetch(&walk->run->team, kj_walk_state(walk),
+                                      states + walk->row * walk->state_bytes, error);
 }
 
 static kj_status read_state(kj_evaluator *self, const kj_run *run, void *states, kj_error **error)
 {
-    return walk_exactly(&(reading){.walk.arrive = pick_amplitudes}, self, run, states, error);
+    bool in_place = ((dynamic *)self)->script.context->store == &kj_host_store;
+    reading r = {.walk.arrive = fetch_state, .result = states};
+    return walk_exactly(&r, self, run, in_place ? states : NULL, error);
 }
 
 static kj_status read_amplitudes(kj_evaluator *self, const kj_run *run, const uint64_t *indices,
@@ -108,8 +107,8 @@ static kj_status average(reading *r, kj_evaluator *self, const kj_run *run, kj_e
 static kj_status add_marginal(kj_walk *walk, kj_error **error)
 {
     reading *r = (reading *)walk;
-    KJ_TRY(kj_explain(
-        kj_state_marginal(&walk->run->team, state_of(walk), r->which, (uint32_t)r->count, r->part), error));
+    KJ_TRY(kj_walk_store(walk)->marginal(&walk->run->team, kj_walk_state(walk), r->which, (uint32_t)r->count,
+                                         r->part, error));
     return add_part(r);
 }
 
@@ -146,7 +145,7 @@ static kj_status add_strings(kj_walk *walk, kj_error **error)
     kj_routine *routine;
     kj_run run = kj_walk_run(walk);
     KJ_TRY(find_strings(r->d, &routine, error));
-    KJ_TRY(kj_routine_run(routine, &run, walk->state.amplitudes, r->part, error));
+    KJ_TRY(kj_routine_run_held(routine, &run, walk->state.amplitudes, r->part, error));
     return add_part(r);
 }
 
@@ -159,12 +158,11 @@ static kj_status read_strings(kj_evaluator *self, const kj_run *run, double *val
 
 static kj_status draw_indices(const kj_walk *walk, uint64_t *indices, kj_error **error)
 {
-    kj_sampler sampler;
-    kj_status status = kj_sampler_start(&sampler, &walk->run->team, state_of(walk));
-    if (status == KJ_OK)
-        status = kj_sampler_draw(&sampler, walk->branch.stream, 0, walk->branch.shots, indices);
-    kj_sampler_release(&sampler);
-    return kj_explain(status, error);
+    const kj_store *store = kj_walk_store(walk);
+    kj_draws draws = {kj_walk_state(walk), walk->branch.stream, NULL};
+    kj_status status = store->draw(&walk->run->team, &draws, 0, walk->branch.shots, indices, error);
+    store->end_draws(&draws);
+    return status;
 }
 
 /* `part` says where each of the walk's shots goes in the result, so that their order tells nothing. */

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "execute/collapse.h"
-#include "runtime/buffers.h"
 #include "runtime/limits.h"
 #include "support/bits.h"
 #include "support/hash.h"
@@ -38,16 +36,27 @@ kj_run kj_walk_run(const kj_walk *walk)
 
 /* The state */
 
+static kj_held hold(const kj_walk *walk, void *amplitudes)
+{
+    return (kj_held){amplitudes, 0, walk->script->ir->qubits, is_single(walk)};
+}
+
+kj_held kj_walk_state(const kj_walk *walk)
+{
+    return hold(walk, walk->state.amplitudes);
+}
+
 /* Stores NULL if there is no room for another. */
 static void take_state(kj_walk *walk, void **amplitudes)
 {
     *amplitudes = walk->spare_states.count ? walk->spare_states.items[--walk->spare_states.count] : NULL;
     if (*amplitudes || walk->states == walk->max_states)
         return;
-    uint32_t size = kj_amplitude_bytes(&walk->script->context->options.settings);
-    if (kj_check_states(walk->script->ir->qubits, size, (double)walk->states + 1, NULL) == KJ_OK &&
-        KJ_RESERVE(walk->spare_states, walk->states + 1))
-        *amplitudes = kj_buffer_acquire(walk->state_bytes);
+    uint32_t qubits = walk->script->ir->qubits;
+    if (kj_check_store(walk->script->context, qubits, (double)walk->states + 1, NULL) != KJ_OK ||
+        !KJ_RESERVE(walk->spare_states, walk->states + 1) ||
+        kj_walk_store(walk)->allocate(qubits, is_single(walk), 1, amplitudes, NULL) != KJ_OK)
+        *amplitudes = NULL;
     walk->states += *amplitudes != NULL;
     walk->max_states = *amplitudes ? walk->max_states : walk->states;
 }
@@ -58,32 +67,26 @@ static void give_state(kj_walk *walk, void *amplitudes)
         walk->spare_states.items[walk->spare_states.count++] = amplitudes;
 }
 
-static void restart_state(kj_walk *walk)
+static kj_status write_state(kj_walk *walk, const void *amplitudes, kj_error **error)
+{
+    walk->state.is_zero = false;
+    return kj_walk_store(walk)->upload(&walk->run->team, kj_walk_state(walk), amplitudes, error);
+}
+
+static kj_status restart_state(kj_walk *walk, kj_error **error)
 {
     const void *initial = kj_batch_initial(&walk->run->batch, walk->row);
     walk->state = (kj_branch_state){walk->state.amplitudes, !initial,
                                     initial ? 0 : kj_low_bits(walk->script->ir->qubits), 0};
-    if (initial && initial != walk->state.amplitudes)
-        memcpy(walk->state.amplitudes, initial, walk->state_bytes);
+    return initial ? write_state(walk, initial, error) : KJ_OK;
 }
 
-static void write_zero_state(kj_walk *walk)
-{
-    memset(walk->state.amplitudes, 0, walk->state_bytes);
-    if (is_single(walk))
-        *(float *)walk->state.amplitudes = 1;
-    else
-        *(double *)walk->state.amplitudes = 1;
-    walk->state.is_zero = false;
-}
-
-static kj_halves halves_at(const kj_walk *walk, const kj_op *op)
+static kj_split split_at(const kj_walk *walk, const kj_op *op)
 {
     const kj_ir *ir = walk->script->ir;
     uint32_t qubit = kj_qubit_of(*kj_operands(ir, op));
     uint64_t others = walk->state.known & ~kj_bit(qubit);
-    return (kj_halves){walk->state.amplitudes,   ir->qubits, is_single(walk), qubit, others,
-                       walk->state.ones & others};
+    return (kj_split){qubit, others, walk->state.ones & others};
 }
 
 static kj_status run_stretch(kj_walk *walk, uint32_t which, const kj_word *variables, kj_error **error)
@@ -100,18 +103,18 @@ static kj_status run_stretch(kj_walk *walk, uint32_t which, const kj_word *varia
     }
     walk->state.is_zero = false;
     walk->state.known &= ~stretch->qubits;
-    return kj_routine_run(routine, &run, walk->state.amplitudes, NULL, error);
+    return kj_routine_run_held(routine, &run, walk->state.amplitudes, NULL, error);
 }
 
 static kj_status run_collapse(kj_walk *walk, kj_event event, kj_error **error)
 {
     const kj_op *op = op_of(walk, event.step);
-    kj_halves halves = halves_at(walk, op);
+    kj_split split = split_at(walk, op);
     bool value = event.outcome && op->kind != KJ_OP_RESET;
-    walk->state.known |= kj_bit(halves.qubit);
-    walk->state.ones = halves.ones | (value ? kj_bit(halves.qubit) : 0);
-    bool done = kj_halves_collapse(&walk->run->team, &halves, event.outcome, value, event.scale);
-    return done ? KJ_OK : kj_explain(KJ_CANCELLED, error);
+    walk->state.known |= kj_bit(split.qubit);
+    walk->state.ones = split.ones | (value ? kj_bit(split.qubit) : 0);
+    return kj_walk_store(walk)->collapse(&walk->run->team, kj_walk_state(walk), split, event.outcome, value,
+                                         event.scale, error);
 }
 
 static bool is_stretch(const kj_walk *walk, kj_event event, bool *reads_variables)
@@ -134,7 +137,7 @@ static kj_status happen(kj_walk *walk, kj_event event, kj_error **error)
 
 static kj_status rebuild_state(kj_walk *walk, kj_error **error)
 {
-    restart_state(walk);
+    KJ_TRY(restart_state(walk, error));
     size_t words = 0;
     for (size_t i = 0; i < walk->trail.count; i++) {
         kj_event event = walk->trail.items[i];
@@ -205,7 +208,8 @@ static kj_status fork_branch(kj_walk *walk, uint64_t shots, double share, kj_eve
     other->event_words = walk->trail_memory.count;
     take_state(walk, &other->state.amplitudes);
     if (other->state.amplitudes && !walk->state.is_zero)
-        memcpy(other->state.amplitudes, walk->state.amplitudes, walk->state_bytes);
+        KJ_TRY(kj_walk_store(walk)->copy(&walk->run->team, hold(walk, other->state.amplitudes),
+                                         kj_walk_state(walk), error));
     branch->shots -= shots;
     branch->stream = kj_stream_branch(branch->stream, 2);
     return KJ_OK;
@@ -253,15 +257,15 @@ static kj_status measure(kj_walk *walk, uint32_t step, kj_error **error)
             "this circuit has no single final state, since it measures or resets a qubit before its "
             "end; ask for samples, probabilities or expectations");
     const kj_op *op = op_of(walk, step);
-    kj_halves halves = halves_at(walk, op);
-    if (walk->state.known >> halves.qubit & 1) {
-        bool value = walk->state.ones >> halves.qubit & 1;
+    kj_split split = split_at(walk, op);
+    if (walk->state.known >> split.qubit & 1) {
+        bool value = walk->state.ones >> split.qubit & 1;
         record_outcome(walk, op, value);
         return value && op->kind == KJ_OP_RESET ? happen(walk, (kj_event){step, true, 1}, error) : KJ_OK;
     }
     kj_half_weights weights;
-    if (!kj_halves_weigh(&walk->run->team, &halves, op->kind == KJ_OP_RESET, &weights))
-        return kj_explain(KJ_CANCELLED, error);
+    KJ_TRY(kj_walk_store(walk)->weigh(&walk->run->team, kj_walk_state(walk), split, op->kind == KJ_OP_RESET,
+                                      &weights, error));
     double shares[2];
     uint64_t shots[2];
     divide_branch(walk, &weights, shares, shots);
@@ -377,7 +381,7 @@ static kj_status finish_branch(kj_walk *walk, kj_error **error)
         KJ_TRY(take_step(walk, error));
     }
     if (walk->state.is_zero)
-        write_zero_state(walk);
+        KJ_TRY(write_state(walk, NULL, error));
     walk->progress += walk->progress_span * walk->branch.weight;
     return walk->arrive(walk, error);
 }
@@ -401,7 +405,7 @@ static kj_status resume_branch(kj_walk *walk, kj_error **error)
 
 static kj_status walk_branches(kj_walk *walk, kj_error **error)
 {
-    restart_state(walk);
+    KJ_TRY(restart_state(walk, error));
     KJ_TRY(finish_branch(walk, error));
     while (walk->waiting.count) {
         KJ_TRY(resume_branch(walk, error));
@@ -460,9 +464,9 @@ kj_status kj_walk_start(kj_walk *walk, kj_error **error)
 void kj_walk_release(kj_walk *walk)
 {
     for (size_t i = 0; i < walk->waiting.count; i++)
-        kj_buffer_release(walk->waiting.items[i].state.amplitudes);
+        kj_walk_store(walk)->release(walk->waiting.items[i].state.amplitudes);
     for (size_t i = 0; i < walk->spare_states.count; i++)
-        kj_buffer_release(walk->spare_states.items[i]);
+        kj_walk_store(walk)->release(walk->spare_states.items[i]);
     void *const owned[] = {walk->memory,        walk->elements,
                            walk->bindings,      walk->callees,
                            walk->waiting.items, walk->waiting_memory.items,

@@ -18,8 +18,8 @@ typedef struct kj_event {
 
 /* A state, and what is certain of it. */
 typedef struct kj_branch_state {
-    void *amplitudes;
-    bool is_zero; /* all qubits are 0, and the amplitudes have not been written yet */
+    void *amplitudes; /* an allocation of the store */
+    bool is_zero;     /* all qubits are 0, and the amplitudes have not been written yet */
     uint64_t known, ones;
 } kj_branch_state;
 
@@ -69,12 +69,19 @@ struct kj_walk {
 
 /* Release the walk even after a failure. */
 kj_status kj_walk_start(kj_walk *walk, kj_error **error);
-/* If `amplitudes` is not NULL, the state is kept there; that needs an exact walk that may not collapse. */
+/* If `amplitudes` is not NULL, the state is kept there; that needs an exact walk that may not collapse, and
+ * a store that is host memory. */
 kj_status kj_walk_row(kj_walk *walk, uint64_t row, uint64_t shots, kj_stream stream, void *amplitudes,
                       kj_error **error);
 void kj_walk_release(kj_walk *walk);
 
 /* The run of this walk's row, from the branch's state. */
 kj_run kj_walk_run(const kj_walk *walk);
+kj_held kj_walk_state(const kj_walk *walk);
+
+static inline const kj_store *kj_walk_store(const kj_walk *walk)
+{
+    return walk->script->context->store;
+}
 
 #endif
