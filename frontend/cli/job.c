@@ -34,11 +34,12 @@ kj_circuit *load_circuit(const char *path)
     kj_circuit *circuit;
     if (strcmp(path, "-") != 0) {
         MUST(kj_circuit_load(path, &circuit, &error));
-        return circuit;
+    } else {
+        file_contents file = read_file(path);
+        MUST(kj_circuit_parse(file.bytes, file.length, file.name, &circuit, &error));
+        free(file.bytes);
     }
-    file_contents file = read_file(path);
-    MUST(kj_circuit_parse(file.bytes, file.length, file.name, &circuit, &error));
-    free(file.bytes);
+    fputs(kj_circuit_warnings(circuit), stderr);
     return circuit;
 }
 

@@ -157,6 +157,7 @@ static kj_status execute_reset(qasm_reader *reader, const qasm_node *node)
     QASM_EACH (operand, node->a) {
         qasm_reference qubits;
         KJ_TRY(qasm_resolve_qubits(reader, operand, &qubits));
+        KJ_TRY(qasm_spend(reader, qubits.items.count));
         for (uint32_t i = 0; i < qubits.items.count; i++) {
             kj_operand target = kj_make_operand(qasm_selected(&qubits.items, i), KJ_ROLE_TARGET);
             KJ_TRY(kj_ir_add(reader->ir, KJ_OP_RESET, 0, &target, 1, NULL, reader->error));

@@ -1,4 +1,4 @@
-/* inv @ and pow @, as rewrites of the GATE and MATRIX ops that a gate has just expanded to. */
+/* inv @ and pow @, as rewrites of the ops that a gate has just expanded to. */
 #include <math.h>
 #include <string.h>
 
@@ -6,6 +6,7 @@
 #include "frontend/qasm/spectrum.h"
 #include "ir/angles.h"
 #include "ir/gates.h"
+#include "ir/inverse.h"
 #include "support/bits.h"
 
 /* A whole power that would take more ops than this is found from the spectrum, if it can be. */
@@ -21,146 +22,71 @@ static bool is_based_on(const kj_gate *gate, const char *name)
     return gate->matrix == gate_called(name)->matrix;
 }
 
-/* Appends the op's words again, so that a copy of it can be changed. */
-static kj_status copy_words(qasm_reader *reader, kj_op *op, uint32_t argument_room)
+/* Moves the ops from `first` to the reader's `taken`. Their angles and matrices stay where they are. */
+static kj_status take_ops(qasm_reader *reader, size_t first)
+{
+    kj_ir *ir = reader->ir, *taken = &reader->taken;
+    taken->ops.count = taken->words.count = 0;
+    for (size_t i = first; i < ir->ops.count; i++)
+        if (!kj_ir_append_copy(taken, ir, &ir->ops.items[i]))
+            return kj_out_of_memory(reader->error);
+    for (size_t i = first; i < ir->ops.count; i++)
+        ir->words.count = KJ_MIN(ir->words.count, ir->ops.items[i].first_word);
+    ir->ops.count = first;
+    return qasm_spend(reader, 4 * taken->ops.count + taken->words.count);
+}
+
+static kj_status too_many_ops(qasm_reader *reader)
+{
+    return qasm_refuse(reader, NULL,
+                       "with this modifier, the circuit expands past the limit of %d operations", KJ_MAX_OPS);
+}
+
+/* A negated number becomes a number again, as it would be had the text said so. */
+static kj_status fold_signs(qasm_reader *reader, const kj_op *op)
 {
     kj_ir *ir = reader->ir;
-    size_t count = op->operand_count + kj_argument_count(op);
-    KJ_TRY(qasm_spend(reader, count + 1));
-    if (ir->words.count + count + argument_room >= UINT32_MAX ||
-        !KJ_RESERVE(ir->words, count + argument_room + 1))
-        return kj_out_of_memory(reader->error);
-    memcpy(ir->words.items + ir->words.count, kj_operands(ir, op), count * sizeof(uint32_t));
-    op->first_word = (uint32_t)ir->words.count;
-    ir->words.count += count + argument_room;
-    return KJ_OK;
-}
-
-static kj_status invert_matrix(qasm_reader *reader, const kj_op *op)
-{
-    size_t size = kj_bit(op->operand_count - kj_control_count(reader->ir, op));
-    double *entries = reader->ir->numbers.items + *kj_arguments(reader->ir, op);
-    KJ_TRY(qasm_spend(reader, size * size));
-    for (size_t row = 0; row < size; row++) {
-        for (size_t column = 0; column <= row; column++) {
-            double *a = entries + 2 * (row * size + column), *b = entries + 2 * (column * size + row);
-            double real = a[0], imaginary = a[1];
-            a[0] = b[0];
-            a[1] = -b[1];
-            b[0] = real;
-            b[1] = -imaginary;
-        }
-    }
-    return KJ_OK;
-}
-
-/* For a gate without angles whose inverse has no name. */
-static kj_status become_matrix(qasm_reader *reader, kj_op *op)
-{
-    kj_ir *ir = reader->ir;
-    const kj_gate *gate = &kj_gates[op->variant];
-    double complex *entries;
-    size_t count = kj_bit(2 * gate->targets);
-    KJ_TRY(QASM_NEW(reader, scratch, entries, count));
-    gate->matrix(NULL, entries);
-    KJ_TRY(copy_words(reader, op, 1));
-    kj_operand *own = kj_operands(ir, op) + op->operand_count - gate->controls - gate->targets;
-    for (uint32_t i = 0; i < gate->controls; i++)
-        own[i] = kj_make_operand(kj_qubit_of(own[i]), KJ_ROLE_IF_ONE);
-    op->kind = KJ_OP_MATRIX;
-    op->variant = 0;
-    *kj_arguments(ir, op) = (uint32_t)ir->numbers.count;
-    return KJ_APPEND(ir->numbers, (double *)entries, 2 * count) ? KJ_OK : kj_out_of_memory(reader->error);
-}
-
-static kj_status invert_fixed_gate(qasm_reader *reader, kj_op *op)
-{
-    static const char *const pairs[][2] = {{"s", "sdg"}, {"t", "tdg"}, {"sx", "sxdg"}, {"cs", "csdg"}};
-    const kj_gate *gate = &kj_gates[op->variant];
-    for (size_t i = 0; i < 2 * KJ_LENGTH(pairs); i++) {
-        if (!strcmp(gate->name, pairs[i / 2][i % 2])) {
-            op->variant = (uint16_t)(gate_called(pairs[i / 2][1 - i % 2]) - kj_gates);
-            return KJ_OK;
-        }
-    }
-    static const char *const involutions[] = {"x", "h", "z", "y", "swap", "id", "ecr", "rccx"};
-    for (size_t i = 0; i < KJ_LENGTH(involutions); i++)
-        if (is_based_on(gate, involutions[i]))
-            return KJ_OK;
-    KJ_TRY(become_matrix(reader, op));
-    return invert_matrix(reader, op);
-}
-
-static kj_status invert_op(qasm_reader *reader, kj_op *op)
-{
-    kj_ir *ir = reader->ir;
-    if (op->kind == KJ_OP_MATRIX)
-        return invert_matrix(reader, op);
-    const kj_gate *gate = &kj_gates[op->variant];
-    if (!gate->angles)
-        return invert_fixed_gate(reader, op);
-    if (is_based_on(gate, "u2")) {
-        KJ_TRY(copy_words(reader, op, 1));
-        op->variant = (uint16_t)(gate_called("u3") - kj_gates);
-        memmove(kj_arguments(ir, op) + 1, kj_arguments(ir, op), 2 * sizeof(kj_angle));
-        KJ_TRY(kj_ir_number(ir, KJ_PI / 2, kj_arguments(ir, op), reader->error));
-    }
     kj_angle *angles = kj_arguments(ir, op);
-    uint32_t negated = is_based_on(gate, "r") ? 1 : kj_angle_count(op);
-    for (uint32_t i = 0; i < negated; i++)
-        KJ_TRY(kj_ir_apply(ir, KJ_NODE_NEGATE, angles[i], 0, &angles[i], reader->error));
-    if (negated >= 3) {
-        kj_angle phi = angles[1];
-        angles[1] = angles[2];
-        angles[2] = phi;
+    for (uint32_t i = 0; i < kj_angle_count(op); i++) {
+        kj_node node = ir->nodes.items[angles[i]];
+        double value;
+        if (node.kind == KJ_NODE_NEGATE && kj_ir_constant(ir, node.left, &value))
+            KJ_TRY(kj_ir_number(ir, -value, &angles[i], reader->error));
     }
-    return KJ_OK;
+    return qasm_spend(reader, op->kind == KJ_OP_MATRIX
+                                  ? 8 * kj_bit(2 * (op->operand_count - kj_control_count(ir, op)))
+                                  : 8);
 }
 
 kj_status qasm_invert(qasm_reader *reader, size_t first)
 {
-    kj_op *ops = reader->ir->ops.items;
-    size_t end = reader->ir->ops.count;
-    KJ_TRY(qasm_spend(reader, 12 * (end - first)));
-    for (size_t i = first; i < end; i++)
-        KJ_TRY(invert_op(reader, &ops[i]));
-    for (; first + 1 < end; first++, end--) {
-        kj_op swapped = ops[first];
-        ops[first] = ops[end - 1];
-        ops[end - 1] = swapped;
+    kj_ir *ir = reader->ir;
+    KJ_TRY(take_ops(reader, first));
+    for (size_t i = reader->taken.ops.count; i--;) {
+        size_t made = ir->ops.count;
+        if (!kj_ir_append_inverse(ir, &reader->taken, &reader->taken.ops.items[i]))
+            return kj_out_of_memory(reader->error);
+        if (ir->ops.count > KJ_MAX_OPS)
+            return too_many_ops(reader);
+        for (; made < ir->ops.count; made++)
+            KJ_TRY(fold_signs(reader, &ir->ops.items[made]));
     }
     return KJ_OK;
 }
 
-static kj_status copy_op(qasm_reader *reader, kj_op op)
-{
-    kj_ir *ir = reader->ir;
-    KJ_TRY(copy_words(reader, &op, 0));
-    if (op.kind == KJ_OP_MATRIX) {
-        size_t count = 2 * kj_bit(2 * (op.operand_count - kj_control_count(ir, &op)));
-        KJ_TRY(qasm_spend(reader, 4 * count));
-        if (!KJ_RESERVE(ir->numbers, count))
-            return kj_out_of_memory(reader->error);
-        memcpy(ir->numbers.items + ir->numbers.count, ir->numbers.items + *kj_arguments(ir, &op),
-               count * sizeof(double));
-        *kj_arguments(ir, &op) = (uint32_t)ir->numbers.count;
-        ir->numbers.count += count;
-    }
-    return KJ_PUSH(ir->ops, op) ? KJ_OK : kj_out_of_memory(reader->error);
-}
-
 static kj_status repeat(qasm_reader *reader, size_t first, double times)
 {
-    kj_ir *ir = reader->ir;
-    double total = (double)first + (double)(ir->ops.count - first) * fabs(times);
-    if (total > KJ_MAX_OPS)
-        return qasm_refuse(
-            reader, NULL, "with this power, the circuit expands past the limit of %d operations", KJ_MAX_OPS);
     if (times < 0)
         KJ_TRY(qasm_invert(reader, first));
-    for (size_t i = first; ir->ops.count < (size_t)total; i++)
-        KJ_TRY(copy_op(reader, ir->ops.items[i]));
-    ir->ops.count = (size_t)total;
+    KJ_TRY(take_ops(reader, first));
+    const kj_ir *taken = &reader->taken;
+    double total = (double)taken->ops.count * fabs(times);
+    if (total > (double)(KJ_MAX_OPS - first))
+        return too_many_ops(reader);
+    KJ_TRY(qasm_spend(reader, (uint64_t)((double)taken->words.count * fabs(times))));
+    for (size_t i = 0; i < (size_t)total; i++)
+        if (!kj_ir_append_copy(reader->ir, taken, &taken->ops.items[i % taken->ops.count]))
+            return kj_out_of_memory(reader->error);
     return KJ_OK;
 }
 
@@ -168,7 +94,7 @@ static kj_status repeat(qasm_reader *reader, size_t first, double times)
 static double period_of(const kj_op *op)
 {
     if (op->kind != KJ_OP_GATE)
-        return 0;
+        return op->kind == KJ_OP_PHASE ? 2 * KJ_PI : op->kind == KJ_OP_ROTATION ? 4 * KJ_PI : 0;
     const kj_gate *gate = &kj_gates[op->variant];
     if (is_based_on(gate, "p") || is_based_on(gate, "gphase"))
         return 2 * KJ_PI;

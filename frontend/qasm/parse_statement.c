@@ -246,6 +246,18 @@ static kj_status parse_expression_statement(qasm_reader *reader, qasm_node **nod
     return qasm_expect(reader, ';');
 }
 
+/* Whether a name follows the bracket that closes this one, as in x[10ns] q. */
+static bool has_name_after(const char *bracket)
+{
+    size_t open = 0;
+    do {
+        open += *bracket == '[';
+        open -= *bracket == ']';
+    } while (*++bracket && open);
+    unsigned char next = (unsigned char)bracket[strspn(bracket, " \t")];
+    return next == '$' || next == '_' || next >= 0x80 || ((next | 0x20) >= 'a' && (next | 0x20) <= 'z');
+}
+
 static kj_status parse_named(qasm_reader *reader, qasm_node **node)
 {
     const qasm_symbol *symbol = reader->cursor.token.symbol;
@@ -255,9 +267,8 @@ static kj_status parse_named(qasm_reader *reader, qasm_node **node)
     if (symbol->gate && !symbol->function && after[0] == ' ' && after[1] >= 'a' && after[1] <= 'z')
         return parse_apply(reader, node);
     KJ_TRY(qasm_peek(reader, &next));
-    if (next.kind == '=' || next.kind == TOKEN_UPDATE || next.kind == '[')
-        if (next.kind != '[' || symbol->word == WORD_NONE || symbol->binding)
-            return parse_assignment(reader, node);
+    if (next.kind == '=' || next.kind == TOKEN_UPDATE || (next.kind == '[' && !has_name_after(next.start)))
+        return parse_assignment(reader, node);
     if (symbol->word == WORD_INPUT && next.kind == TOKEN_NAME && next.symbol->word >= WORD_BIT &&
         next.symbol->word <= WORD_ARRAY)
         return qasm_parse_declaration(reader, node);

@@ -223,6 +223,7 @@ static void release(qasm_reader *reader)
     kj_arena_release(&reader->syntax);
     kj_arena_release(&reader->library_syntax);
     kj_arena_release(&reader->scratch);
+    kj_ir_release(&reader->taken);
     kj_free(reader->files.items);
     kj_free(reader->warned.items);
     kj_free(reader->symbols.items);

@@ -10,10 +10,16 @@
 #include "support/arena.h"
 
 enum {
-    QASM_MAX_DEPTH = 2000,    /* of brackets, blocks, calls and includes together */
-    QASM_MAX_STEPS = 1 << 28, /* statements, operands and operators run, beyond one for each byte of text */
+    QASM_MAX_DEPTH = 2000, /* of brackets, blocks, calls and includes together */
     QASM_MAX_CELLS = 1 << 22,
 };
+
+/* Statements, operands and operators run, beyond one for each byte of text. A fuzzer cannot wait for many. */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+enum { QASM_MAX_STEPS = 1 << 15 };
+#else
+enum { QASM_MAX_STEPS = 1 << 28 };
+#endif
 
 /* The sets of gates that a file may use. */
 enum { LIBRARY_CORE = 1, LIBRARY_STANDARD = 2, LIBRARY_QUANTINUUM = 4, LIBRARY_BRAKET = 8 };
@@ -98,6 +104,7 @@ typedef struct qasm_open_index {
     const qasm_node *node;
     qasm_scalar value;
     uint32_t extent;
+    uint64_t effects; /* the reader's, before the index was evaluated */
 } qasm_open_index;
 
 typedef struct qasm_file {
@@ -139,6 +146,7 @@ struct qasm_reader {
     KJ_ARRAY(qasm_cell) cells;
     KJ_ARRAY(uint32_t) free_variables, temporaries;
     KJ_ARRAY(kj_operand) operands; /* the controls now in force */
+    kj_ir taken;                   /* the ops that a modifier is rewriting */
     qasm_binding *newest;
     uint32_t scope, call, gate_calls;
     uint32_t level; /* the structures of the IR that are open */
@@ -249,8 +257,8 @@ void qasm_leave_scope(qasm_reader *reader, const qasm_scope *scope);
 kj_status qasm_bind(qasm_reader *reader, qasm_symbol *symbol, const qasm_reference *reference);
 kj_status qasm_resolve(qasm_reader *reader, const qasm_node *node, qasm_reference *reference);
 kj_status qasm_resolve_qubits(qasm_reader *reader, const qasm_node *node, qasm_reference *reference);
-/* After a failure: if an open index caused it, and `effects` is still the reader's, forgets the error and
- * takes the index, so that the caller can try again for each of its values. */
+/* After a failure: if an open index caused it, and nothing else has had an effect since `effects`, forgets
+ * the error and takes the index, so that the caller can try again for each of its values. */
 bool qasm_catch_open_index(qasm_reader *reader, uint64_t effects, qasm_open_index *index);
 void qasm_element(const qasm_reference *array, uint32_t index, qasm_reference *element);
 

@@ -117,11 +117,12 @@ static kj_status choose_one(qasm_reader *reader, const qasm_node *indexed, const
         }
     }
     qasm_scalar index;
+    uint64_t effects = reader->effects;
     KJ_TRY(qasm_evaluate_integer(reader, node, &index));
     if (index.place == PLACE_KNOWN)
         return place_index(reader, indexed, node, index.word.integer, extent, place);
     KJ_TRY(qasm_with(reader, KJ_COMPUTE_INDEX, &index, extent));
-    reader->open_index = (qasm_open_index){node, index, extent};
+    reader->open_index = (qasm_open_index){node, index, extent, effects};
     return qasm_fail(reader, node->at, "this index must be known before the circuit runs");
 }
 
@@ -129,7 +130,7 @@ bool qasm_catch_open_index(qasm_reader *reader, uint64_t effects, qasm_open_inde
 {
     *index = reader->open_index;
     reader->open_index.node = NULL;
-    if (!index->node || reader->effects != effects)
+    if (!index->node || index->effects != effects)
         return false;
     kj_error_free(*reader->error);
     *reader->error = NULL;

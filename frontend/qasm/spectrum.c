@@ -37,6 +37,43 @@ bool kj_spectrum_plan(const kj_ir *ir, size_t first, uint32_t skipped, kj_spectr
     return true;
 }
 
+/* Adds `weight` times the op's Pauli string. */
+static void add_paulis(const kj_ir *ir, const kj_op *op, size_t width, double complex weight,
+                       double complex *entries)
+{
+    for (size_t column = 0; column < width; column++) {
+        size_t row = column, bit = 1;
+        double complex entry = weight;
+        for (uint32_t i = 0; i < op->operand_count; i++) {
+            kj_role role = kj_role_of(kj_operands(ir, op)[i]);
+            if (role > KJ_ROLE_Z)
+                continue;
+            row ^= role == KJ_ROLE_Z ? 0 : bit;
+            entry *= (role == KJ_ROLE_Y ? I : 1) * (role != KJ_ROLE_X && column & bit ? -1 : 1);
+            bit *= 2;
+        }
+        entries[row * width + column] += entry;
+    }
+}
+
+static void find_entries(const kj_ir *ir, const kj_op *op, size_t width, double complex *entries)
+{
+    double angles[KJ_MAX_GATE_ANGLES] = {0};
+    for (uint32_t i = 0; i < kj_angle_count(op); i++)
+        kj_ir_constant(ir, kj_arguments(ir, op)[i], &angles[i]);
+    memset(entries, 0, width * width * sizeof *entries);
+    for (size_t i = 0; op->kind == KJ_OP_ROTATION && i < width; i++)
+        entries[i * width + i] = cos(angles[0] / 2);
+    if (op->kind == KJ_OP_GATE)
+        kj_gates[op->variant].matrix(angles, entries);
+    else if (op->kind == KJ_OP_MATRIX)
+        memcpy(entries, ir->numbers.items + *kj_arguments(ir, op), width * width * sizeof *entries);
+    else if (op->kind == KJ_OP_ROTATION)
+        add_paulis(ir, op, width, -I * sin(angles[0] / 2), entries);
+    else
+        add_paulis(ir, op, width, cexp(I * angles[0]), entries);
+}
+
 /* Multiplies `product` from the left by one op. `entries` has room for the op's own matrix. */
 static void multiply(const kj_ir *ir, const kj_op *op, uint32_t skipped, const kj_spectrum *spectrum,
                      double complex *entries, double complex *product)
@@ -57,15 +94,7 @@ static void multiply(const kj_ir *ir, const kj_op *op, uint32_t skipped, const k
             offsets[width + k] = offsets[k] | bit;
         width *= 2;
     }
-    if (op->kind == KJ_OP_GATE) {
-        double angles[KJ_MAX_GATE_ANGLES] = {0};
-        for (uint32_t i = 0; i < kj_angle_count(op); i++)
-            kj_ir_constant(ir, kj_arguments(ir, op)[i], &angles[i]);
-        memset(entries, 0, width * width * sizeof *entries);
-        kj_gates[op->variant].matrix(angles, entries);
-    } else {
-        memcpy(entries, ir->numbers.items + *kj_arguments(ir, op), width * width * sizeof *entries);
-    }
+    find_entries(ir, op, width, entries);
     double complex before[1 << KJ_MAX_SPECTRUM_QUBITS];
     for (size_t at = 0; at < size * size; at++) {
         if ((at / size & fixed) != ones)

@@ -16,7 +16,7 @@ typedef struct kj_spectrum {
     double complex *vectors;                    /* V, row-major; free it with kj_free */
 } kj_spectrum;
 
-/* These concern the GATE and MATRIX ops from `first`, less the first `skipped` operands of each. */
+/* These concern the unitary ops from `first`, less the first `skipped` operands of each. */
 
 /* Fills in the qubits and the size. False if there are too many, or if an angle is not a number. */
 bool kj_spectrum_plan(const kj_ir *ir, size_t first, uint32_t skipped, kj_spectrum *spectrum);

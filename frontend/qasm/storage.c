@@ -273,6 +273,7 @@ static kj_status emit_measurement(qasm_reader *reader, kj_op_kind kind, uint32_t
     if (reader->gate_calls)
         return qasm_fail(reader, NULL, "a gate cannot measure; define a subroutine with 'def' instead");
     kj_operand operand = kj_make_operand(qubit, KJ_ROLE_TARGET);
+    KJ_TRY(qasm_spend(reader, 1));
     reader->effects++;
     reader->has_measured = true;
     return kj_ir_add(reader->ir, kind, 0, &operand, 1, &target, reader->error);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -54,15 +55,21 @@ class Circuit(Gates):
         return circuit
 
     @classmethod
+    def _wrap_read(cls, handle: _native.Circuit) -> Self:
+        if doubts := handle.warnings():
+            warnings.warn(doubts.rstrip("\n"), stacklevel=3)
+        return cls._wrap(handle)
+
+    @classmethod
     def from_qasm(cls, text: str | bytes, path: Path | None = None) -> Self:
         """Reads OpenQASM or saved IR. `path` names the text in errors and anchors its includes."""
         place = () if path is None else (_encode_path(path),)
-        return cls._wrap(_native.parse_circuit(_convert.utf8(text, "a circuit's source"), *place))
+        return cls._wrap_read(_native.parse_circuit(_convert.utf8(text, "a circuit's source"), *place))
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Reads a file of OpenQASM or saved IR."""
-        return cls._wrap(_native.load_circuit(_encode_path(path)))
+        return cls._wrap_read(_native.load_circuit(_encode_path(path)))
 
     @property
     def num_qubits(self) -> int:
@@ -81,6 +88,11 @@ class Circuit(Gates):
     def parameter_shapes(self) -> dict[str, tuple[int, ...]]:
         """The declared names, in order."""
         return self._handle.parameter_shapes()
+
+    @property
+    def externs(self) -> dict[str, str]:
+        """Each extern that the text declared, with its signature: `struct` letters, the result's first."""
+        return self._handle.externs()
 
     def parameter(self, name: str) -> _native.Angle:
         """Declares a scalar, whose value each readout supplies."""

@@ -8,12 +8,12 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
-from ketjit import _convert, _native, _observables
+from ketjit import _convert, _externs, _native, _observables
 from ketjit._circuit import Circuit
 from ketjit._convert import empty
 from ketjit._derivatives import Derivatives, Inputs
@@ -55,13 +55,23 @@ class Program(Derivatives):
     """
 
     __module__ = "ketjit"
-    __slots__ = ("__weakref__", "_bits", "_dtype", "_options", "_qubits", "_terms")
+    __slots__ = ("__weakref__", "_bits", "_callbacks", "_dtype", "_externs", "_options", "_qubits", "_terms")
 
-    def __init__(self, circuit: Circuit, observables: Any, options: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        circuit: Circuit,
+        observables: Any,
+        options: dict[str, Any],
+        externs: Mapping[str, Any] | None = None,
+    ) -> None:
         if not isinstance(circuit, Circuit):
             raise InputError(f"only a ketjit.Circuit can be compiled, not a {type(circuit).__name__}")
         self._terms, self._options = _observables.read(observables), options
         self._handle = _native.compile(circuit._handle, _observables.to_handles(self._terms), options)
+        self._externs = self._callbacks = None
+        if externs is not None:
+            self._callbacks = _externs.bind(self._handle, circuit.externs, externs)
+            self._externs = dict(externs)
         self._qubits, self._bits, self._observables, amplitude_bytes = self._handle.sizes()
         self._dtype: np.dtype[Any] = np.dtype(np.complex128 if amplitude_bytes == 16 else np.complex64)
 
@@ -196,7 +206,7 @@ class Program(Derivatives):
         return Circuit._wrap(self._handle.circuit())
 
     def emit(self, kind: str = "ir") -> str:
-        """The program as text: "ir", "plan", "llvm" or "asm". Only "ir" is a stable format."""
+        """The program as text: "ir", "qasm", "plan", "llvm" or "asm". Only "ir" is a stable format."""
         return self._handle.emit(kind)
 
     def stats(self) -> dict[str, float]:
@@ -206,7 +216,8 @@ class Program(Derivatives):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Only public names, since later releases must read it.
-        return functools.partial(compile, **self._options), (self.circuit(), self._terms)
+        externs: dict[str, Any] = {"externs": self._externs} if self._externs else {}
+        return functools.partial(compile, **self._options, **externs), (self.circuit(), self._terms)
 
     def __repr__(self) -> str:
         return f"<ketjit.Program qubits={self._qubits} observables={self._observables} hash={self.hash}>"
@@ -220,18 +231,20 @@ def compile(
     backend: str = "cpu",
     threads: int | None = None,
     specialize: Literal["auto", "now", "never"] = "auto",
+    externs: Mapping[str, Any] | None = None,
     **options: str | int,
 ) -> Program:
     """Compiles the circuit as it is now; later changes to it do not reach the program.
 
     Each of `observables` is text such as "X0 X1 - 0.5 Z2", a list of (coefficient, text) pairs, or a Pauli
-    sum of Qiskit, PennyLane, Cirq or OpenFermion. `options` are the library's others, with _ for -.
+    sum of Qiskit, PennyLane, Cirq or OpenFermion. `externs` gives each OpenQASM extern a callable or a
+    ctypes function, by name. `options` are the library's others, with _ for -.
     """
     options |= {"precision": precision, "backend": backend, "specialize": specialize}
     if threads is not None:
         options["threads"] = threads
     return Program(
-        circuit, observables, {name.replace("_", "-"): str(value) for name, value in options.items()}
+        circuit, observables, {name.replace("_", "-"): str(value) for name, value in options.items()}, externs
     )
 
 

@@ -268,7 +268,7 @@ PyObject *kjpy_bind(kjpy_program *program, PyObject *const *arguments, Py_ssize_
         PyErr_NoMemory();
     kj_error *error = NULL;
     if (!self->inputs || !kjpy_check(kj_call_create(&self->call, &error), &error) ||
-        !bind(self, arguments[0], arguments[1]) || !set_seed(self, arguments[2]))
+        !bind(self, arguments[0], arguments[1]) || !set_seed(self, arguments[2]) || !kjpy_bind_externs(self))
         Py_CLEAR(self);
     return (PyObject *)self;
 }

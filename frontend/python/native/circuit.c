@@ -1,6 +1,8 @@
 /* The handle of a circuit, and the calls that build one. */
 #include "frontend/python/native/native.h"
 
+#include <string.h>
+
 enum { MAX_GATE_ARGUMENTS = 16 };
 
 PyObject *kjpy_wrap_circuit(kj_status status, kj_circuit **circuit, kj_error **error)
@@ -323,6 +325,12 @@ static PyObject *print(kjpy_circuit *self, PyObject *Py_UNUSED(unused))
     return kjpy_check(kj_circuit_print(self->circuit, &text, &error), &error) ? kjpy_take_text(text) : NULL;
 }
 
+static PyObject *warnings(kjpy_circuit *self, PyObject *Py_UNUSED(unused))
+{
+    const char *text = kj_circuit_warnings(self->circuit);
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+}
+
 static PyMethodDef methods[] = {
     KJPY_METHOD("gate", gate, METH_FASTCALL),
     KJPY_METHOD("pauli_rotation", pauli_rotation, METH_FASTCALL),
@@ -339,6 +347,8 @@ static PyMethodDef methods[] = {
     KJPY_METHOD("parameter_shapes", parameter_shapes, METH_NOARGS),
     KJPY_METHOD("sizes", sizes, METH_NOARGS),
     KJPY_METHOD("draw", draw, METH_O),
+    KJPY_METHOD("externs", kjpy_circuit_externs, METH_NOARGS),
+    KJPY_METHOD("warnings", warnings, METH_NOARGS),
     KJPY_METHOD("print", print, METH_NOARGS),
     {0},
 };

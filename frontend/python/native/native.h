@@ -43,6 +43,7 @@ typedef struct kjpy_program {
     kjpy_layout flat, state; /* all the parameters' elements as one axis; an initial state */
     uint32_t parameter_count;
     kjpy_layout *parameters;
+    PyObject *externs;   /* NULL, or a tuple of (name, signature, address) */
     int64_t state_input; /* the parameter, or -1 */
 } kjpy_program;
 
@@ -65,6 +66,8 @@ typedef struct kjpy_call {
     size_t input_count;
     const kjpy_input *imaginary; /* of the state input, or NULL */
     PyThreadState *thread;       /* saved while a readout runs */
+    struct kjpy_call *outer;     /* the readout whose extern began this one */
+    PyObject *failure;           /* what an extern raised */
 } kjpy_call;
 
 /* What the module imports or makes when it is loaded. */
@@ -128,6 +131,17 @@ void kjpy_call_free(kjpy_call *call);
 /* derivatives.c */
 
 PyObject *kjpy_derive(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count);
+
+/* externs.c */
+
+/* Circuit.externs(), Program.set_externs(tuple) and abandon_readout(exception) */
+PyObject *kjpy_circuit_externs(kjpy_circuit *circuit, PyObject *unused);
+PyObject *kjpy_set_externs(kjpy_program *program, PyObject *externs);
+PyObject *kjpy_abandon_readout(PyObject *module, PyObject *exception);
+bool kjpy_bind_externs(const kjpy_call *call);
+/* These bracket the time in which the call's externs may run. The second raises what one of them did. */
+void kjpy_externs_begin(kjpy_call *call);
+void kjpy_externs_end(kjpy_call *call);
 
 /* readouts.c */
 

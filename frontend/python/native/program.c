@@ -14,6 +14,7 @@ static void program_free(kjpy_program *self)
     layout_free(&self->flat);
     layout_free(&self->state);
     PyMem_Free(self->parameters);
+    Py_XDECREF(self->externs);
     kj_program_free(self->program);
     kjpy_deallocate(self);
 }
@@ -174,6 +175,7 @@ static PyObject *statistic(kjpy_program *self, PyObject *name)
 
 static PyMethodDef methods[] = {
     KJPY_METHOD("bind", kjpy_bind, METH_FASTCALL),
+    KJPY_METHOD("set_externs", kjpy_set_externs, METH_O),
     KJPY_METHOD("sizes", sizes, METH_NOARGS),
     KJPY_METHOD("parameter_shapes", parameter_shapes, METH_NOARGS),
     KJPY_METHOD("state_input", state_input, METH_NOARGS),

@@ -34,6 +34,7 @@ bool kjpy_readout_begin(kjpy_call *call, PyObject *array, Py_buffer *result)
     if (!kjpy_may_enter() || (array && PyObject_GetBuffer(array, result, PyBUF_WRITABLE) < 0))
         return false;
     kj_call_set_progress(call->call, check_signals, call);
+    kjpy_externs_begin(call);
     call->thread = PyEval_SaveThread();
     return true;
 }
@@ -42,6 +43,7 @@ bool kjpy_readout_end(kjpy_call *call, Py_buffer *result, kj_status status, kj_e
 {
     PyEval_RestoreThread(call->thread);
     PyBuffer_Release(result);
+    kjpy_externs_end(call);
     /* A handler may raise just as the work ends. */
     return kjpy_check(status, error) && !PyErr_Occurred();
 }
