@@ -181,7 +181,8 @@ KJ_API void kj_observable_free(kj_observable *observable);
  *   threads      the most threads that a call may use; 0 (the default) for KETJIT_THREADS or every core
  *   specialize   auto (the default), now or never: when to compile kernels
  *   disable      passes to leave out, separated by commas
- *   dump-after   the pass after which kj_program_emit prints the IR; "input" for before the first
+ *   dump-after   the pass after which kj_program_emit prints the IR; "input" for before the first,
+ *                and "adjoint" or "parameter-shift" for that derivative's expansion
  *   target, cpu  the LLVM triple and processor for which kj_program_emit writes code
  *   vector-bits  128, 256 or 512; 0 (the default) for the processor's widest
  *   tile-qubits  the qubits in a tile; 0 (the default) to fit the processor's cache

@@ -12,8 +12,6 @@
 #include <math.h>
 
 #include "ir/angles.h"
-#include "ir/gates.h"
-#include "passes/sites.h"
 
 /* Turns by eighths of pi leave only rounding off an axis that they return to. */
 static const double ROUNDING = 1e-13;
@@ -115,28 +113,19 @@ static bool simplify(tracker *t, kj_op *op)
     return true;
 }
 
-bool kj_propagate_states(const kj_ir *ir, bool propagate, kj_ir *result, kj_angle *phase)
+bool kj_propagate_states(kj_ir *ir, bool propagate, kj_angle *phase)
 {
-    tracker t = {result, kj_allocate(ir->qubits, sizeof *t.states), *phase};
-    bool ok = t.states && kj_ir_copy_data(ir, result);
-    if (ok && t.phase == KJ_NO_ANGLE)
-        ok = (t.phase = kj_angle_eighths(result, 0)) != KJ_NO_ANGLE;
+    tracker t = {ir, kj_allocate(ir->qubits, sizeof *t.states), kj_angle_eighths(ir, 0)};
+    bool ok = t.states && t.phase != KJ_NO_ANGLE;
     for (uint32_t qubit = 0; ok && propagate && qubit < ir->qubits; qubit++)
         t.states[qubit].along[Z] = 1;
+    size_t kept = 0;
     for (size_t i = 0; ok && i < ir->ops.count; i++) {
-        const kj_op *op = &ir->ops.items[i];
-        size_t kept = result->ops.count;
-        if (op->kind == KJ_OP_GATE)
-            ok = kj_gate_expand(result, ir, op);
-        else if (op->kind != KJ_OP_MEASURE && op->kind != KJ_OP_BLOCK)
-            ok = kj_ir_append_copy(result, ir, op);
-        for (size_t j = kept; ok && j < result->ops.count; j++) {
-            ok = simplify(&t, &result->ops.items[j]);
-            if (result->ops.items[j].operand_count)
-                result->ops.items[kept++] = result->ops.items[j];
-        }
-        result->ops.count = kept;
+        ok = simplify(&t, &ir->ops.items[i]);
+        if (ir->ops.items[i].operand_count)
+            ir->ops.items[kept++] = ir->ops.items[i];
     }
+    ir->ops.count = kept;
     *phase = t.phase;
     kj_free(t.states);
     return ok;

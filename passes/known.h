@@ -1,12 +1,13 @@
+/* The passes that thin out a circuit's connections before its regions are found. Both rewrite in place a
+ * circuit of rotations, phases, flips and matrices, and return false if memory ran out. */
 #ifndef KJ_PASSES_KNOWN_H
 #define KJ_PASSES_KNOWN_H
 
 #include "ir/ir.h"
 
-/* Fills a zeroed IR with an equivalent, from all zeros, of a circuit of gates and terminal measurements. It
- * has only rotations, phases, flips and matrices, and none that has no operand: the global phase is added to
- * `phase`, an angle of `ir` or KJ_NO_ANGLE for none. Without `propagate`, it only lowers. False if memory ran
- * out. */
-bool kj_propagate_states(const kj_ir *ir, bool propagate, kj_ir *result, kj_angle *phase);
+bool kj_close_ladders(kj_ir *ir);
+/* For a run from all zeros. It leaves no op without an operand: the global phase goes to `phase`. Without
+ * `propagate`, it does only that. */
+bool kj_propagate_states(kj_ir *ir, bool propagate, kj_angle *phase);
 
 #endif

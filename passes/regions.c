@@ -122,6 +122,14 @@ static wire *join(wire *a, wire *b)
     return root;
 }
 
+static wire *join_all(const kj_finder *f, const kj_operand *operands, size_t count)
+{
+    wire *root = root_of(f, kj_qubit_of(*operands));
+    for (size_t i = 1; i < count; i++)
+        root = join(root, root_of(f, kj_qubit_of(operands[i])));
+    return root;
+}
+
 /* Returns the root of the op's piece. */
 static const wire *include(kj_finder *f, uint32_t index)
 {
@@ -134,9 +142,7 @@ static const wire *include(kj_finder *f, uint32_t index)
         w->axis = w->axis == kj_axis_of(operands[i]) ? w->axis : KJ_ROLE_TARGET;
         w->pristine = false;
     }
-    wire *root = root_of(f, kj_qubit_of(*operands));
-    for (uint32_t i = 1; i < op->operand_count; i++)
-        root = join(root, root_of(f, kj_qubit_of(operands[i])));
+    wire *root = join_all(f, operands, op->operand_count);
     root->ops++;
     f->ops.items[f->ops.count++] = index;
     return root;
@@ -179,13 +185,18 @@ static bool collect(kj_finder *f, kj_regions *regions)
     return true;
 }
 
-bool kj_find_pieces(kj_finder *f, kj_regions *regions)
+bool kj_find_pieces(kj_finder *f, const kj_table *strings, kj_regions *regions)
 {
     restart(f);
     for (uint32_t qubit = 0; qubit < f->ir->qubits; qubit++)
         enter(f, qubit, KJ_ROLE_TARGET, false);
     for (uint32_t i = (uint32_t)f->ir->ops.count; i--;)
         include(f, i);
+    for (uint32_t i = 0; strings && i < strings->ends.count; i++) {
+        size_t bytes;
+        const kj_operand *operands = kj_table_key(strings, i, &bytes);
+        join_all(f, operands, bytes / sizeof *operands);
+    }
     return collect(f, regions);
 }
 

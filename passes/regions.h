@@ -5,6 +5,7 @@
 
 #include "ir/ir.h"
 #include "passes/settings.h"
+#include "support/table.h"
 
 /* Its qubits and then its ops, each ascending, are in `words`. */
 typedef struct kj_region {
@@ -45,8 +46,9 @@ typedef struct kj_finder kj_finder;
 kj_finder *kj_finder_create(const kj_ir *ir, const kj_settings *settings);
 void kj_finder_free(kj_finder *finder);
 
-/* Appends the independent pieces of the whole circuit. False if memory ran out. */
-bool kj_find_pieces(kj_finder *finder, kj_regions *regions);
+/* Appends the independent pieces of the whole circuit, joined where one of `strings`, unless that is NULL,
+ * would span them. False if memory ran out. */
+bool kj_find_pieces(kj_finder *finder, const kj_table *strings, kj_regions *regions);
 
 /* When a cone is not worth finishing. The search takes its own work out of the budget. */
 typedef struct kj_cone_limits {

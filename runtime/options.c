@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "passes/passes.h"
+#include "runtime/expansions.h"
 
 enum { MIN_TILE_QUBITS = 4, MAX_TILE_QUBITS = 20, MAX_THREADS = 1 << 20 };
 
@@ -78,9 +79,9 @@ static kj_status set_disabled(kj_options *options, const char *value, kj_error *
 
 static kj_status set_dump(kj_options *options, const char *value, kj_error **error)
 {
-    const char *passes[16] = {0};
-    for (size_t i = 0; i + 1 < KJ_LENGTH(passes); i++)
-        passes[i] = kj_pass_name(i);
+    const char *passes[16] = {KJ_DUMP_ADJOINT, KJ_DUMP_SHIFTS};
+    for (size_t i = 2; i + 1 < KJ_LENGTH(passes); i++)
+        passes[i] = kj_pass_name(i - 2);
     uint32_t index;
     if (*value)
         KJ_TRY(kj_choose("dump-after", value, strlen(value), passes, &index, error));

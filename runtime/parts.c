@@ -3,16 +3,16 @@
 #include <math.h>
 #include <string.h>
 
-#include "ir/angles.h"
 #include "ir/structure.h"
 #include "passes/known.h"
 #include "passes/passes.h"
+#include "passes/sites.h"
 #include "runtime/limits.h"
 #include "support/bits.h"
 
 /* Up to the first width, a run is too quick to repay an analysis. Up to the second, the reference backend
  * stays a plain check of the others, and so a seed must give the whole circuit's samples on all of them. From
- * the third, even the optimiser's time is nothing beside a run, and it may run twice. */
+ * the third, a state may not fit in memory, and any narrowing is taken. */
 enum { SMALL_QUBITS = 13, PLAIN_QUBITS = 20, LARGE_QUBITS = 25 };
 
 bool kj_is_worth_reducing(const kj_context *context, const kj_ir *ir, kj_goal goal)
@@ -79,32 +79,20 @@ typedef struct analysis {
     kj_regions pieces;
 } analysis;
 
-static bool split(analysis *a, const kj_ir *ir)
+static kj_status split(analysis *a, const kj_ir *circuit, const kj_table *joined, kj_error **error)
 {
-    kj_finder_free(a->finder);
-    a->finder = NULL;
-    kj_regions_release(&a->pieces);
-    if (!kj_propagate_states(ir, kj_is_enabled(a->settings, KJ_SWITCH_KNOWN), &a->parts->ir,
-                             &a->parts->phase))
-        return false;
-    a->finder = kj_finder_create(&a->parts->ir, a->settings);
-    return a->finder && kj_find_pieces(a->finder, &a->pieces);
-}
-
-/* A rotation that is written as a ladder of flips commutes with far more than they do, and a swap joins
- * nothing once it is a relabelling. */
-static kj_status optimize_and_split(analysis *a, kj_error **error)
-{
-    kj_ir ir = a->parts->ir;
-    a->parts->ir = (kj_ir){0};
-    kj_status status = kj_ir_append(&ir, KJ_OP_PHASE, 0, NULL, 0, &a->parts->phase)
-                           ? kj_optimize(&ir, a->settings, KJ_KEEP, "cancel", error)
-                           : kj_out_of_memory(error);
-    a->parts->phase = KJ_NO_ANGLE;
-    if (status == KJ_OK && !split(a, &ir))
-        status = kj_out_of_memory(error);
-    kj_ir_release(&ir);
-    return status;
+    kj_ir *ir = &a->parts->ir;
+    bool ok = kj_ir_copy_data(circuit, ir);
+    for (size_t i = 0; ok && i < circuit->ops.count; i++)
+        if (circuit->ops.items[i].kind != KJ_OP_MEASURE && circuit->ops.items[i].kind != KJ_OP_BLOCK)
+            ok = kj_ir_append_copy(ir, circuit, &circuit->ops.items[i]);
+    if (!ok)
+        return kj_out_of_memory(error);
+    KJ_TRY(kj_optimize(ir, a->settings, KJ_KEEP, "lower", error));
+    if ((!kj_is_enabled(a->settings, KJ_SWITCH_PAULIS) || kj_close_ladders(ir)) &&
+        kj_propagate_states(ir, kj_is_enabled(a->settings, KJ_SWITCH_KNOWN), &a->parts->phase))
+        a->finder = kj_finder_create(ir, a->settings);
+    return a->finder && kj_find_pieces(a->finder, joined, &a->pieces) ? KJ_OK : kj_out_of_memory(error);
 }
 
 /* The widest state that fits, with room for a second one to differentiate it. */
@@ -121,10 +109,7 @@ static kj_status find_regions(analysis *a, const kj_ir *ir, const kj_table *stri
 {
     kj_factoring *factoring = &a->parts->factoring;
     bool weighs = kj_is_enabled(a->settings, KJ_SWITCH_WEIGH);
-    if (!split(a, ir))
-        return kj_out_of_memory(error);
-    if (!weighs || find_widest(&a->pieces) >= LARGE_QUBITS)
-        KJ_TRY(optimize_and_split(a, error));
+    KJ_TRY(split(a, ir, goal == KJ_GOAL_PIECES ? strings : NULL, error));
     if (goal == KJ_GOAL_STATE) {
         factoring->regions = a->pieces;
         a->pieces = (kj_regions){0};
@@ -264,7 +249,6 @@ kj_status kj_parts_create(const kj_context *context, const kj_ir *ir, const kj_t
     analysis a = {.settings = &context->options.settings, .parts = kj_allocate(1, sizeof *a.parts)};
     if (!a.parts)
         return kj_out_of_memory(error);
-    a.parts->phase = KJ_NO_ANGLE;
     kj_status status = find_regions(&a, ir, strings, goal, error);
     kj_finder_free(a.finder);
     kj_regions_release(&a.pieces);

@@ -29,7 +29,7 @@ typedef struct kj_parts {
 
 typedef enum kj_goal {
     KJ_GOAL_STRINGS,  /* their values, by any means */
-    KJ_GOAL_PIECES,   /* the same, from parts that are independent of each other */
+    KJ_GOAL_PIECES,   /* the same, from independent parts that each hold whole strings */
     KJ_GOAL_MARGINAL, /* the distribution of the qubits of the one string */
     KJ_GOAL_SAMPLES,  /* the same, but alike on every backend and machine, so that a seed is too */
     KJ_GOAL_STATE,    /* every piece, with no strings */

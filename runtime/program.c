@@ -8,6 +8,7 @@
 #include "ir/text.h"
 #include "passes/passes.h"
 #include "runtime/circuit.h"
+#include "runtime/expansions.h"
 #include "runtime/plugins.h"
 #include "runtime/reduced.h"
 #include "runtime/store.h"
@@ -31,7 +32,7 @@ static kj_status choose_evaluator(kj_program *program, kj_error **error)
 {
     KJ_TRY(kj_reduced_create(&program->context, &program->ir, &program->terms, &program->evaluator, error));
     if (!program->evaluator)
-        return kj_dynamic_create(&program->context, &program->ir, &program->terms, &program->evaluator,
+        return kj_trimmed_create(&program->context, &program->ir, &program->terms, &program->evaluator,
                                  error);
     return KJ_OK;
 }
@@ -131,7 +132,11 @@ kj_status kj_program_emit(const kj_program *program, const char *kind, kj_text *
     kj_text made = {0};
     kj_status status;
     *text = NULL;
-    if (strcmp(kind, "ir") == 0 || strcmp(kind, "qasm") == 0) {
+    if (kj_dumps_expansion(program)) {
+        status = strcmp(kind, "ir") == 0
+                     ? kj_print_expansion(program, &made, error)
+                     : kj_fail(error, KJ_INVALID, "a derivative's expansion can be emitted only as ir");
+    } else if (strcmp(kind, "ir") == 0 || strcmp(kind, "qasm") == 0) {
         kj_ir ir = {0};
         status = optimize_copy(program, &ir, error);
         if (status == KJ_OK && strcmp(kind, "ir") == 0)

@@ -9,6 +9,14 @@
 kj_status kj_reduced_create(const kj_context *context, const kj_ir *ir, const kj_terms *terms,
                             kj_evaluator **evaluator, kj_error **error);
 
+/* As kj_dynamic_create. The caller releases any evaluator that it stores, even after a failure. */
+kj_status kj_trimmed_create(const kj_context *context, const kj_ir *ir, const kj_terms *terms,
+                            kj_evaluator **evaluator, kj_error **error);
+/* Makes a view of the circuit without the resets that do nothing from all zeros. It has its own ops and
+ * words, and borrows the rest. Release it even if memory ran out. */
+bool kj_trim_resets(const kj_ir *ir, kj_ir *view);
+void kj_view_release(kj_ir *view);
+
 /* As kj_adjoint_create, for runs from all zeros. `mode` is KJ_MODE_METRIC or KJ_MODE_VARIANCE if the result
  * is to run that one, and any other if it is to run all the rest. */
 kj_status kj_reduced_adjoint_create(const kj_context *context, const kj_ir *ir, const kj_terms *terms,

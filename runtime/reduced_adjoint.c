@@ -290,13 +290,12 @@ kj_status kj_reduced_adjoint_create(const kj_context *context, const kj_ir *ir, 
     kj_parts *parts;
     *differentiator = NULL;
     KJ_TRY(kj_parts_create(context, ir, &terms->strings, goal, &parts, error));
-    size_t longest = 0;
-    for (size_t i = 0, count; parts && i < parts->factoring.products.ends.count; i++)
-        longest = kj_list_at(&parts->factoring.products, i, &count) ? KJ_MAX(longest, count) : longest;
-    /* The variances of independent pieces add only if no string spans two. */
-    if (!parts || (mode == KJ_MODE_VARIANCE && longest > 1)) {
-        kj_parts_free(parts);
+    if (!parts)
         return kj_adjoint_create(context, ir, terms, wrt, columns, differentiator, error);
+    size_t longest = 0;
+    for (size_t i = 0, count; i < parts->factoring.products.ends.count; i++) {
+        kj_list_at(&parts->factoring.products, i, &count);
+        longest = KJ_MAX(longest, count);
     }
     reduced_adjoint *a = kj_allocate(1, sizeof *a);
     if (!a) {

@@ -22,6 +22,7 @@ void kj_subject_release(kj_subject *subject)
     kj_terms_release(&subject->own_terms);
     kj_sited_release(&subject->circuit);
     kj_ir_release(&subject->shifted);
+    kj_view_release(&subject->view);
     kj_free(subject->shifts.items);
     kj_free(subject->wrt);
     kj_free(subject->marginal);
@@ -117,7 +118,10 @@ static kj_status add_outcomes(const kj_program *program, kj_subject *subject, kj
 
 static kj_status prepare_method(const kj_program *program, kj_subject *subject, kj_error **error)
 {
-    const kj_ir *ir = &program->ir;
+    const kj_ir *ir = subject->use.given ? &program->ir : &subject->view;
+    if (!subject->use.given && !kj_trim_resets(&program->ir, &subject->view))
+        return kj_out_of_memory(error);
+    KJ_TRY(check_static(ir, error));
     if (subject->method == KJ_ADJOINT && !subject->use.given)
         return kj_reduced_adjoint_create(&program->context, ir, subject->terms, subject->wrt,
                                          subject->columns, subject->use.mode, &subject->differentiator,
@@ -154,7 +158,6 @@ static kj_status fill(const kj_program *program, const kj_request *request, kj_s
         return kj_out_of_memory(error);
     for (uint32_t i = 0; i < subject->columns; i++)
         subject->wrt[i] = request->wrt ? request->wrt[i] : i;
-    KJ_TRY(check_static(&program->ir, error));
     KJ_TRY(check_columns(&program->ir, subject, error));
     if (subject->marginal)
         KJ_TRY(add_outcomes(program, subject, error));

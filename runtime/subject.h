@@ -19,6 +19,7 @@ typedef struct kj_subject {
     uint32_t *wrt, *marginal; /* the second is NULL for the observables */
     bool every_element;
     kj_use use;
+    kj_ir view;            /* of the circuit, if the runs start from all zeros */
     const kj_terms *terms; /* the values */
 
     kj_differentiator *differentiator; /* for the adjoint method */

@@ -357,5 +357,16 @@ def test_only_terminal_measurements_are_passed_over(method):
     circuit = kj.Circuit(2)
     circuit.ry(circuit.parameter("t"), 1).measure(1)
     assert_allclose(kj.compile(circuit, ["Z1"]).jacobian([0.8], method), [[-np.sin(0.8)]], atol=1e-8)
-    with pytest.raises(kj.Error, match=r"measure.*qubit 1|after it is measured"):
+    with pytest.raises(kj.Error, match="mid-circuit measurement of qubit 1"):
         kj.compile(circuit.h(1), ["Z1"]).jacobian([0.8], method)
+
+
+def test_the_shifted_circuit_can_be_printed_and_run():
+    circuit = kj.Circuit(2)
+    t = circuit.parameter("shift")
+    text = kj.compile(circuit.ry(t, 0).crx(2 * t, 0, 1), ["Y1"], dump_after="parameter-shift").emit()
+    assert "# shift_[0]: 0.5 * (f(0.5pi) - f(-0.5pi))\n" in text
+    assert "(f(1.5pi) - f(-1.5pi))" in text
+    shifted = kj.compile(kj.Circuit.from_qasm(text), ["Y1"]).expectation([0.3, 0.2, 0.1])
+    assert_allclose(shifted, [-(np.sin(0.25) ** 2) * np.sin(0.7)])
+    assert "add(weight[0])" in kj.compile(circuit, ["Y1"], dump_after="adjoint").emit()

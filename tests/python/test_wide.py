@@ -1,5 +1,6 @@
 """Circuits that reduce: every readout with the passes on and off, and closed forms far past any memory."""
 
+import itertools
 import re
 
 import numpy as np
@@ -44,7 +45,15 @@ def sparse_circuit(rng, qubits=9):
         count, used = GATES[name]
         controlled = rng.random() < 0.15
         order = (rng.integers(qubits) + rng.permutation(used + controlled)) % qubits
-        if used == 2 and rng.random() < 0.1:
+        if used == 2 and rng.random() < 0.25:
+            ladder = (order[0] + np.arange(rng.integers(2, 5))) % qubits
+            for a, b in itertools.pairwise(ladder):
+                circuit.cx(a, b)
+            circuit.gate(rng.choice(["rz", "p", "rx"]), [angles[rng.integers(len(angles))]], ladder[-1:])
+            for b, a in itertools.pairwise(ladder[::-1]):
+                circuit.cx(a, b)
+            controlled = False
+        elif used == 2 and rng.random() < 0.1:
             circuit.unitary(np.linalg.qr(rng.normal(size=(4, 4)) + 1j)[0], order[:2])
         else:
             circuit.gate(name, [angles[i] for i in rng.integers(len(angles), size=count)], order[:used])
@@ -162,7 +171,7 @@ def test_arithmetic_on_known_bits_is_classical():
     assert kj.compile(circuit).counts(shots=10) == {f"{a + b:0101b}": 10}
 
 
-def qaoa_ring(qubits, ladders=False):
+def qaoa_ring(qubits, ladders):
     circuit = kj.Circuit(qubits)
     gamma, beta = circuit.parameter("gamma"), circuit.parameter("beta")
     edges = np.random.default_rng(0).permutation([(q, (q + 1) % qubits) for q in range(qubits)])
@@ -176,9 +185,10 @@ def qaoa_ring(qubits, ladders=False):
 
 
 @pytest.mark.parametrize("qubits", [22, 600])
-def test_qaoa_on_a_ring_has_its_closed_form(qubits):
+@pytest.mark.parametrize("ladders", [False, True])
+def test_qaoa_on_a_ring_has_its_closed_form(qubits, ladders):
     """Each edge has sin(2 gamma) sin(2 beta) / 2."""
-    program, (gamma, beta) = qaoa_ring(qubits), (0.4, 0.9)
+    program, (gamma, beta) = qaoa_ring(qubits, ladders), (0.4, 0.9)
     s, t, c, d = np.sin(2 * gamma), np.sin(2 * beta), np.cos(2 * gamma), np.cos(2 * beta)
     values, gradient = program.vjp([gamma, beta], [1 / qubits])
     assert_allclose([*values / qubits, *gradient], [s * t / 2, c * t, s * d], atol=1e-12)
@@ -224,3 +234,33 @@ def test_values_of_parameters_are_not_structure():
     angles = np.array([[0], [0.2], [np.pi / 2], [np.pi]])
     assert_allclose(program.expectation(angles), np.cos(angles) ** 30, atol=1e-12)
     assert_allclose(program.jacobian(angles)[:, 0], -30 * np.cos(angles) ** 29 * np.sin(angles), atol=1e-12)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_resets_at_the_start_and_idle_qubits_do_not_widen_a_dynamic_circuit(dynamic):
+    circuit = kj.Circuit(127)
+    t = circuit.parameter("t")
+    for q in range(127):
+        circuit.reset(q)
+    circuit.ry(t, 40).cx(40, 100).measure(40, 2)
+    if dynamic:
+        circuit.reset(40)
+    circuit.x(5).measure(100, 0).measure(5, 1)
+    program = kj.compile(circuit, ["Z100 Z7", "Z100 X7", "Z5 + 3 Z126", kj.Projector([0, 1], [9, 100])])
+    x, low, high = [[1.0], [2.0]], np.cos([0.5, 1]) ** 2, np.sin([0.5, 1]) ** 2
+    assert_allclose(program.expectation(x).T, [low - high, [0, 0], [2, 2], high], atol=1e-12)
+    assert_allclose(program.probabilities(x, [8, 100, 9]).T[:4], [low, [0, 0], high, [0, 0]], atol=1e-12)
+    assert not program.probabilities(x, [8, 100, 9])[:, 4:].any()
+    assert set(program.counts([1.0], seed=1)) == {"010", "111"}
+    if dynamic:
+        with pytest.raises(kj.InputError, match="reset of qubit 40"):
+            program.jacobian(x)
+    else:
+        for method in ["adjoint", "parameter-shift", "finite-diff"]:
+            assert_allclose(program.jacobian(x, method)[:, 0], -np.sin(x), atol=1e-8)
+
+
+def test_amplitudes_of_a_dynamic_circuit_with_idle_qubits():
+    text = "qubit[70] q; bit c; bit d; x q[3]; if (!d) { h q[40]; } c = measure q[3];"
+    program = kj.compile(kj.Circuit.from_qasm('OPENQASM 3; include "stdgates.inc";' + text))
+    assert_allclose(program.amplitudes(indices=[8, 9, 2**40 + 8, 0]), np.sqrt([0.5, 0, 0.5, 0]), atol=1e-12)
