@@ -132,7 +132,7 @@ static kj_status read_probabilities(kj_evaluator *self, const kj_run *run, const
     const trimmed *t = (trimmed *)self;
     if (!is_relabelled(t, run))
         return choose(t, run)->probabilities(choose(t, run), run, qubits, count, probabilities, error);
-    uint32_t labels[64], kept = 0;
+    uint32_t labels[64] = {0}, kept = 0;
     uint64_t used = 0;
     for (uint32_t i = 0; i < count; i++) {
         if (t->labels[qubits[i]] != IDLE) {

@@ -46,7 +46,7 @@ def _columns(entries: Iterable[Entry]) -> Columns:
 
 
 def _batch_axes(x: Mapping[str, Any], entry: Entry) -> Shape:
-    shape = np.shape(x[entry.name])
+    shape: Shape = np.shape(x[entry.name])
     return shape[: len(shape) - entry.rank]
 
 

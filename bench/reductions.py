@@ -1,0 +1,64 @@
+"""Circuits far wider than memory, which no peer runs. Each time is of a value and its gradient."""
+
+import os
+import runpy
+import tempfile
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import ketjit as kj
+import workloads
+from race import isolated
+from results import Result, at_most
+
+VERTICES = 1000
+
+
+def _times(name: str, limit: float, prepare: Callable[[], Callable[[], Any]]) -> list[Result]:
+    jobs = []
+
+    def first() -> None:
+        jobs.append(prepare())
+        jobs[0]()
+
+    cold = timeit.timeit(first, number=1)
+    warm = min(timeit.repeat(jobs[0], number=1, repeat=5))
+    return [Result(f"{name}, from a cold start", cold, "s"), at_most(name, warm, "s", limit)]
+
+
+def _classifier() -> Callable[[], Any]:
+    program = runpy.run_path(str(Path(__file__).parents[1] / "examples/wide_classifier.py"))["classifier"]()
+    rng = np.random.default_rng(0)
+    x, cotangent = {"pixels": rng.random((32, 64)), "weights": rng.random((4, 16))}, rng.random((32, 4))
+    return lambda: program.vjp(x, cotangent, wrt=["weights"])
+
+
+def _qaoa() -> Callable[[], Any]:
+    edges = [term.qubits for term in workloads.make(f"qaoa-{VERTICES}").observable]
+    circuit = kj.Circuit(VERTICES)
+    for vertex in range(VERTICES):
+        circuit.h(vertex)
+    for gamma, beta in circuit.parameters("angles", (2, 2)):
+        for a, b in edges:
+            circuit.rzz(gamma, a, b)
+        for vertex in range(VERTICES):
+            circuit.rx(beta, vertex)
+    program = kj.compile(circuit, [[(-0.5, f"Z{a} Z{b}") for a, b in edges]])
+    return lambda: program.vjp([-0.49, 1.11, -0.9, 0.59], [1])
+
+
+def _cold(name: str, limit: float, prepare: Callable[[], Callable[[], Any]]) -> list[Result]:
+    with tempfile.TemporaryDirectory() as cache:
+        return list(
+            isolated(lambda: os.environ.update(KETJIT_CACHE_DIR=cache) or _times(name, limit, prepare))
+        )
+
+
+def wide() -> list[Result]:
+    return _cold("68-qubit classifier, 32 rows", 0.5, _classifier) + _cold(
+        f"QAOA on {VERTICES} vertices", 5, _qaoa
+    )
