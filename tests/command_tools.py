@@ -11,6 +11,7 @@ from html.parser import HTMLParser
 from command_case import EXAMPLES, ROOT, CommandCase, saved_ir
 
 QFT = EXAMPLES / "qft.qasm"
+LAYERS = saved_ir(12, *[f"rx(0.{q + 1}) q{q}\ncx q{q} q{(q + 1) % 12}" for q in range(12)] * 3)
 
 
 class Help(CommandCase):
@@ -52,6 +53,18 @@ class Compile(CommandCase):
         self.refuses("nothing", "compile", twice, "--disable", "nothing")
         self.refuses("nothing", "compile", twice, "--emit", "nothing", "-o", "out")
         self.assertEqual(os.listdir(self.folder), ["twice.ir"])
+
+    def test_disabled_passes_add_up(self):
+        twice = self.file("twice.ir", saved_ir(1, "x q0", "x q0"))
+        self.assertNotIn("flip", self.output("compile", twice))
+        flags = [f"--disable={name}" for name in ("cancel", "paulis", "fuse")]
+        self.assertEqual(self.output("compile", twice, *flags).count("flip"), 2)
+
+    def test_kernels(self):
+        layers = self.file("layers.ir", LAYERS)
+        self.assertIn("define ", self.output("compile", layers, "--emit", "llvm"))
+        self.assertIn("ret", self.output("compile", layers, "--emit", "asm"))
+        self.assertIn("sweep", self.output("compile", layers, "--emit", "plan"))
 
     def test_output_keeps_links_and_modes(self):
         target = self.folder / self.file("target", "old")
@@ -116,6 +129,21 @@ class Installation(CommandCase):
     def test_cache(self):
         self.assertIn("is off", self.output("cache", "info"))
         self.refuses("info or clear", "cache", "purge")
+        self.environment["KETJIT_CACHE_DIR"] = str(self.folder / "cache")
+        layers = self.file("layers.ir", LAYERS)
+        self.output("bench", layers, "--repeat", 1)
+        self.assertEqual(self.json("cache", "info")["entries"], 0)
+        first, second = (self.json("run", layers, "--specialize", "now")["stats"] for _ in range(2))
+        self.assertGreater(first["kernels_compiled"], 0)
+        self.assertEqual(
+            (second["kernels_compiled"], second["kernels_loaded"]), (0, first["kernels_compiled"])
+        )
+        self.assertGreater(self.json("cache", "info")["entries"], 0)
+        timed = self.json("bench", layers, "--repeat", 1, "--cache")["files"][0]
+        self.assertEqual(timed["kernels_compiled"], 0)
+        for key in "kernels_loaded", "passes", "kernels", "fma_share", "bandwidth_share":
+            self.assertGreater(timed[key], 0, key)
+        self.assertEqual(self.json("cache", "clear")["entries"], 0)
 
 
 class Page(HTMLParser):
