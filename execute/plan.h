@@ -17,6 +17,7 @@ enum {
     KJ_MAX_REGISTER_BITS = 3,
     KJ_MAX_REGISTERS = 1 << KJ_MAX_REGISTER_BITS,
     KJ_MAX_VECTOR_BYTES = 64,
+    KJ_CACHE_LINE = 64,
     KJ_MAX_WIDE_TARGETS = 10,
     KJ_FIXED_ANGLES = 32, /* the first angle slots are the multiples of pi/8 */
 };
@@ -57,7 +58,9 @@ typedef struct kj_shape {
     uint8_t register_bits;
     uint8_t births; /* registers with any of this many low bits set start as zero */
     uint8_t source, destination;
-    uint32_t first_form, form_count;
+    uint16_t prefetches; /* each turn asks for two registers' worth of the next tile */
+    uint16_t form_count;
+    uint32_t first_form;
 } kj_shape;
 
 /* A test is a mask over the bits of an entry and, below them, of a lane. It holds where their parity is even.
@@ -102,7 +105,7 @@ typedef struct kj_action {
 /* Offsets in bytes, and the bits that choose entries. */
 typedef struct kj_cursor {
     uint64_t source, destination, selector;
-    uint64_t ahead; /* in the state: what to prefetch, relative to the next tile */
+    uint64_t ahead; /* in the state, for the tile after this one */
 } kj_cursor;
 
 static inline void kj_cursor_add(kj_cursor *sum, const kj_cursor *step)

@@ -36,7 +36,8 @@ kj_target kj_cpu_target(const kj_fragment *fragment, uint32_t vector_bits, bool 
     kj_target target = {.layout = {settings->single, lane_bits(settings, vector_bits), rows_in_lanes}};
     uint32_t lanes = target.layout.lane_bits, amplitude_bits = kj_lowest(kj_amplitude_bytes(settings));
     /* Eight registers are sixteen vectors, and x86 has room for more than those only with AVX-512. */
-    target.register_bits = knob("KJ_R", KJ_MAX_REGISTER_BITS);
+    target.register_bits = knob("KJ_R", kj_vector_bytes(target.layout) == 64 ? 3 : 2);
+    target.cached_qubits = knob("KJ_C", 23) - amplitude_bits;
 
     /* A state that is worth sharing between threads has at least four tiles. Rows share themselves. */
     uint32_t most = knob("KJ_T", tile_byte_bits()) - amplitude_bits,

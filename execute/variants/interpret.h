@@ -174,6 +174,8 @@ static void interpret(const kj_plan *plan, const kj_shape *shape, const kj_launc
             starts[turn] = at.source;
             b.destinations[turn] = at.destination;
             b.selectors[turn] = at.selector;
+            for (int line = 0; shape->prefetches && line < 4 * VECTOR_BYTES; line += KJ_CACHE_LINE)
+                __builtin_prefetch(launch->ahead + at.ahead + line, 0, 2);
             kj_cursor_add(&at, &launch->steps[shape->register_bits + kj_lowest(++done)]);
         }
         for (uint32_t r = 0; r < registers; r++) {

@@ -9,8 +9,7 @@ enum {
     REGISTER_MASK = (KJ_MAX_REGISTERS - 1) << KJ_LOCAL_REGISTERS,
     /* Tables of many sizes share a shape, by all having a field this wide. */
     TABLE_FIELD_BITS = 8,
-    /* Per real vector. Past this a sweep's loads are well hidden, and longer ones only recur less. */
-    MAX_SWEEP_WORK = 18,
+    MAX_SWEEP_WORK = 26, /* for each real vector */
     MAX_SWEEP_ACTIONS = 32,
 };
 #define LOOP_MASK (~(KJ_CONSTANT | LANE_MASK | REGISTER_MASK))

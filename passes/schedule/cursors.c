@@ -32,7 +32,11 @@ static void order_loop(kj_cursor *steps, uint32_t count, bool by_destination)
             if (i != end - 1 && (by_destination ? steps[i].destination : steps[i].source) >> bit & 1)
                 kj_cursor_add(&steps[i], &pivot);
     }
-    /* Counting up clears every bit below the one that it sets. */
+    }
+
+/* Counting up clears every bit below the one that it sets. */
+static void accumulate(kj_cursor *steps, uint32_t count)
+{
     for (uint32_t i = 1; i < count; i++)
         kj_cursor_add(&steps[i], &steps[i - 1]);
 }
@@ -47,6 +51,39 @@ static void settle_cursors(kj_planner *p, const kj_draft *draft)
         cursors[i].destination = address(p, draft->shape.destination, p->rows, vector);
     }
     order_loop(cursors + inner, draft->sweep.loop_bits, draft->shape.destination == KJ_STATE);
+}
+
+/* Shares the next tile's addresses among the later sweeps, so that memory works while they compute. */
+static void plan_prefetch(kj_planner *p)
+{
+    const kj_draft *whole = &p->drafts.items[p->stage.writes ? p->drafts.count - 1 : 0];
+    const kj_cursor *cursors = &p->plan->cursors.items[whole->sweep.first_cursor];
+    uint32_t skipped = p->stage.writes ? 1 : 1U + whole->shape.births;
+    uint32_t end = 1 + whole->shape.register_bits + whole->sweep.loop_bits, bits = end - skipped;
+    kj_cursor tile[64];
+    for (uint32_t i = 0; i < end + p->stage.tile_count_bits; i++)
+        tile[i] = (kj_cursor){.source = p->stage.writes ? cursors[i].destination : cursors[i].source};
+    const kj_cursor *basis = tile + skipped;
+    order_loop(tile + skipped, bits, false);
+    if (bits < 2 || basis[0].source != 2 * kj_vector_bytes(p->target.layout))
+        return;
+    basis++, bits--;
+    uint64_t done = 0;
+    for (size_t i = p->drafts.count - (p->drafts.count > 3); i-- && done < kj_bit(bits);) {
+        kj_draft *draft = &p->drafts.items[i];
+        kj_cursor *origin = &p->plan->cursors.items[draft->sweep.first_cursor];
+        kj_cursor *outer = origin + 1 + draft->shape.register_bits + draft->sweep.loop_bits;
+        uint32_t taken = KJ_MIN(draft->sweep.loop_bits, kj_lowest(done | kj_bit(bits)));
+        draft->shape.prefetches = true;
+        origin->ahead = tile[0].source;
+        KJ_EACH_BIT (bit, done)
+            origin->ahead ^= basis[bit].source;
+        for (uint32_t bit = 0; bit < taken; bit++)
+            (outer - taken)[bit].ahead = basis[bit].source;
+        for (uint32_t bit = 0; bit < p->stage.tile_count_bits; bit++)
+            outer[bit].ahead = tile[end + bit].source;
+        done += kj_bit(taken);
+    }
 }
 
 static bool find_shape(kj_planner *p, kj_draft *draft)
@@ -88,6 +125,13 @@ bool kj_finish_stage(kj_planner *p, bool stores)
         else
             draft->shape.destination = !i || draft->writes ? KJ_SCRATCH : KJ_NOWHERE;
         settle_cursors(p, draft);
+    }
+    if (p->drafts.count && p->target.cached_qubits && stage->tile_count_bits && p->space.count + p->target.layout.lane_bits > p->target.cached_qubits)
+        plan_prefetch(p);
+    for (size_t i = 0; i < p->drafts.count; i++) {
+        kj_draft *draft = &p->drafts.items[i];
+        accumulate(&plan->cursors.items[draft->sweep.first_cursor + 1 + draft->shape.register_bits], draft->sweep.loop_bits);
+
         if (!find_shape(p, draft) || !KJ_PUSH(plan->sweeps, draft->sweep))
             return false;
         stage->work += (double)kj_shape_work(plan, &plan->shapes.items[draft->sweep.shape]) *

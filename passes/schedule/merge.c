@@ -109,6 +109,14 @@ bool kj_pool_add(kj_planner *p, kj_move *move)
     return true;
 }
 
+bool kj_pool_hinders(const kj_planner *p, const kj_move *move)
+{
+    for (uint32_t i = 0; i < p->pooled; i++)
+        if (kj_moves_conflict(p, p->pool[i], move))
+            return true;
+    return false;
+}
+
 static bool flush_for(kj_planner *p, kj_move **moves, uint32_t count)
 {
     uint32_t needed = 0;

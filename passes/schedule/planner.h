@@ -126,6 +126,7 @@ static inline bool kj_move_is_diagonal(const kj_move *move)
 }
 
 bool kj_pool_add(kj_planner *planner, kj_move *move);
+bool kj_pool_hinders(const kj_planner *planner, const kj_move *move);
 /* Applies moves that commute, after whatever they need from the pool. It may reorder the list. */
 bool kj_add_round(kj_planner *planner, kj_move **moves, uint32_t count);
 /* Empties the pool. To `settle` is also to apply all that the binder has deferred. */

@@ -4,6 +4,8 @@
 
 #include "passes/schedule/planner.h"
 
+/* Operations on each real vector. By then a sweep's loads are well hidden, and longer ones only recur less. */
+enum { FULL_WORK = 14 };
 enum { WORDS = 4, SLOTS = 64 * WORDS, MAX_CANDIDATES = 16, MANY_ITEMS = 50000 };
 
 typedef struct set {
@@ -270,12 +272,18 @@ static bool start_sweep(window *w)
     return kj_open_sweep(p);
 }
 
+static bool is_full(const kj_planner *p)
+{
+    return p->drafts.items[p->drafts.count - 1].work >= (uint32_t)FULL_WORK * 2 << p->geometry.register_bits;
+}
+
 static bool run_rounds(window *w)
 {
     kj_planner *p = w->p;
-    for (bool progress = true; progress; refill(w)) {
+    for (bool progress = true; progress && !is_full(p); refill(w)) {
         progress = false;
         kj_move *round[SLOTS];
+        uint8_t slots[SLOTS];
         uint32_t count = 0;
         for (int diagonal = 1; diagonal >= 0; diagonal--) {
             set before = w->pending;
@@ -285,14 +293,28 @@ static bool run_rounds(window *w)
                 if (meet(&w->waits[slot], &before) || kj_move_is_diagonal(move) != diagonal ||
                     !fits(p, &p->geometry, move))
                     continue;
-                toggle(&w->pending, slot);
                 progress = true;
-                if (!diagonal)
+                if (!diagonal) {
+                    slots[count] = slot;
                     round[count++] = move;
-                else if (!kj_pool_add(p, move))
+                    continue;
+                }
+                toggle(&w->pending, slot);
+                if (!kj_pool_add(p, move))
                     return false;
             }
         }
+        /* Moves that need nothing from the pool go first, so that it is fuller when it is needed. */
+        uint32_t free = 0;
+        for (uint32_t i = 0; i < count; i++) {
+            if (!kj_pool_hinders(p, round[i])) {
+                slots[free] = slots[i];
+                round[free++] = round[i];
+            }
+        }
+        count = free ? free : count;
+        for (uint32_t i = 0; i < count; i++)
+            toggle(&w->pending, slots[i]);
         if (!kj_add_round(p, round, count))
             return false;
     }
