@@ -31,6 +31,7 @@ include execute/local.am
 include passes/local.am
 include backends/local.am
 include runtime/local.am
+include runtime/ahead/local.am
 include frontend/cli/local.am
 include frontend/python/local.am
 include tests/local.am

@@ -40,7 +40,9 @@ typedef struct kj_cost {
 
 typedef struct kj_emission {
     const char *kind;
-    const char *target, *cpu; /* empty for this machine's */
+    const char *target, *cpu;   /* empty for this machine's */
+    struct kj_freezer *freezer; /* if not NULL, it takes the plan and kernels for a batch of `rows` */
+    uint64_t rows;
 } kj_emission;
 
 typedef struct kj_native {

@@ -19,9 +19,9 @@
 
 #include <stdint.h>
 
-#if defined(__GNUC__)
+#if defined(__GNUC__) && !defined(KJ_API)
 #define KJ_API __attribute__((visibility("default")))
-#else
+#elif !defined(KJ_API)
 #define KJ_API
 #endif
 
@@ -184,6 +184,7 @@ KJ_API void kj_observable_free(kj_observable *observable);
  *   dump-after   the pass after which kj_program_emit prints the IR; "input" for before the first,
  *                and "adjoint" or "parameter-shift" for that derivative's expansion
  *   target, cpu  the LLVM triple and processor for which kj_program_emit writes code
+ *   name         what the functions of an object, a shared library or their header begin with; "circuit"
  *   vector-bits  128, 256 or 512; 0 (the default) for the processor's widest
  *   tile-qubits  the qubits in a tile; 0 (the default) to fit the processor's cache
  */
@@ -213,7 +214,8 @@ KJ_API uint32_t kj_program_amplitude_bytes(const kj_program *program);
 KJ_API const char *kj_program_hash(const kj_program *program);
 /* A copy of the circuit that was compiled. */
 KJ_API kj_status kj_program_circuit(const kj_program *program, kj_circuit **circuit, kj_error **error);
-/* `kind` is ir, qasm, plan, llvm or asm. Only ir is a stable format. */
+/* `kind` is ir, qasm, plan, llvm or asm, of which only ir is a stable format; or object, shared or header, to
+ * compile ahead of time. The first two of those are binary, and run the C compiler that CC names. */
 KJ_API kj_status kj_program_emit(const kj_program *program, const char *kind, kj_text **text,
                                  kj_error **error);
 /* Totals since kj_compile began:
@@ -356,6 +358,32 @@ KJ_API kj_status kj_program_variance(const kj_program *program, const kj_call *c
  * against the machine's limits, aligned, and on huge pages where it can be, so runs on it are faster. */
 KJ_API kj_status kj_state_allocate(const kj_program *program, uint64_t rows, void **states, kj_error **error);
 KJ_API void kj_state_free(void *states);
+
+/* Closures: the expectation of one observable as a plain C function, for code that knows nothing of ketjit.
+ * Its variables are the elements of the parameters that the call leaves unbound, in order.
+ *
+ *   scalars       double f(double, double, ...), with an argument for each variable, up to 127
+ *   array         double f(const double *x)
+ *   nlopt         double f(unsigned n, const double *x, double *gradient_or_null, void *)
+ *   scipy         double f(int n, double *x, void *)
+ *   gsl-function  double f(double x, void *)
+ *   gsl-f         double f(const gsl_vector *x, void *)
+ *   gsl-df        void f(const gsl_vector *x, void *, gsl_vector *gradient)
+ *   gsl-fdf       void f(const gsl_vector *x, void *, double *value, gsl_vector *gradient)
+ *
+ * Any number of threads may call the function at once. If it fails, its results are NaN. */
+
+typedef struct kj_closure kj_closure;
+/* Borrows `call`, which has one row, until the closure is freed. Its bound values, options and seed apply,
+ * and cancelling it stops the function; it must not be changed otherwise. */
+KJ_API kj_status kj_closure_create(const kj_program *program, const kj_call *call, uint32_t observable,
+                                   const char *signature, kj_closure **closure, kj_error **error);
+/* To be cast to its signature. It lasts as long as the closure. */
+KJ_API kj_function kj_closure_function(const kj_closure *closure);
+KJ_API uint32_t kj_closure_variables(const kj_closure *closure);
+/* Reports the function's first failure since the last check. Safe while the function runs. */
+KJ_API kj_status kj_closure_check(kj_closure *closure, kj_error **error);
+KJ_API void kj_closure_free(kj_closure *closure);
 
 /* The process */
 

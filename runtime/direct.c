@@ -26,6 +26,17 @@ static kj_status check_state(const direct *d, kj_error **error)
     return kj_check_store(d->context, d->ir->qubits, 1, error);
 }
 
+bool kj_direct_ir(const kj_ir *circuit, const kj_terms *terms, kj_ir *ir)
+{
+    bool ok = kj_ir_canonical(circuit, 0, circuit->ops.count, ir);
+    size_t kept = 0;
+    for (size_t i = 0; i < ir->ops.count; i++)
+        if (ir->ops.items[i].kind != KJ_OP_MEASURE)
+            ir->ops.items[kept++] = ir->ops.items[i];
+    ir->ops.count = kept;
+    return ok && (!terms || kj_terms_append_ops(terms, ir));
+}
+
 /* A routine that does not keep the state measures the strings. */
 static kj_status find_routine(direct *d, uint32_t flags, kj_routine **routine, kj_error **error)
 {
@@ -35,13 +46,7 @@ static kj_status find_routine(direct *d, uint32_t flags, kj_routine **routine, k
     if (d->ir->qubits > KJ_MAX_STATE_QUBITS)
         return check_state(d, error);
     kj_ir ir = {0};
-    bool ok = kj_ir_canonical(d->ir, 0, d->ir->ops.count, &ir);
-    size_t kept = 0;
-    for (size_t i = 0; i < ir.ops.count; i++)
-        if (ir.ops.items[i].kind != KJ_OP_MEASURE)
-            ir.ops.items[kept++] = ir.ops.items[i];
-    ir.ops.count = kept;
-    if (!ok || (!(flags & KJ_KEEP) && !kj_terms_append_ops(d->terms, &ir))) {
+    if (!kj_direct_ir(d->ir, flags & KJ_KEEP ? NULL : d->terms, &ir)) {
         kj_ir_release(&ir);
         return kj_out_of_memory(error);
     }

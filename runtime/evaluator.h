@@ -51,6 +51,10 @@ void kj_trace_bits(const kj_ir *ir, uint32_t *sources);
  * succeeds, for any other circuit. An evaluator borrows its three arguments. */
 kj_status kj_direct_create(const kj_context *context, const kj_ir *ir, const kj_terms *terms,
                            kj_evaluator **evaluator, kj_error **error);
+/* Fills a zeroed IR with that routine's ops, which measure `terms` unless it is NULL. False if memory ran
+ * out.
+ */
+bool kj_direct_ir(const kj_ir *circuit, const kj_terms *terms, kj_ir *ir);
 /* For any circuit, whatever its measurements, resets and classical ops. */
 kj_status kj_dynamic_create(const kj_context *context, const kj_ir *ir, const kj_terms *terms,
                             kj_evaluator **evaluator, kj_error **error);

@@ -61,6 +61,18 @@ static kj_status set_name(const char *name, const char *value, char *field, kj_e
     return KJ_OK;
 }
 
+/* It becomes part of C identifiers, and ketjit's own must stay apart from those. */
+static kj_status set_prefix(kj_options *options, const char *value, kj_error **error)
+{
+    bool ours = strcmp(value, "kj") == 0 || strncmp(value, "kj_", strlen("kj_")) == 0;
+    if (!*value || strchr("0123456789", *value) || strpbrk(value, "-.") || ours ||
+        set_name("name", value, options->name, NULL) != KJ_OK)
+        return kj_fail(error, KJ_INVALID,
+                       "name must be a C identifier of up to %d bytes, without the prefix kj, not '%s'",
+                       KJ_NAME_BYTES - 1, value);
+    return KJ_OK;
+}
+
 static kj_status set_disabled(kj_options *options, const char *value, kj_error **error)
 {
 #define SWITCH_NAME(constant, name) name,
@@ -122,5 +134,7 @@ kj_status kj_options_set(kj_options *options, const char *name, const char *valu
         return set_name(name, value, options->target, error);
     if (strcmp(name, "cpu") == 0)
         return set_name(name, value, options->cpu, error);
+    if (strcmp(name, "name") == 0)
+        return set_prefix(options, value, error);
     return kj_fail(error, KJ_INVALID, "there is no option called '%s'", name);
 }

@@ -13,6 +13,7 @@ struct kj_options {
     kj_settings settings;
     uint32_t threads;
     char backend[KJ_NAME_BYTES], dump_after[KJ_NAME_BYTES], target[KJ_NAME_BYTES], cpu[KJ_NAME_BYTES];
+    char name[KJ_NAME_BYTES];
 };
 
 /* Finds `value` among `choices`, which ends with NULL. `name` begins the message. */

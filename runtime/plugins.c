@@ -2,9 +2,12 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "runtime/options.h"
@@ -104,14 +107,52 @@ static kj_status check_backend(const char *path, const kj_backend *backend, kj_e
                        path, backend->abi_version, KJ_BACKEND_ABI);
     if (!backend || backend->size < offsetof(kj_backend, reserved) + sizeof(void *) || !backend->run)
         return kj_fail(error, KJ_FAILED, "%s gave no complete kj_backend", path);
+    if (!(backend->kinds & KJ_OPERATION_MATRIX))
+        return kj_fail(error, KJ_UNSUPPORTED,
+                       "%s does not declare KJ_OPERATION_MATRIX, which every backend must run", path);
     if (backend->reserved && strcmp(backend->reserved->version, PACKAGE_VERSION) != 0)
         return kj_fail(error, KJ_UNSUPPORTED, "%s belongs to ketjit %s, but this is " PACKAGE_VERSION, path,
                        backend->reserved->version);
     return KJ_OK;
 }
 
+kj_status kj_plugin_status(kj_status status, kj_error **cause, kj_error **error)
+{
+    if (status != KJ_OK && !*cause)
+        return kj_fail(error, KJ_FAILED, "the backend failed with status %d, and gave no reason", status);
+    if (status != KJ_OK && error)
+        *error = *cause;
+    else
+        kj_error_free(*cause);
+    return status;
+}
+
+/* The loader would wait for ever on a pipe, and dies of a segment that is past the end of its file. It
+ * reports other faults itself. */
+static kj_status check_file(const char *path, kj_error **error)
+{
+    struct stat details;
+    if (stat(path, &details) != 0 || !S_ISREG(details.st_mode))
+        return kj_fail(error, KJ_FAILED, "%s is not a file", path);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return KJ_OK;
+    ElfW(Ehdr) header;
+    ElfW(Phdr) segment;
+    bool is_elf = read(file, &header, sizeof header) == sizeof header &&
+                  memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_phentsize == sizeof segment;
+    bool whole = true;
+    for (size_t i = 0; is_elf && whole && i < header.e_phnum; i++)
+        whole = pread(file, &segment, sizeof segment, (off_t)(header.e_phoff + i * sizeof segment)) ==
+                    sizeof segment &&
+                segment.p_offset + segment.p_filesz <= (size_t)details.st_size;
+    close(file);
+    return whole ? KJ_OK : kj_fail(error, KJ_FAILED, "%s is cut short", path);
+}
+
 static kj_status open_plugin(const char *path, const kj_backend **backend, kj_error **error)
 {
+    KJ_TRY(check_file(path, error));
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return kj_fail(error, KJ_FAILED, "a backend cannot be loaded: %s", dlerror());
@@ -121,7 +162,8 @@ static kj_status open_plugin(const char *path, const kj_backend **backend, kj_er
     kj_status (*entry)(const kj_services *, const kj_backend **, kj_error **);
     memcpy((void *)&entry, (const void *)&symbol, sizeof entry);
     *backend = NULL;
-    KJ_TRY(entry(&kj_this_host.services, backend, error));
+    kj_error *cause = NULL;
+    KJ_TRY(kj_plugin_status(entry(&kj_this_host.services, backend, &cause), &cause, error));
     return check_backend(path, *backend, error);
 }
 

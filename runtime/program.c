@@ -7,6 +7,7 @@
 #include "ir/structure.h"
 #include "ir/text.h"
 #include "passes/passes.h"
+#include "runtime/ahead/ahead.h"
 #include "runtime/circuit.h"
 #include "runtime/expansions.h"
 #include "runtime/plugins.h"
@@ -41,6 +42,7 @@ static kj_status fill(kj_program *program, const kj_ir *ir, const kj_observable 
                       uint32_t observable_count, kj_error **error)
 {
     kj_options *options = &program->context.options;
+    program->asked_threads = KJ_MIN(options->threads, KJ_MAX_THREADS);
     options->threads = options->threads ? KJ_MIN(options->threads, KJ_MAX_THREADS) : kj_default_threads();
     if (!*options->backend)
         memcpy(options->backend, "cpu", sizeof "cpu");
@@ -81,7 +83,7 @@ kj_status kj_compile(const kj_circuit *circuit, const kj_observable *const *obse
 
 void kj_program_free(kj_program *program)
 {
-    if (!program)
+    if (!program || atomic_fetch_sub(&program->borrowers, 1) > 0)
         return;
     for (size_t i = 0; i < KJ_CACHED_SUBJECTS; i++)
         kj_subject_release(program->subjects[i]);
@@ -144,6 +146,8 @@ kj_status kj_program_emit(const kj_program *program, const char *kind, kj_text *
         else if (status == KJ_OK)
             status = kj_qasm_write(&ir, &made, error);
         kj_ir_release(&ir);
+    } else if (kj_is_ahead_of_time(kind)) {
+        status = kj_emit_ahead_of_time(program, kind, &made, error);
     } else {
         status = program->evaluator->emit(program->evaluator, kind, &made, error);
     }

@@ -12,7 +12,8 @@ struct kj_program {
     kj_terms terms;
     kj_evaluator *evaluator;
     struct kj_subject *subjects[KJ_CACHED_SUBJECTS]; /* under kj_lock; the most recently used first */
-    uint32_t bits;
+    uint32_t bits, asked_threads;
+    atomic_size_t borrowers; /* closures; each frees the program once more */
     char hash[KJ_DIGEST_HEX_BYTES];
 };
 

@@ -15,8 +15,9 @@ enum { MAX_CACHED = 256, MAX_CACHED_KEY_BYTES = 1 << 25 };
 typedef struct compiled {
     kj_fragment fragment;
     const kj_backend *backend;
-    void *handle;
+    void *handle; /* a native backend's */
     bool has_handle;
+    kj_stretches stretches; /* any other's */
     kj_text key;
     kj_digest digest;
     atomic_size_t references;
@@ -39,6 +40,7 @@ static void release_code(compiled *code)
         return;
     if (code->has_handle && code->backend->release)
         code->backend->release(code->handle);
+    kj_stretches_release(&code->stretches);
     kj_ir_release(&code->fragment.ir);
     kj_text_release(&code->key);
     kj_free(code);
@@ -82,26 +84,6 @@ static void add_cached(compiled *code)
     kj_unlock();
 }
 
-/* Blocks and drops are only advice, and the public interface has no word for them. */
-static void remove_hints(kj_ir *ir)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < ir->ops.count; i++)
-        if (ir->ops.items[i].kind != KJ_OP_BLOCK && ir->ops.items[i].kind != KJ_OP_DROP)
-            ir->ops.items[kept++] = ir->ops.items[i];
-    ir->ops.count = kept;
-}
-
-static kj_status check_kinds(const kj_context *context, const kj_fragment *fragment, kj_error **error)
-{
-    for (size_t i = 0; i < fragment->ir.ops.count; i++)
-        if (!(kj_this_host.services.kind(fragment, i) & context->backend->kinds))
-            return kj_fail(error, KJ_UNSUPPORTED,
-                           "the backend '%s' lacks a kind of operation that this needs",
-                           context->options.backend);
-    return KJ_OK;
-}
-
 static kj_status build(const kj_context *context, compiled *code, kj_error **error)
 {
     const kj_backend *backend = context->backend;
@@ -110,13 +92,9 @@ static kj_status build(const kj_context *context, compiled *code, kj_error **err
     if (!(backend->flags & KJ_BACKEND_AS_WRITTEN))
         KJ_TRY(kj_optimize(&fragment->ir, &fragment->settings, fragment->flags, "", error));
     context->usage->optimize += kj_now() - started;
-    if (!backend->reserved) {
-        remove_hints(&fragment->ir);
-        KJ_TRY(check_kinds(context, fragment, error));
-    }
-    if (backend->compile)
-        KJ_TRY(backend->compile(fragment, &code->handle, error));
-    code->has_handle = true;
+    KJ_TRY(backend->reserved ? backend->compile(fragment, &code->handle, error)
+                             : kj_stretches_compile(&code->stretches, backend, fragment, error));
+    code->has_handle = backend->reserved;
     kj_count(KJ_PROGRAMS_BUILT, 1);
     add_cached(code);
     return KJ_OK;
@@ -146,7 +124,7 @@ kj_status kj_routine_create(const kj_context *context, kj_ir *ir, uint32_t flags
 {
     uint64_t started = kj_now();
     kj_routine *made = kj_allocate(1, sizeof *made);
-    compiled *code = made ? kj_allocate(1, sizeof *code) : NULL;
+    compiled *code = made && kj_fit_matrices(context->backend, ir) ? kj_allocate(1, sizeof *code) : NULL;
     *routine = NULL;
     if (!code) {
         kj_free(made);
@@ -204,7 +182,7 @@ static kj_status run_job(const kj_routine *routine, const kj_run *run, void *sta
     kj_job job = {
         fragment, {run->batch, routine->numbers, states, outputs, run->team}, routine->context->usage, held};
     return code->backend->reserved ? code->backend->run(code->handle, &job, error)
-                                   : kj_run_rows(code->backend, code->handle, &job, error);
+                                   : kj_run_rows(&code->stretches, &job, error);
 }
 
 kj_status kj_routine_run(const kj_routine *routine, const kj_run *run, void *states, double *outputs,
@@ -225,8 +203,16 @@ kj_status kj_routine_emit(const kj_routine *routine, const char *kind, kj_text *
     const kj_native *native = routine->code->backend->reserved;
     if (!native)
         return kj_fail(error, KJ_UNSUPPORTED, "the backend '%s' cannot emit '%s'", options->backend, kind);
-    return native->emit(routine->code->handle, &(kj_emission){kind, options->target, options->cpu}, text,
-                        error);
+    return native->emit(routine->code->handle, &(kj_emission){kind, options->target, options->cpu, NULL, 1},
+                        text, error);
+}
+
+kj_status kj_routine_freeze(const kj_routine *routine, struct kj_freezer *freezer, uint64_t rows,
+                            kj_error **error)
+{
+    const kj_options *options = &routine->context->options;
+    kj_emission emission = {"plan", options->target, options->cpu, freezer, rows};
+    return routine->code->backend->reserved->emit(routine->code->handle, &emission, NULL, error);
 }
 
 kj_status kj_routine_cost(const kj_routine *routine, kj_cost *cost, kj_error **error)

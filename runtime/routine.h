@@ -48,6 +48,9 @@ kj_status kj_routine_run_held(const kj_routine *routine, const kj_run *run, void
 
 /* Appends the plan, or the code of the kernels. */
 kj_status kj_routine_emit(const kj_routine *routine, const char *kind, kj_text *text, kj_error **error);
+/* Gives the freezer the plan and kernels for batches of `rows`. Only for the backend `cpu`. */
+kj_status kj_routine_freeze(const kj_routine *routine, struct kj_freezer *freezer, uint64_t rows,
+                            kj_error **error);
 /* Adds the cost of one run. */
 kj_status kj_routine_cost(const kj_routine *routine, kj_cost *cost, kj_error **error);
 

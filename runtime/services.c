@@ -13,6 +13,7 @@
 typedef struct row_job {
     kj_job job;
     uint64_t row;
+    double start, span; /* the part of the row that the stretch being run is */
     void *state;
     double *angles; /* the value of each node */
     double complex values[1 << 2 * KJ_MAX_GATE_TARGETS];
@@ -110,7 +111,8 @@ static void add_output(kj_job *job, uint64_t operation, double value)
 
 static kj_status poll_job(kj_job *job, double fraction, kj_error **error)
 {
-    fraction = ((double)((row_job *)job)->row + fraction) / (double)job->work.batch.rows;
+    const row_job *row = (row_job *)job;
+    fraction = ((double)row->row + row->start + row->span * fraction) / (double)job->work.batch.rows;
     return kj_watch_poll(job->work.team.watch, fraction) ? kj_explain(KJ_CANCELLED, error) : KJ_OK;
 }
 
@@ -162,7 +164,21 @@ static kj_status start_row(row_job *row, size_t state_bytes, kj_error **error)
     return KJ_OK;
 }
 
-kj_status kj_run_rows(const kj_backend *backend, void *compiled, const kj_job *job, kj_error **error)
+static kj_status run_stretches(const kj_stretches *stretches, row_job *row, kj_error **error)
+{
+    const kj_ir *whole = &row->job.fragment->ir;
+    for (size_t i = 0; i < stretches->count; i++) {
+        const kj_stretch *stretch = &stretches->items[i];
+        row->job.fragment = &stretch->fragment;
+        row->start = (double)(stretch->fragment.ir.ops.items - whole->ops.items) / (double)whole->ops.count;
+        row->span = (double)stretch->fragment.ir.ops.count / (double)whole->ops.count;
+        KJ_TRY(poll_job(&row->job, 0, error));
+        KJ_TRY(kj_stretch_run(stretches, stretch, &row->job, error));
+    }
+    return KJ_OK;
+}
+
+kj_status kj_run_rows(const kj_stretches *stretches, const kj_job *job, kj_error **error)
 {
     if (!job->work.batch.rows)
         return KJ_OK;
@@ -173,9 +189,10 @@ kj_status kj_run_rows(const kj_backend *backend, void *compiled, const kj_job *j
     kj_status status = row.angles && (states || own) ? KJ_OK : kj_out_of_memory(error);
     for (; status == KJ_OK && row.row < job->work.batch.rows; row.row++) {
         row.state = states ? states + row.row * state_bytes : own;
+        row.job.fragment = job->fragment;
         status = start_row(&row, state_bytes, error);
         if (status == KJ_OK)
-            status = backend->run(compiled, &row.job, error);
+            status = run_stretches(stretches, &row, error);
     }
     kj_buffer_release(own);
     kj_free(row.angles);

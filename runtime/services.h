@@ -2,11 +2,11 @@
 #ifndef KJ_RUNTIME_SERVICES_H
 #define KJ_RUNTIME_SERVICES_H
 
-#include "backends/host.h"
+#include "runtime/stretches.h"
 
 extern const kj_host kj_this_host;
 
 /* Runs a batch on a backend that is not native: row by row, on states in host memory. */
-kj_status kj_run_rows(const kj_backend *backend, void *compiled, const kj_job *job, kj_error **error);
+kj_status kj_run_rows(const kj_stretches *stretches, const kj_job *job, kj_error **error);
 
 #endif

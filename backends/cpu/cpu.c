@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backends/cpu/compiler.h"
+#include "backends/cpu/freeze.h"
 #include "backends/cpu/tiers.h"
 #include "backends/cpu/tuning.h"
 #include "execute/variant.h"
@@ -123,6 +124,8 @@ static kj_status emit(void *compiled, const kj_emission *emission, kj_text *text
     listing l = {((program *)compiled)->fragment, emission, native_bits, .text = text};
     if (*emission->target || *emission->cpu)
         KJ_TRY(kj_with_llvm(find_vector_bits, &l, error));
+    if (emission->freezer)
+        return kj_cpu_freeze(l.fragment, emission, l.vector_bits, error);
     kj_status status = make_plan(l.fragment, l.vector_bits, false, &l.plan) ? KJ_OK : kj_out_of_memory(error);
     if (status == KJ_OK && wants_plan)
         kj_plan_print(&l.plan, text);

@@ -69,6 +69,11 @@ static size_t count_due(const kj_tiered_plan *t, kj_specialize specialize, doubl
     return surplus >= LOAD_SECONDS || kj_llvm_is_loaded() ? end : first;
 }
 
+size_t kj_tiers_due_now(const kj_tiered_plan *t)
+{
+    return count_due(t, KJ_SPECIALIZE_NOW, 0);
+}
+
 static kj_status compile_prospect(kj_tiered_plan *t, const kj_host *host, const kj_job *job, size_t index,
                                   kj_error **error)
 {

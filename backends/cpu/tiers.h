@@ -26,6 +26,8 @@ bool kj_tiers_start(kj_tiered_plan *tiered);
 /* Compiles what `specialize` asks for, given that the plan is about to run this many more times. */
 kj_status kj_tiers_advance(kj_tiered_plan *tiered, const kj_host *host, const kj_job *job, uint64_t runs,
                            kj_error **error);
+/* How many of the prospects `now` compiles. */
+size_t kj_tiers_due_now(const kj_tiered_plan *tiered);
 void kj_tiers_release(kj_tiered_plan *tiered);
 
 #endif

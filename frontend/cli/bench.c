@@ -36,15 +36,16 @@ phrase spell_share(double share)
 
 void spell_measurement(const measurement *file, phrase cells[BENCH_COLUMNS])
 {
+    const phrase unknown = {"-"};
     *cells++ = spell_whole((double)file->qubits);
-    *cells++ = spell_whole((double)file->operations);
+    *cells++ = file->is_library ? unknown : spell_whole((double)file->operations);
     for (int phase = 0; phase < PHASES; phase++)
         *cells++ = spell_seconds(file->phases[phase]);
     *cells++ = spell_seconds(file->warm.median);
     *cells++ = spell_share((file->warm.upper_quartile - file->warm.lower_quartile) / file->warm.median);
-    *cells++ = spell_whole(file->passes);
-    *cells++ = spell_whole(file->kernels);
-    *cells++ = spell_bytes(file->state_bytes);
+    *cells++ = file->is_library ? unknown : spell_whole(file->passes);
+    *cells++ = file->is_library ? unknown : spell_whole(file->kernels);
+    *cells++ = file->is_library ? unknown : spell_bytes(file->state_bytes);
     *cells++ = spell_bytes(file->peak_bytes);
     *cells++ = spell_share(file->fma_share);
     *cells = spell_share(file->bandwidth_share);
@@ -96,9 +97,7 @@ static void json_measurement(const measurement *file)
     static const char *const phase_keys[PHASES] = {"parse_seconds", "optimize_seconds", "plan_seconds",
                                                    "compile_seconds", "first_run_seconds"};
     json_integer("qubits", file->qubits);
-    json_integer("operations", file->operations);
     json_integer("rows", file->rows);
-    json_string("hash", file->hash);
     for (int phase = 0; phase < PHASES; phase++)
         json_number(phase_keys[phase], file->phases[phase]);
     json_integer("warm_runs", file->warm.runs);
@@ -109,13 +108,17 @@ static void json_measurement(const measurement *file)
     json_number("upper_quartile", file->warm.upper_quartile);
     json_number("max", file->warm.most);
     json_close('}');
+    json_number("peak_bytes", file->peak_bytes);
+    if (file->is_library)
+        return;
+    json_integer("operations", file->operations);
+    json_string("hash", file->hash);
     json_number("threads", file->threads);
     json_number("passes", file->passes);
     json_number("kernels", file->kernels);
     json_number("kernels_compiled", file->kernels_compiled);
     json_number("kernels_loaded", file->kernels_loaded);
     json_number("state_bytes", file->state_bytes);
-    json_number("peak_bytes", file->peak_bytes);
     json_number("fma_share", file->fma_share);
     json_number("bandwidth_share", file->bandwidth_share);
 }
@@ -217,7 +220,8 @@ const command bench_command = {
     .details = "Times each file in a fresh process, and compares it with the machine's measured\n"
                "ceilings. A run is what 'ketjit run' does with the same flags, except that\n"
                "--specialize defaults to now, the disk cache is off, and parameters that have\n"
-               "no value get arbitrary ones. A file that fails does not stop the others.\n",
+               "no value get arbitrary ones. A file that fails does not stop the others.\n"
+               "A file may also be a library from 'ketjit compile --emit shared'.\n",
     .examples = "  ketjit bench circuits/*.qasm --report bench.html\n"
                 "  ketjit bench ansatz.qasm --observable @ising.txt --precision single --json\n",
     .flags = {bench_flags, readout_flags, input_flags, option_flags, tuning_flags},

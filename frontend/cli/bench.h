@@ -16,6 +16,7 @@ typedef struct measurement {
     kj_status status; /* after a failure, only `path` and `error` mean anything */
     char error[2048];
 
+    bool is_library; /* compiled ahead of time: only its qubits, its times and its peak are known */
     char hash[64];
     uint64_t qubits, operations, rows;
     double phases[PHASES];

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "frontend/cli/bench.h"
+#include "frontend/cli/compiled_library.h"
 #include "frontend/cli/readouts.h"
 
 enum { LEAST_RUNS = 3, MOST_RUNS = 1000 };
@@ -29,14 +30,19 @@ static double quantile(const double *sorted, size_t count, double fraction)
     return below + (above - below) * (place - floor(place));
 }
 
-static void time_warm_runs(const circuit_job *job, readout_set *readouts, measurement *file)
+/* Runs the library or, if that is NULL, the job. */
+static void time_warm_runs(const arguments *given, const compiled_library *library, const circuit_job *job,
+                           readout_set *readouts, measurement *file)
 {
-    size_t asked = flag_integer(job->given, "--repeat", 0, UINT64_MAX, 0), most = asked ? asked : MOST_RUNS;
+    size_t asked = flag_integer(given, "--repeat", 0, UINT64_MAX, 0), most = asked ? asked : MOST_RUNS;
     double *times = allocate(most, sizeof *times), total = 0;
     size_t runs = 0;
     while (runs < most && (asked || runs < LEAST_RUNS || total < WARM_SECONDS)) {
         double start = seconds_now();
-        take_readouts(job, readouts);
+        if (library)
+            run_library(library);
+        else
+            take_readouts(job, readouts);
         total += times[runs++] = seconds_now() - start;
     }
     qsort(times, runs, sizeof *times, compare_times);
@@ -68,8 +74,29 @@ static void record_statistics(const circuit_job *job, const readout_set *readout
     file->traffic_bytes = kinds * (double)file->rows * job_statistic(job, "traffic_bytes");
 }
 
+static void measure_library(const arguments *given, measurement *file)
+{
+    if (flag_value(given, "--threads"))
+        setenv("KETJIT_THREADS", flag_value(given, "--threads"), true);
+    double start = seconds_now();
+    compiled_library library = load_library(file->path);
+    file->phases[PHASE_PARSE] = seconds_now() - start;
+    start = seconds_now();
+    run_library(&library);
+    file->phases[PHASE_FIRST_RUN] = seconds_now() - start;
+    time_warm_runs(given, &library, NULL, NULL, file);
+    file->qubits = library.qubits;
+    file->rows = 1;
+    release_library(&library);
+}
+
 static void measure(const arguments *given, measurement *file)
 {
+    file->is_library = is_machine_code(file->path);
+    if (file->is_library) {
+        measure_library(given, file);
+        return;
+    }
     if (!flag_value(given, "--cache"))
         setenv("KETJIT_CACHE_DIR", "", true);
     circuit_job job;
@@ -92,7 +119,7 @@ static void measure(const arguments *given, measurement *file)
         fmax(0, compiling - file->phases[PHASE_OPTIMIZE] - file->phases[PHASE_PLAN]);
     file->phases[PHASE_FIRST_RUN] = fmax(0, elapsed - compiling);
 
-    time_warm_runs(&job, &readouts, file);
+    time_warm_runs(given, NULL, &job, &readouts, file);
     record_statistics(&job, &readouts, file);
     release_readouts(&readouts);
     release_job(&job);

@@ -6,7 +6,7 @@
 #include "frontend/cli/json.h"
 
 /* The first is the default. */
-static const char *const kinds[] = {"ir", "qasm", "plan", "llvm", "asm"};
+static const char *const kinds[] = {"ir", "qasm", "plan", "llvm", "asm", "object", "shared", "header"};
 
 static const char *choose_kind(const char *typed)
 {
@@ -21,6 +21,9 @@ static int compile(const arguments *given)
     const char *kind = choose_kind(flag_value(given, "--emit"));
     if (flag_value(given, "--dump-after") && strcmp(kind, "ir") != 0 && strcmp(kind, "qasm") != 0)
         fail(KJ_INVALID, "--dump-after needs --emit ir or --emit qasm");
+    bool binary = strcmp(kind, "object") == 0 || strcmp(kind, "shared") == 0;
+    if (binary && !flag_value(given, "-o"))
+        fail(KJ_INVALID, "--emit %s is binary, so it needs -o OUT", kind);
     circuit_job job;
     load_job(&job, given, given->operands[0]);
     for (const flag *input = input_flags; input->name; input++)
@@ -33,8 +36,6 @@ static int compile(const arguments *given)
     kj_text *text;
     MUST(kj_program_emit(job.program, kind, &text, &error));
     bool to_file = output.stream != NULL;
-    if (!to_file && strlen(kj_text_data(text)) < kj_text_length(text))
-        fail(KJ_INVALID, "--emit %s is binary, so it needs -o OUT", kind);
     if (to_file || !given->json)
         fwrite(kj_text_data(text), 1, kj_text_length(text), to_file ? output.stream : stdout);
     if (to_file)
@@ -51,11 +52,12 @@ static int compile(const arguments *given)
 }
 
 static const flag compile_flags[] = {
-    {"--emit", "KIND", "ir (the default), qasm, plan, llvm or asm", FLAG_ONCE},
+    {"--emit", "KIND", "ir (the default), qasm, plan, llvm, asm, object, shared or header", FLAG_ONCE},
     {"-o", "OUT", "write to this file; also spelt --output", FLAG_ONCE},
     OBSERVABLE_FLAG,
     {"--dump-after", "PASS", "emit the circuit as this pass leaves it; 'input' is before the first",
      FLAG_OPTION},
+    {"--name", "PREFIX", "what a library's functions begin with; 'circuit' by default", FLAG_OPTION},
     {"--target", "TRIPLE", "the LLVM target to write code for", FLAG_OPTION},
     {"--cpu", "NAME", "the processor to write code for, such as haswell", FLAG_OPTION},
     {0},
@@ -64,16 +66,23 @@ static const flag compile_flags[] = {
 const command compile_command = {
     .name = "compile",
     .operands = "FILE",
-    .summary = "show what the compiler makes of a circuit",
+    .summary = "compile a circuit ahead of time, or show what the compiler makes of it",
     .details = "Compiles a circuit without running it, and writes one of its forms:\n"
                "  ir    the optimised circuit, in a stable format that every command reads\n"
                "  qasm  the same as OpenQASM\n"
                "  plan  the stages and sweeps over the state\n"
                "  llvm  the kernels as LLVM IR\n"
-               "  asm   the kernels as assembly\n",
-    .examples = "  ketjit compile qft.qasm -o qft.ir\n"
-                "  ketjit compile qft.qasm --dump-after input\n"
-                "  ketjit compile qft.qasm --emit asm --cpu haswell\n",
+               "  asm   the kernels as assembly\n"
+               "Or it compiles the expectations, their gradients and the state ahead of time,\n"
+               "with the C compiler that CC names, to code that needs nothing of ketjit:\n"
+               "  object  an object file\n"
+               "  shared  a shared library\n"
+               "  header  the C header of either\n",
+    .examples =
+        "  ketjit compile qft.qasm -o qft.ir\n"
+        "  ketjit compile qft.qasm --dump-after input\n"
+        "  ketjit compile qft.qasm --emit asm --cpu haswell\n"
+        "  ketjit compile ansatz.qasm --observable @ising.txt --emit shared --name vqe -o libvqe.so\n",
     .flags = {compile_flags, option_flags, tuning_flags, input_flags},
     .run = compile,
 };

@@ -82,13 +82,17 @@ typedef struct kj_backend {
     uint32_t size;        /* sizeof(kj_backend) */
     const char *description;
     uint32_t flags;
-    uint32_t kinds; /* the KJ_OPERATION_ values that it runs, or-ed together */
+    /* The KJ_OPERATION_ values that it runs, or-ed together. MATRIX, with any controls, is required. ketjit
+     * lowers rotations to matrices, and applies the other two itself, between fragments. */
+    uint32_t kinds;
     /* Optional; without it, `compiled` is NULL. */
     kj_status (*compile)(const kj_fragment *fragment, void **compiled, kj_error **error);
     kj_status (*run)(void *compiled, kj_job *job, kj_error **error);
     /* Optional. */
     void (*release)(void *compiled);
     const struct kj_native *reserved; /* NULL */
+    /* The most targets of a matrix, or 0 for any number (up to 10). ketjit factors the wider ones. */
+    uint32_t widest_matrix;
 } kj_backend;
 
 /* Points `backend` at a struct that lasts for ever, as `services` does, or says why this machine cannot run
