@@ -19,7 +19,13 @@ from results import Result
 
 # A benchmark that is not a contest: the module that holds the function of its name. It is imported only in
 # its own process, since NumPy must not load before a peer has set its thread count.
-OTHERS = {"scaling": "costs", "shots": "costs", "overhead": "costs", "wide": "reductions"}
+OTHERS = {
+    "dynamic": "branches",
+    "scaling": "costs",
+    "shots": "costs",
+    "overhead": "costs",
+    "wide": "reductions",
+}
 
 
 def run(name: str, flags: list[str]) -> list[Result]:

@@ -1,5 +1,4 @@
 /* Observables that are not given as Pauli strings. */
-#include <complex.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -7,6 +6,7 @@
 #include "ir/verify.h"
 #include "runtime/operands.h"
 #include "support/bits.h"
+#include "support/complex_numbers.h"
 
 /* A matrix on k qubits is up to 4^k terms. */
 enum { MAX_QUBITS = 8 };

@@ -1,10 +1,10 @@
 /* Each readout of a product state is the product of its parts' readouts. */
-#include <complex.h>
 #include <string.h>
 
 #include "runtime/reduced.h"
 #include "runtime/tour.h"
 #include "support/bits.h"
+#include "support/complex_numbers.h"
 
 /* The parts are run again for each round of this many words of shots. */
 enum { ROUND_WORDS = 1 << 22, MAX_MARGINAL_QUBITS = 64 };

@@ -7,6 +7,11 @@
 
 #include <ketjit/backend.h>
 
+/* glibc defines this only for GCC. */
+#ifndef CMPLX
+#define CMPLX(real, imaginary) __builtin_complex((double)(real), (double)(imaginary))
+#endif
+
 enum { POLL_MASK = 0xFFFF, MAX_TARGETS = 10 };
 
 static const kj_services *host;

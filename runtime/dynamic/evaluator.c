@@ -1,6 +1,7 @@
 /* The evaluator for dynamic circuits: each readout is a sum, or a collection, over the branches of a walk. */
 #include <string.h>
 
+#include "ir/structure.h"
 #include "runtime/buffers.h"
 #include "runtime/dynamic/walk.h"
 #include "runtime/limits.h"
@@ -11,32 +12,54 @@
  * reaches, so only the first are compiled ahead. */
 enum { WALK_WORDS = 1 << 22, PREPARED_STRETCHES = 64 };
 
+#define IDLE UINT32_MAX
+
+/* The circuit on all its qubits, or on only those that some op names. */
+typedef struct view {
+    kj_script script;
+    uint32_t *places; /* of each of the circuit's qubits, or IDLE; NULL if they are all here */
+    kj_routine_slot strings;
+} view;
+
 typedef struct dynamic {
     kj_evaluator evaluator;
-    kj_script script;
+    view whole, narrow;
+    kj_ir narrow_ir;
     const kj_terms *terms;
     bool samples_bits; /* and not qubits */
-    kj_routine_slot strings;
 } dynamic;
 
 typedef struct reading {
     kj_walk walk;
     dynamic *d;
+    view *view;
     const void *which;
     uint64_t count;
-    uint64_t length; /* of one row's result, in doubles */
+    uint64_t length, present; /* of one row's result; the bits of its index that a branch's part has */
     void *result, *part;
 } reading;
 
-static kj_status check_state(const dynamic *d, kj_error **error)
+/* Idle qubits are at 0 unless the caller gives a state. */
+static view *choose_view(kj_evaluator *self, const kj_run *run)
 {
-    return kj_check_store(d->script.context, d->script.ir->qubits, 1, error);
+    dynamic *d = (dynamic *)self;
+    return d->narrow.places && !(run && run->batch.initial) ? &d->narrow : &d->whole;
+}
+
+static uint32_t place_in(const view *v, uint32_t qubit)
+{
+    return v->places ? v->places[qubit] : qubit;
+}
+
+static kj_status check_state(const view *v, kj_error **error)
+{
+    return kj_check_store(v->script.context, v->script.ir->qubits, 1, error);
 }
 
 static kj_status start(reading *r, kj_evaluator *self, const kj_run *run, kj_error **error)
 {
     r->d = (dynamic *)self;
-    r->walk.script = &r->d->script;
+    r->walk.script = &r->view->script;
     r->walk.run = run;
     return kj_walk_start(&r->walk, error);
 }
@@ -46,7 +69,7 @@ static kj_status walk_exactly(reading *r, kj_evaluator *self, const kj_run *run,
                               kj_error **error)
 {
     if (!states)
-        KJ_TRY(check_state((dynamic *)self, error));
+        KJ_TRY(check_state(r->view, error));
     kj_status status = start(r, self, run, error);
     for (uint64_t row = 0; status == KJ_OK && row < run->batch.rows; row++)
         status = kj_walk_row(&r->walk, row, 0, (kj_stream){0},
@@ -71,23 +94,42 @@ static kj_status fetch_state(kj_walk *walk, kj_error **error)
 
 static kj_status read_state(kj_evaluator *self, const kj_run *run, void *states, kj_error **error)
 {
-    bool in_place = ((dynamic *)self)->script.context->store == &kj_host_store;
-    reading r = {.walk.arrive = fetch_state, .result = states};
+    bool in_place = ((dynamic *)self)->whole.script.context->store == &kj_host_store;
+    reading r = {.walk.arrive = fetch_state, .view = &((dynamic *)self)->whole, .result = states};
     return walk_exactly(&r, self, run, in_place ? states : NULL, error);
 }
 
 static kj_status read_amplitudes(kj_evaluator *self, const kj_run *run, const uint64_t *indices,
                                  uint64_t count, double *amplitudes, kj_error **error)
 {
-    reading r = {.walk.arrive = pick_amplitudes, .which = indices, .count = count, .result = amplitudes};
-    return walk_exactly(&r, self, run, NULL, error);
+    uint64_t *places = kj_allocate(count, sizeof *places), present = 0;
+    if (!places)
+        return kj_out_of_memory(error);
+    reading r = {.walk.arrive = pick_amplitudes,
+                 .view = choose_view(self, run),
+                 .which = places,
+                 .count = count,
+                 .result = amplitudes};
+    for (uint32_t qubit = 0; qubit < KJ_MIN(((dynamic *)self)->whole.script.ir->qubits, 64); qubit++)
+        present |= place_in(r.view, qubit) == IDLE ? 0 : kj_bit(qubit);
+    for (uint64_t i = 0; i < count; i++)
+        places[i] = kj_extract_bits(indices[i], present);
+    kj_status status = walk_exactly(&r, self, run, NULL, error);
+    for (uint64_t i = 0; i < 2 * count * run->batch.rows; i++)
+        if (indices[i / 2 % count] & ~present)
+            amplitudes[i] = 0;
+    kj_free(places);
+    return status;
 }
 
 static kj_status add_part(reading *r)
 {
     double *sums = (double *)r->result + r->walk.row * r->length;
-    for (uint64_t i = 0; i < r->length; i++)
-        sums[i] += r->walk.branch.weight * ((const double *)r->part)[i];
+    const double *part = r->part;
+    uint64_t i = 0;
+    do
+        sums[i] += r->walk.branch.weight * *part++;
+    while ((i = kj_next_subset(i, r->present)) && i < r->length);
     return KJ_OK;
 }
 
@@ -95,6 +137,7 @@ static kj_status average(reading *r, kj_evaluator *self, const kj_run *run, kj_e
 {
     KJ_TRY(kj_check_memory((double)r->length * sizeof(double), "the results of a branch", error));
     r->walk.may_collapse = true;
+    r->view = choose_view(self, run);
     r->part = kj_buffer_acquire(r->length * sizeof(double));
     if (!r->part)
         return kj_out_of_memory(error);
@@ -115,27 +158,57 @@ static kj_status add_marginal(kj_walk *walk, kj_error **error)
 static kj_status read_probabilities(kj_evaluator *self, const kj_run *run, const uint32_t *qubits,
                                     uint32_t count, double *probabilities, kj_error **error)
 {
-    reading r = {.walk.arrive = add_marginal,
-                 .which = qubits,
-                 .count = count,
-                 .length = kj_bit(count),
-                 .result = probabilities};
+    uint32_t places[64];
+    reading r = {
+        .walk.arrive = add_marginal, .which = places, .length = kj_bit(count), .result = probabilities};
+    for (uint32_t i = 0; i < count; i++) {
+        places[r.count] = place_in(choose_view(self, run), qubits[i]);
+        if (places[r.count] != IDLE) {
+            r.present |= kj_bit(i);
+            r.count++;
+        }
+    }
     return average(&r, self, run, error);
 }
 
-static kj_status find_strings(dynamic *d, kj_routine **routine, kj_error **error)
+/* On an idle qubit, a factor is 1 if it keeps the state 0, and otherwise makes its whole op 0. */
+static void renumber(const view *v, kj_ir *ir)
 {
-    *routine = d->strings;
+    size_t kept = 0;
+    for (size_t i = 0; i < ir->ops.count; i++) {
+        kj_op op = ir->ops.items[i];
+        kj_operand *operands = kj_operands(ir, &op);
+        uint32_t count = 0;
+        bool vanishes = false;
+        for (uint32_t k = 0; k < op.operand_count; k++) {
+            uint32_t place = place_in(v, kj_qubit_of(operands[k]));
+            kj_role role = kj_role_of(operands[k]);
+            vanishes |= place == IDLE && role != KJ_ROLE_Z && role != KJ_ROLE_IF_ZERO;
+            if (place != IDLE)
+                operands[count++] = kj_make_operand(place, role);
+        }
+        memmove(operands + count, kj_arguments(ir, &op), kj_argument_count(&op) * sizeof *operands);
+        op.operand_count = count;
+        if (!vanishes)
+            ir->ops.items[kept++] = op;
+    }
+    ir->ops.count = kept;
+}
+
+static kj_status find_strings(const dynamic *d, view *v, kj_routine **routine, kj_error **error)
+{
+    *routine = v->strings;
     if (*routine)
         return KJ_OK;
-    kj_ir ir = {.qubits = d->script.ir->qubits, .elements = d->script.ir->elements};
+    kj_ir ir = {.qubits = v->script.ir->qubits, .elements = v->script.ir->elements};
     if (!kj_terms_append_ops(d->terms, &ir)) {
         kj_ir_release(&ir);
         return kj_out_of_memory(error);
     }
+    renumber(v, &ir);
     /* Keeping the state means working in place. */
-    KJ_TRY(kj_routine_create(d->script.context, &ir, KJ_GIVEN | KJ_KEEP, routine, error));
-    *routine = kj_routine_publish(&d->strings, *routine);
+    KJ_TRY(kj_routine_create(v->script.context, &ir, KJ_GIVEN | KJ_KEEP, routine, error));
+    *routine = kj_routine_publish(&v->strings, *routine);
     return KJ_OK;
 }
 
@@ -144,15 +217,17 @@ static kj_status add_strings(kj_walk *walk, kj_error **error)
     reading *r = (reading *)walk;
     kj_routine *routine;
     kj_run run = kj_walk_run(walk);
-    KJ_TRY(find_strings(r->d, &routine, error));
+    KJ_TRY(find_strings(r->d, r->view, &routine, error));
     KJ_TRY(kj_routine_run_held(routine, &run, walk->state.amplitudes, r->part, error));
     return add_part(r);
 }
 
 static kj_status read_strings(kj_evaluator *self, const kj_run *run, double *values, kj_error **error)
 {
-    reading r = {
-        .walk.arrive = add_strings, .length = kj_string_count(((dynamic *)self)->terms), .result = values};
+    reading r = {.walk.arrive = add_strings,
+                 .present = UINT64_MAX,
+                 .length = kj_string_count(((dynamic *)self)->terms),
+                 .result = values};
     return average(&r, self, run, error);
 }
 
@@ -178,7 +253,10 @@ static kj_status draw_shots(kj_walk *walk, kj_error **error)
     for (uint64_t i = 0; i < walk->branch.shots; i++) {
         uint64_t *shot = (uint64_t *)r->result + places[i] * r->length;
         for (uint64_t word = 0; word < r->length; word++)
-            shot[word] = r->d->samples_bits ? walk->memory[script->ir->variables + word].bits : indices[i];
+            shot[word] = r->d->samples_bits ? walk->memory[script->ir->variables + word].bits : 0;
+        for (uint32_t qubit = 0; !r->d->samples_bits && qubit < r->d->whole.script.ir->qubits; qubit++)
+            if (place_in(r->view, qubit) != IDLE)
+                shot[qubit / 64] |= (indices[i] >> place_in(r->view, qubit) & 1) << qubit % 64;
         for (size_t k = terminals; k--;) {
             kj_terminal last = script->terminals.items[k];
             uint64_t *word = &shot[last.bit / 64];
@@ -218,10 +296,10 @@ static kj_status sample_rows(reading *r, uint64_t shots, kj_sink *sink, kj_error
 static kj_status read_samples(kj_evaluator *self, const kj_run *run, uint64_t shots, kj_sink *sink,
                               kj_error **error)
 {
-    const dynamic *d = (dynamic *)self;
-    KJ_TRY(check_state(d, error));
+    KJ_TRY(check_state(choose_view(self, run), error));
     reading r = {.walk = {.may_collapse = true, .arrive = draw_shots},
-                 .length = kj_shot_words(kj_sample_bits(d->script.ir))};
+                 .view = choose_view(self, run),
+                 .length = kj_shot_words(kj_sample_bits(((dynamic *)self)->whole.script.ir))};
     r.count = KJ_MIN(shots, WALK_WORDS / (r.length + 2));
     r.part = kj_buffer_acquire(r.count * (r.length + 2) * sizeof(uint64_t));
     if (!r.part)
@@ -238,22 +316,23 @@ static kj_status read_samples(kj_evaluator *self, const kj_run *run, uint64_t sh
 /* The routines of a run from all zeros: one for each stretch, then one for the strings if there are any. */
 static size_t routine_count(const dynamic *d)
 {
-    return d->script.stretches.count + (kj_string_count(d->terms) > 0);
+    return d->whole.script.stretches.count + (kj_string_count(d->terms) > 0);
 }
 
 static kj_status find_routine(dynamic *d, size_t index, kj_routine **routine, kj_error **error)
 {
-    if (d->script.ir->qubits > KJ_MAX_STATE_QUBITS)
-        return check_state(d, error);
-    return index < d->script.stretches.count
-               ? kj_script_routine(&d->script, (uint32_t)index, index > 0, routine, error)
-               : find_strings(d, routine, error);
+    view *v = choose_view(&d->evaluator, NULL);
+    if (v->script.ir->qubits > KJ_MAX_STATE_QUBITS)
+        return check_state(v, error);
+    return index < v->script.stretches.count
+               ? kj_script_routine(&v->script, (uint32_t)index, index > 0, routine, error)
+               : find_strings(d, v, routine, error);
 }
 
 static kj_status prepare(kj_evaluator *self, kj_error **error)
 {
     dynamic *d = (dynamic *)self;
-    if (check_state(d, NULL) != KJ_OK)
+    if (check_state(choose_view(self, NULL), NULL) != KJ_OK)
         return KJ_OK;
     for (size_t i = 0; i < KJ_MIN(routine_count(d), PREPARED_STRETCHES); i++) {
         kj_routine *routine = NULL;
@@ -287,9 +366,41 @@ static kj_status add_cost(kj_evaluator *self, kj_cost *cost, kj_error **error)
 static void release(kj_evaluator *self)
 {
     dynamic *d = (dynamic *)self;
-    kj_script_release(&d->script);
-    kj_routine_free(d->strings);
+    kj_script_release(&d->whole.script);
+    kj_script_release(&d->narrow.script);
+    kj_routine_free(d->whole.strings);
+    kj_routine_free(d->narrow.strings);
+    kj_free(d->narrow.places);
+    kj_ir_release(&d->narrow_ir);
     kj_free(d);
+}
+
+/* Circuits that were compiled for a device name a few of its many qubits. */
+static kj_status drop_idle_qubits(dynamic *d, kj_error **error)
+{
+    const kj_context *context = d->whole.script.context;
+    const kj_ir *ir = d->whole.script.ir;
+    uint32_t *places = kj_allocate(ir->qubits, sizeof *places), count = 0;
+    if (!places)
+        return kj_out_of_memory(error);
+    for (size_t i = 0; i < ir->ops.count; i++)
+        for (uint32_t k = 0; k < ir->ops.items[i].operand_count; k++)
+            places[kj_qubit_of(kj_operands(ir, &ir->ops.items[i])[k])] = true;
+    for (uint32_t qubit = 0; qubit < ir->qubits; qubit++)
+        places[qubit] = places[qubit] ? count++ : IDLE;
+    if (count == ir->qubits || ir->state_input ||
+        !kj_is_enabled(&context->options.settings, KJ_SWITCH_IDLE)) {
+        kj_free(places);
+        return KJ_OK;
+    }
+    d->narrow.places = places;
+    d->narrow.script = (kj_script){.context = context, .ir = &d->narrow_ir};
+    if (!kj_ir_canonical(ir, 0, ir->ops.count, &d->narrow_ir))
+        return kj_out_of_memory(error);
+    KJ_TRY(kj_ir_copy_parameters(ir, &d->narrow_ir, error));
+    renumber(&d->narrow, &d->narrow_ir);
+    d->narrow_ir.qubits = count;
+    return kj_script_write(&d->narrow.script) ? KJ_OK : kj_out_of_memory(error);
 }
 
 kj_status kj_dynamic_create(const kj_context *context, const kj_ir *ir, const kj_terms *terms,
@@ -309,13 +420,14 @@ kj_status kj_dynamic_create(const kj_context *context, const kj_ir *ir, const kj
     if (!d)
         return kj_out_of_memory(error);
     *d = (dynamic){.evaluator = methods,
-                   .script = {.context = context, .ir = ir},
+                   .whole.script = {.context = context, .ir = ir},
                    .terms = terms,
                    .samples_bits = kj_samples_bits(ir)};
-    if (!kj_script_write(&d->script)) {
+    kj_status status =
+        kj_script_write(&d->whole.script) ? drop_idle_qubits(d, error) : kj_out_of_memory(error);
+    if (status == KJ_OK)
+        *evaluator = &d->evaluator;
+    else
         release(&d->evaluator);
-        return kj_out_of_memory(error);
-    }
-    *evaluator = &d->evaluator;
-    return KJ_OK;
+    return status;
 }

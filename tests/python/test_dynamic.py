@@ -109,6 +109,23 @@ def test_batches():
     assert program.counts(angles, shots=9)[::2] == [{"0": 9}, {"1": 9}]
 
 
+def test_idle_qubits_take_no_memory():
+    text = "bit[2] c; ry(1) $40; c[0] = measure $40; if (c[0]) x $126; c[1] = measure $126;"
+    program = compiled(text, "Z126 Z7", "X7 Z40", "Z3")
+    assert set(program.counts(seed=1)) == {"00", "11"}
+    np.testing.assert_allclose(program.expectation(), [np.cos(1), 0, 1], atol=1e-12)
+    one = np.sin(0.5) ** 2
+    np.testing.assert_allclose(program.probabilities(qubits=[126, 5, 40]), [1 - one, 0, 0, 0, 0, one, 0, 0])
+    assert compiled("x $3; reset $3; x $70;").counts(shots=2) == {f"{2**70:b}": 2}
+    np.testing.assert_allclose(
+        compiled("reset $9; x $9; id $2;").amplitudes(indices=[512, 513, 0]), [1, 0, 0]
+    )
+    assert compiled("reset $0; id $2;").counts(shots=2, initial_state=np.eye(8)[3]) == {"010": 2}
+    np.testing.assert_allclose(
+        compiled("input int n; qubit q; if (n) gphase(1);").amplitudes([1], [0]), np.exp(1j)
+    )
+
+
 def test_only_a_single_branch_has_a_state():
     leading = compiled("qubit q; bit c; reset q; h q; c = measure q; measure q;")
     np.testing.assert_allclose(leading.state(), [0.5**0.5] * 2)
