@@ -7,7 +7,7 @@
 /* Turns angles into the tables of one stage after another. What it has deferred is a factor of the whole
  * state, in each lane: the true state is the stored one times the magnitude and the phase. */
 typedef struct kj_binder {
-    _Alignas(KJ_MAX_VECTOR_BYTES) char deferred[3 * KJ_MAX_VECTOR_BYTES];
+    _Alignas(KJ_MAX_VECTOR_BYTES) double deferred[3 * KJ_MAX_VECTOR_BYTES / sizeof(float)];
     kj_angles angles;
     const double *numbers;
     char *coefficients;

@@ -2,10 +2,14 @@
  * is applied while the table has only the bits that it depends on. */
 #include "execute/variants/vector.h"
 
+/* In double at any precision: the same few factors recur, so their roundings would all lean one way. */
+typedef struct __attribute__((may_alias)) deferral {
+    doubles magnitude, cosine, sine;
+} deferral;
+
 typedef struct binding {
     parities parities;
-    vector magnitude;
-    pair phase;
+    deferral deferred;
     mask overflows;
     const kj_plan *plan;
     const kj_binder *binder;
@@ -15,12 +19,21 @@ typedef struct binding {
 /* Stored amplitudes may grow by the inverse of this, and their products must still be finite. */
 #define LEAST_MAGNITUDE (REAL_BYTES == 4 ? 0x1p-45 : 0x1p-400)
 
+INLINE doubles read_exactly(const binding *b, const double *values, uint32_t slot)
+{
+    const kj_angles *angles = &b->binder->angles;
+    uint32_t place = angles->places[slot];
+    if (angles->width > 1 && place >= angles->shared_count)
+        return *(const doubles *)(values + place);
+    return values[place] - (doubles){0};
+}
+
 INLINE vector read_slot(const binding *b, const double *values, uint32_t slot)
 {
     const kj_angles *angles = &b->binder->angles;
     uint32_t place = angles->places[slot];
     if (angles->width > 1 && place >= angles->shared_count)
-        return __builtin_convertvector(*(const doubles *)(values + place), vector);
+        return narrow(*(const doubles *)(values + place));
     return splat(values[place]);
 }
 
@@ -40,11 +53,19 @@ INLINE pair read_phase(const binding *b, uint32_t slot)
                   2 * turn.real * turn.imaginary};
 }
 
+INLINE void defer_nothing(deferral *d)
+{
+    d->sine = (doubles){0};
+    d->magnitude = d->cosine = 1 - d->sine;
+}
+
 /* Returns the deferred magnitude, for an action to apply. */
 INLINE vector take_magnitude(binding *b, bool takes)
 {
-    vector magnitude = takes ? b->magnitude : splat(1);
-    b->magnitude = takes ? splat(1) : b->magnitude;
+    if (!takes)
+        return splat(1);
+    vector magnitude = narrow(b->deferred.magnitude);
+    b->deferred.magnitude = 1 - (doubles){0};
     return magnitude;
 }
 
@@ -61,8 +82,9 @@ static void bind_rotation(binding *b, const kj_form *form, const kj_action *acti
     pair turn = read_turn(b, member->argument);
     if (form->kind == KJ_FORM_SHEAR && !b->careful) {
         vector tangent = turn.imaginary / turn.real;
-        b->magnitude *= turn.real;
-        b->overflows |= (b->magnitude < (real)LEAST_MAGNITUDE) & (b->magnitude > -(real)LEAST_MAGNITUDE);
+        b->deferred.magnitude *= read_exactly(b, b->binder->angles.cosines, member->argument);
+        vector magnitude = narrow(b->deferred.magnitude);
+        b->overflows |= (magnitude < (real)LEAST_MAGNITUDE) & (magnitude > -(real)LEAST_MAGNITUDE);
         for (uint32_t entry = 0; entry < 1U << action->entry_bits; entry++)
             table[entry].real = negate_where(fails(&b->parities, member->sign, entry), tangent);
         return;
@@ -96,9 +118,9 @@ static void bind_diagonal(binding *b, const kj_action *action, pair *table)
     uint32_t size = 1;
     table[0] = (pair){splat(1), splat(0)};
     if (action->absorbs) {
-        vector magnitude = take_magnitude(b, true);
-        table[0] = (pair){b->phase.real * magnitude, b->phase.imaginary * magnitude};
-        b->phase = (pair){splat(1), splat(0)};
+        deferral *d = &b->deferred;
+        table[0] = (pair){narrow(d->cosine * d->magnitude), narrow(d->sine * d->magnitude)};
+        defer_nothing(d);
     }
     for (uint32_t i = 0; i < action->member_count; i++) {
         const kj_member member = b->plan->members.items[action->first_member + i];
@@ -172,7 +194,7 @@ static void bind_action(binding *b, const kj_form *form, const kj_action *action
     char *coefficients = b->binder->coefficients;
     if (form->kind == KJ_FORM_EXPECT) {
         *(vector *)(coefficients + action->scale) =
-            b->magnitude * b->magnitude * splat(form->registers[0] ? 2 : 1);
+            narrow(b->deferred.magnitude * b->deferred.magnitude) * splat(form->registers[0] ? 2 : 1);
         return;
     }
     vector *table = (vector *)(coefficients + action->table);
@@ -194,8 +216,7 @@ static void bind_action(binding *b, const kj_form *form, const kj_action *action
 static bool bind_sweep(binding *b, const kj_sweep *sweep)
 {
     const kj_shape *shape = &b->plan->shapes.items[sweep->shape];
-    vector magnitude = b->magnitude;
-    pair phase = b->phase;
+    deferral before = b->deferred;
     b->overflows = (mask){0};
     for (uint32_t i = 0; i < shape->form_count; i++)
         bind_action(b, &b->plan->forms.items[shape->first_form + i],
@@ -203,30 +224,27 @@ static bool bind_sweep(binding *b, const kj_sweep *sweep)
     integer any = 0;
     for (int lane = 0; lane < LANES; lane++)
         any |= b->overflows[lane];
-    if (any) {
-        b->magnitude = magnitude;
-        b->phase = phase;
-    }
+    if (any)
+        b->deferred = before;
     return any;
 }
 
 static void start_binder(kj_binder *binder)
 {
-    vector *deferred = (vector *)binder->deferred;
-    deferred[0] = deferred[1] = splat(1);
-    deferred[2] = splat(0);
+    defer_nothing((deferral *)binder->deferred);
 }
 
 static void bind_stage(const kj_plan *plan, const kj_stage *stage, kj_binder *binder)
 {
-    vector *deferred = (vector *)binder->deferred;
-    binding b = {
-        .magnitude = deferred[0], .phase = {deferred[1], deferred[2]}, .plan = plan, .binder = binder};
+    binding b = {.deferred = *(deferral *)binder->deferred, .plan = plan, .binder = binder};
+    deferral *d = &b.deferred;
     find_parities(&b.parities);
     for (uint32_t i = 0; i < stage->phase_count; i++) {
         uint32_t phase = plan->phases.items[stage->first_phase + i];
-        pair turn = read_turn(&b, phase / 2);
-        b.phase = times(b.phase, (pair){turn.real, phase % 2 ? -turn.imaginary : turn.imaginary});
+        doubles cosine = read_exactly(&b, binder->angles.cosines, phase / 2), before = d->cosine;
+        doubles sine = read_exactly(&b, binder->angles.sines, phase / 2) * (phase % 2 ? -1.0 : 1.0);
+        d->cosine = before * cosine - d->sine * sine;
+        d->sine = before * sine + d->sine * cosine;
     }
     for (uint32_t i = 0; i < stage->sweep_count; i++) {
         b.careful = false;
@@ -236,7 +254,5 @@ static void bind_stage(const kj_plan *plan, const kj_stage *stage, kj_binder *bi
         }
         binder->careful[i] = b.careful;
     }
-    deferred[0] = b.magnitude;
-    deferred[1] = b.phase.real;
-    deferred[2] = b.phase.imaginary;
+    *(deferral *)binder->deferred = *d;
 }

@@ -49,6 +49,11 @@ INLINE vector splat(double value)
     return (real)value - (vector){0};
 }
 
+INLINE vector narrow(doubles value)
+{
+    return __builtin_convertvector(value, vector);
+}
+
 INLINE vector choose(mask where, vector chosen, vector otherwise)
 {
     return (vector)(((mask)chosen & where) | ((mask)otherwise & ~where));
