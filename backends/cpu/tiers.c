@@ -11,7 +11,7 @@
 
 static const double LOAD_SECONDS = 15e-3, KERNEL_SECONDS = 2e-3, OPERATION_SECONDS = 30e-6;
 /* What a kernel saves on each operation on a vector, with two threads, and on each sweep. */
-static const double SAVED_SECONDS = 0.12e-9, SAVED_SWEEP_SECONDS = 60e-9;
+static const double SAVED_SECONDS = 0.2e-9, SAVED_SWEEP_SECONDS = 60e-9;
 
 /* `now` compiles the hottest few whatever they cost, and others only if they would repay in this many runs. A
  * million gates must not become a million kernels. */

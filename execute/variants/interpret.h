@@ -108,7 +108,9 @@ static void run_action(batch *b, const kj_form *form, char *table, bool careful)
     uint32_t entry_bytes = kj_entry_vectors(form) * VECTOR_BYTES, terms = 1U << KJ_MAX(form->targets, 1);
     uint64_t past_index = kj_bit(form->index_bits),
              field = kj_low_bits(form->index_bits + form->predicate_bits);
-    for (uint32_t turn = 0; turn < b->turns; turn++)
+    if (!field)
+        memset(b->entries, 0, sizeof b->entries);
+    for (uint32_t turn = 0; field && turn < b->turns; turn++)
         b->entries[turn] = (uint32_t)KJ_MIN(b->selectors[turn] >> form->shift & field, past_index) *
                            (entry_bytes << form->class_bits);
     stroke s;

@@ -6,7 +6,7 @@
 
 /* Operations on each real vector. By then a sweep's loads are well hidden, and longer ones only recur less. */
 enum { FULL_WORK = 14 };
-enum { WORDS = 4, SLOTS = 64 * WORDS, MAX_CANDIDATES = 16, MANY_ITEMS = 50000 };
+enum { WORDS = 4, SLOTS = 64 * WORDS, MAX_CANDIDATES = 16, FEW_ITEMS = 2000, MANY_ITEMS = 50000 };
 
 typedef struct set {
     uint64_t words[WORDS];
@@ -347,8 +347,9 @@ bool kj_plan_sweeps(kj_planner *p, bool stores, bool last)
         return false;
     /* On a small state, a long circuit would take longer to plan well than to run. */
     w->p = p;
-    w->looks_ahead = p->items.count < MANY_ITEMS || p->plan->state_qubits >= 16;
-    w->capacity = w->looks_ahead ? SLOTS : 24;
+    bool large = p->plan->state_qubits >= 16;
+    w->looks_ahead = large || p->items.count < MANY_ITEMS;
+    w->capacity = large || p->items.count < FEW_ITEMS ? SLOTS : w->looks_ahead ? 64 : 24;
     for (uint32_t slot = 0; slot < SLOTS; slot++)
         w->order[slot] = (uint8_t)slot;
     p->drafts.count = p->forms.count = p->pooled = p->coefficient_bytes = p->sum_bytes = 0;
