@@ -23,6 +23,9 @@ EXTRA_DIST = README.md dev docs examples
 include_HEADERS = include/ketjit.h
 pkginclude_HEADERS = include/ketjit/backend.h
 pkgconfig_DATA = ketjit.pc
+# Of the code that is linked statically.
+licencedir = $(docdir)/licences
+dist_licence_DATA = licences/LLVM.txt licences/xxHash.txt
 
 include support/local.am
 include ir/local.am

@@ -1,6 +1,7 @@
 /* ketjit compile. The library writes every kind of output, so a new one needs only its name and its help
  * here. */
 #include <string.h>
+#include <sys/stat.h>
 
 #include "frontend/cli/job.h"
 #include "frontend/cli/json.h"
@@ -14,6 +15,14 @@ static const char *choose_kind(const char *typed)
         if (!typed || strcmp(typed, kinds[i]) == 0)
             return kinds[i];
     fail(KJ_INVALID, "there is no --emit '%s'. See 'ketjit compile --help'.", typed);
+}
+
+/* Linkers do, and ldd and packaging tools expect it. */
+static void make_executable(const output_file *output)
+{
+    struct stat details;
+    if (output->temporary && stat(output->temporary, &details) == 0)
+        chmod(output->temporary, details.st_mode | (details.st_mode & 0444) >> 2);
 }
 
 static int compile(const arguments *given)
@@ -38,6 +47,8 @@ static int compile(const arguments *given)
     bool to_file = output.stream != NULL;
     if (to_file || !given->json)
         fwrite(kj_text_data(text), 1, kj_text_length(text), to_file ? output.stream : stdout);
+    if (strcmp(kind, "shared") == 0)
+        make_executable(&output);
     if (to_file)
         finish_output(&output);
     if (given->json) {

@@ -75,6 +75,6 @@ class AutotoolsHook(BuildHookInterface[Any]):
         library = prefix / "lib/libketjit.so.0"
         files = {str(library.resolve()): "ketjit/lib/libketjit.so.0"}
         files[str(prefix / "_native.so")] = "ketjit/_native.abi3.so"
-        for pattern in ("bin/*", "lib/ketjit/*.so", "include/**/*.h"):
+        for pattern in ("bin/*", "lib/ketjit/*.so", "include/**/*.h", "share/doc/ketjit/licences/*"):
             files |= {str(path): f"ketjit/{path.relative_to(prefix)}" for path in prefix.glob(pattern)}
         return files

@@ -9,7 +9,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
 
@@ -205,8 +205,25 @@ class Program(Derivatives):
         """A copy of the circuit that was compiled."""
         return Circuit._wrap(self._handle.circuit())
 
-    def emit(self, kind: str = "ir") -> str:
-        """The program as text: "ir", "qasm", "plan", "llvm" or "asm". Only "ir" is a stable format."""
+    def closure(self, signature: str = "scalars", observable: int = 0) -> Any:
+        """One expectation as a ctypes function of every element, for native code to call.
+
+        ketjit.h lists the signatures. If the function fails it returns NaN, and its `check()` then raises.
+        """
+        # Few programs need ctypes, which is slow to import.
+        from ketjit import _closure
+
+        return _closure.create(self._handle, signature, observable)
+
+    @overload
+    def emit(self, kind: Literal["object", "shared"]) -> bytes: ...
+    @overload
+    def emit(self, kind: Literal["ir", "qasm", "plan", "llvm", "asm", "header"] = "ir") -> str: ...
+    def emit(self, kind: str = "ir") -> str | bytes:
+        """The program as text: "ir", "qasm", "plan", "llvm" or "asm". Only "ir" is a stable format.
+
+        "object" and "shared" are the bytes of a library that needs nothing of ketjit; "header" declares it.
+        """
         return self._handle.emit(kind)
 
     def stats(self) -> dict[str, float]:

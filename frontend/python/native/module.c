@@ -78,6 +78,7 @@ static PyMethodDef functions[] = {
     KJPY_METHOD("load_circuit", kjpy_load_circuit, METH_VARARGS),
     KJPY_METHOD("create_observable", kjpy_create_observable, METH_NOARGS),
     KJPY_METHOD("abandon_readout", kjpy_abandon_readout, METH_O),
+    KJPY_METHOD("check_closure", kjpy_check_closure, METH_O),
     KJPY_METHOD("compile", kjpy_compile, METH_VARARGS),
     {0},
 };

@@ -128,6 +128,12 @@ PyObject *kjpy_compile(PyObject *module, PyObject *arguments);
 PyObject *kjpy_bind(kjpy_program *program, PyObject *const *arguments, Py_ssize_t count);
 void kjpy_call_free(kjpy_call *call);
 
+/* closure.c */
+
+/* Program.closure(signature, observable) gives (owner, address, variables); check_closure(owner) */
+PyObject *kjpy_create_closure(kjpy_program *program, PyObject *const *arguments, Py_ssize_t count);
+PyObject *kjpy_check_closure(PyObject *module, PyObject *capsule);
+
 /* derivatives.c */
 
 PyObject *kjpy_derive(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count);

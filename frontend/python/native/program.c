@@ -1,6 +1,8 @@
 /* Compiling, and the handle of a program. */
 #include "frontend/python/native/native.h"
 
+#include <string.h>
+
 static void layout_free(kjpy_layout *layout)
 {
     Py_XDECREF(layout->name);
@@ -160,7 +162,13 @@ static PyObject *emit(kjpy_program *self, PyObject *value)
     PyThreadState *thread = PyEval_SaveThread();
     kj_status status = kj_program_emit(self->program, kind, &text, &error);
     PyEval_RestoreThread(thread);
-    return kjpy_check(status, &error) ? kjpy_take_text(text) : NULL;
+    if (!kjpy_check(status, &error))
+        return NULL;
+    if (strcmp(kind, "object") != 0 && strcmp(kind, "shared") != 0)
+        return kjpy_take_text(text);
+    PyObject *bytes = PyBytes_FromStringAndSize(kj_text_data(text), (Py_ssize_t)kj_text_length(text));
+    kj_text_free(text);
+    return bytes;
 }
 
 static PyObject *statistic(kjpy_program *self, PyObject *name)
@@ -181,6 +189,7 @@ static PyMethodDef methods[] = {
     KJPY_METHOD("state_input", state_input, METH_NOARGS),
     KJPY_METHOD("hash", hash, METH_NOARGS),
     KJPY_METHOD("circuit", copy_circuit, METH_NOARGS),
+    KJPY_METHOD("closure", kjpy_create_closure, METH_FASTCALL),
     KJPY_METHOD("emit", emit, METH_O),
     KJPY_METHOD("statistic", statistic, METH_O),
     {0},
