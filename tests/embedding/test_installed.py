@@ -4,6 +4,7 @@ They run under the system's Python, since the virtual environment is in that fol
 """
 # ruff: noqa: PT009 (these run under unittest)
 
+import cmath
 import json
 import os
 import re
@@ -145,6 +146,24 @@ class Plugins(unittest.TestCase):
         for name in ("example", "plain"):
             report = run("./conformance", KETJIT_BACKEND_PATH=str(self.folder), KETJIT_TEST_BACKEND=name)
             self.assertRegex(report, r"100%: Checks: [1-9]")
+
+    def test_dense_and_sparse_matrices_are_factored(self):
+        entries = [
+            lambda i, j: cmath.exp(2j * cmath.pi * i * j / 32) / 32**0.5,
+            lambda i, j: cmath.exp(1j * j) * (i == (5 * j + 3) % 32),
+            lambda i, j: cmath.exp(1j * j * j) * (i == j),
+            lambda i, j: (i == j) * (-1 if i == 31 else 1),
+        ]
+        lines = ["ketjit-ir 1", "qubits 6", *(f"u({q + 1}, 0.3, 2) q{q}" for q in range(6))]
+        for entry in entries:
+            rows = [", ".join(f"{entry(i, j):.17g}".replace("j", "i") for j in range(32)) for i in range(32)]
+            lines += ["matrix q4 q0 q5 q1 q3 q2=0 [", *rows, "]"]
+        (SCRATCH / "wide.ir").write_text("\n".join(lines))
+        words = ["run", "wide.ir", "--amplitudes", ",".join(map(str, range(64))), "--json", "--backend"]
+        got, wanted = (
+            json.loads(self.ketjit(*words, name))["amplitudes"] for name in ("example", "reference")
+        )
+        self.assertLess(max(abs(complex(*got[i]) - complex(*wanted[i])) for i in wanted), 1e-13)
 
     def test_it_is_found_only_through_the_path(self):
         self.assertIn(
