@@ -15,6 +15,7 @@ struct kj_fragment {
     kj_ir ir; /* optimised, and without numbers; it has no measurement or classical op */
     kj_settings settings;
     uint32_t flags; /* KJ_GIVEN and KJ_KEEP */
+    kj_absence absent;
 };
 
 /* What one program has spent. Times are in nanoseconds, and `compile` includes the two after it. */

@@ -40,6 +40,12 @@ enum {
     KJ_KEEP = 2,  /* its final state is wanted, and not only its outputs */
 };
 
+/* For ops that are one part of a longer run, and so are KJ_GIVEN: masks of qubits that are 0, where the
+ * memory for their being 1 holds nothing. None is a lane. One that is absent only afterwards has a DROP. */
+typedef struct kj_absence {
+    uint64_t before, after;
+} kj_absence;
+
 static inline bool kj_is_enabled(const kj_settings *settings, kj_switch which)
 {
     return !(settings->disabled >> which & 1);

@@ -134,7 +134,7 @@ kj_status kj_routine_create(const kj_context *context, kj_ir *ir, uint32_t flags
     /* The numbers leave the IR here, so no pass or backend can come to depend on them. */
     *made = (kj_routine){context, code, ir->numbers.items};
     ir->numbers.items = NULL;
-    code->fragment = (kj_fragment){*ir, context->options.settings, flags};
+    code->fragment = (kj_fragment){*ir, context->options.settings, flags, {0}};
     code->backend = context->backend;
     code->references = 1;
     *ir = (kj_ir){0};

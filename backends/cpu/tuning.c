@@ -34,6 +34,7 @@ kj_target kj_cpu_target(const kj_fragment *fragment, uint32_t vector_bits, bool 
 {
     const kj_settings *settings = &fragment->settings;
     kj_target target = {.layout = {settings->single, lane_bits(settings, vector_bits), rows_in_lanes}};
+    target.absent = fragment->absent;
     uint32_t lanes = target.layout.lane_bits, amplitude_bits = kj_lowest(kj_amplitude_bytes(settings));
     /* Eight registers are sixteen vectors, and x86 has room for more than those only with AVX-512. */
     target.register_bits = knob("KJ_R", kj_vector_bytes(target.layout) == 64 ? 3 : 2);

@@ -54,10 +54,15 @@ static void group_terms(kj_items *items)
     }
 }
 
+static uint64_t unborn_at_start(const kj_planner *p)
+{
+    return p->flags & KJ_GIVEN ? p->target.absent.before : kj_low_bits(p->ir->qubits);
+}
+
 static bool read_items(kj_planner *p, bool grows)
 {
     const kj_ir *ir = p->ir;
-    uint64_t touched = grows ? 0 : UINT64_MAX;
+    uint64_t touched = grows ? ~unborn_at_start(p) : UINT64_MAX;
     bool drops = !(p->flags & KJ_KEEP) && kj_is_enabled(p->settings, KJ_SWITCH_GROW);
     if (!KJ_RESERVE(p->items, ir->ops.count + 1))
         return false;
@@ -66,7 +71,7 @@ static bool read_items(kj_planner *p, bool grows)
         if (item.kind == KJ_OP_DROP)
             item = (kj_item){.kind = KJ_OP_DROP, .x = item.targets};
         /* A block is multiplied out for one row, so rows in lanes take its ops one by one. */
-        if ((item.kind == KJ_OP_DROP && !drops) ||
+        if ((item.kind == KJ_OP_DROP && !drops && !(item.x & p->target.absent.after)) ||
             (item.kind == KJ_OP_BLOCK && p->target.layout.rows_in_lanes))
             continue;
         i += item.kind == KJ_OP_BLOCK ? item.argument : 0;
@@ -193,7 +198,7 @@ static void place_qubits(kj_planner *p, const ordering *o)
             p->positions[o->births[turn]] = (uint8_t)(used - 1 - turn + shift);
     }
     p->plan->state_qubits = KJ_MAX(used + shift, p->target.layout.lane_bits);
-    p->live = p->flags & KJ_GIVEN ? kj_low_bits(p->plan->state_qubits) : p->lanes;
+    p->live = p->flags & KJ_GIVEN ? kj_low_bits(p->plan->state_qubits) & ~unborn_at_start(p) : p->lanes;
     size_t kept = 0;
     for (size_t i = 0; i < p->items.count; i++) {
         kj_item item = p->items.items[i];
@@ -207,13 +212,14 @@ static void place_qubits(kj_planner *p, const ordering *o)
 
 static void choose_turns(kj_planner *p, ordering *o, bool grows)
 {
-    uint64_t unborn = p->flags & KJ_GIVEN ? 0 : kj_low_bits(p->ir->qubits), flipped = 0, dropped = 0;
+    uint64_t unborn = unborn_at_start(p), flipped = 0, dropped = 0;
     for (size_t i = 0; i < p->items.count; i++) {
         const kj_item *item = &p->items.items[i];
         flipped |= item->x | item->targets;
         dropped |= item->kind == KJ_OP_DROP ? item->x : 0;
         o->marks[i] = unborn;
     }
+    unborn &= flipped | ~p->target.absent.after;
     if (grows && !p->flags)
         unborn &= flipped;
     else if (p->flags && !p->target.layout.rows_in_lanes)
@@ -229,7 +235,7 @@ static void choose_turns(kj_planner *p, ordering *o, bool grows)
 
 bool kj_order_items(kj_planner *p)
 {
-    bool grows = !(p->flags & KJ_GIVEN) && kj_is_enabled(p->settings, KJ_SWITCH_GROW);
+    bool grows = unborn_at_start(p) && kj_is_enabled(p->settings, KJ_SWITCH_GROW);
     if (!read_items(p, grows))
         return false;
     size_t count = p->items.count;

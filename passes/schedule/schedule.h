@@ -13,6 +13,7 @@ typedef struct kj_target {
     uint32_t tile_qubits;
     uint32_t low_qubits; /* that every tile has, so that it is read in runs */
     uint32_t cached_qubits; /* a larger state is prefetched; 0 for never */
+    kj_absence absent;
 } kj_target;
 
 /* The IR has no GATE op, no measurement and at most 56 qubits. `flags` is KJ_GIVEN and KJ_KEEP. The plan is
