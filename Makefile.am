@@ -33,6 +33,7 @@ include frontend/qasm/local.am
 include execute/local.am
 include passes/local.am
 include backends/local.am
+include backends/mpi/local.am
 include runtime/local.am
 include runtime/ahead/local.am
 include frontend/cli/local.am
@@ -40,5 +41,5 @@ include frontend/python/local.am
 include tests/local.am
 
 print-lint-flags:
-	@printf '%s\n' -std=c11 $(DEFS) $(AM_CPPFLAGS) $(LLVM_CPPFLAGS) $(PYTHON_CPPFLAGS)
+	@printf '%s\n' -std=c11 $(DEFS) $(AM_CPPFLAGS) $(LLVM_CPPFLAGS) $(MPI_CPPFLAGS) $(PYTHON_CPPFLAGS)
 .PHONY: print-lint-flags

@@ -38,6 +38,7 @@ AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
 
 KJ_PYTHON
+KJ_MPI
 
 AC_CONFIG_FILES([Makefile ketjit.pc])
 AC_OUTPUT

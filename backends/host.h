@@ -5,6 +5,7 @@
 #ifndef KJ_BACKENDS_HOST_H
 #define KJ_BACKENDS_HOST_H
 
+#include "backends/group.h"
 #include "backends/store.h"
 #include "ir/ir.h"
 #include "ketjit/backend.h"
@@ -36,7 +37,7 @@ struct kj_job {
 
 /* Of one run; the fields are statistics of ketjit.h. */
 typedef struct kj_cost {
-    double passes, kernels, arithmetic, traffic_bytes, state_bytes;
+    double passes, kernels, arithmetic, traffic_bytes, state_bytes, rank_bytes, exchange_bytes;
 } kj_cost;
 
 typedef struct kj_emission {
@@ -51,6 +52,8 @@ typedef struct kj_native {
     kj_status (*emit)(void *compiled, const kj_emission *emission, kj_text *text, kj_error **error);
     kj_status (*cost)(void *compiled, kj_cost *cost, kj_error **error);
     const kj_store *store; /* NULL for host memory */
+    /* NULL unless ranks divide each state. The store is then checked by the runtime, and allocates shards. */
+    kj_status (*join)(const char *communicator, kj_group **group, kj_error **error);
 } kj_native;
 
 typedef struct kj_host {
@@ -62,6 +65,8 @@ typedef struct kj_host {
     /* For the process's counters. */
     void (*count_kernels)(kj_usage *usage, uint64_t compiled, uint64_t loaded);
     const kj_store *host_store;
+    /* For a backend that is built on another. Not from within kj_backend_entry. */
+    kj_status (*find_backend)(const char *name, const kj_backend **backend, kj_error **error);
 } kj_host;
 
 #endif

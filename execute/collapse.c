@@ -4,7 +4,7 @@
 
 #include "support/bits.h"
 
-enum { MIN_TASK_QUBITS = 13, MAX_TASKS_LOG = 7 };
+enum { MIN_TASK_QUBITS = 13, MAX_TASKS_LOG = 7, RUN_PAIRS = 16 };
 
 typedef double wide __attribute__((vector_size(16)));
 typedef float narrow __attribute__((vector_size(8)));
@@ -40,6 +40,18 @@ static inline void store(void *amplitudes, bool single, uint64_t index, wide val
         memcpy((double *)amplitudes + 2 * index, &value, sizeof value);
 }
 
+/* Kahan's sum. Whether a qubit is entangled shows only in the last digits, which a plain sum would lose. */
+typedef struct running {
+    wide sum, excess;
+} running;
+
+static inline void add(running *r, wide value)
+{
+    wide step = value - r->excess, sum = r->sum + step;
+    r->excess = (sum - r->sum) - step;
+    r->sum = sum;
+}
+
 /* The flags are constants in each copy of these loops. An index counts through the bits that are free. */
 __attribute__((always_inline)) static inline void weigh(const pass *p, uint64_t task, bool single,
                                                         bool overlap)
@@ -47,18 +59,28 @@ __attribute__((always_inline)) static inline void weigh(const pass *p, uint64_t 
     const void *amplitudes = p->halves->amplitudes;
     uint64_t free = ~p->fixed, index = kj_deposit_bits(task * p->pairs, free);
     uint64_t low = p->halves->ones, high = low | kj_bit(p->halves->qubit);
-    wide zero = {0}, one = {0}, straight = {0}, crossed = {0};
-    for (uint64_t left = p->pairs; left--; index = kj_next_subset(index, free)) {
-        wide a = load(amplitudes, single, index | low), b = load(amplitudes, single, index | high);
-        zero += a * a;
-        one += b * b;
+    running zero = {0}, one = {0}, straight = {0}, crossed = {0};
+    uint64_t run = KJ_MIN(p->pairs, RUN_PAIRS);
+    for (uint64_t runs = p->pairs / run; runs--;) {
+        wide parts[4] = {0};
+        for (uint64_t left = run; left--; index = kj_next_subset(index, free)) {
+            wide a = load(amplitudes, single, index | low), b = load(amplitudes, single, index | high);
+            parts[0] += a * a;
+            parts[1] += b * b;
+            if (overlap) {
+                parts[2] += a * b;
+                parts[3] += a * (wide){b[1], b[0]};
+            }
+        }
+        add(&zero, parts[0]);
+        add(&one, parts[1]);
         if (overlap) {
-            straight += a * b;
-            crossed += a * (wide){b[1], b[0]};
+            add(&straight, parts[2]);
+            add(&crossed, parts[3]);
         }
     }
-    p->totals[task] =
-        (sums){zero[0] + zero[1], one[0] + one[1], straight[0] + straight[1], crossed[0] - crossed[1]};
+    p->totals[task] = (sums){zero.sum[0] + zero.sum[1], one.sum[0] + one.sum[1],
+                             straight.sum[0] + straight.sum[1], crossed.sum[0] - crossed.sum[1]};
 }
 
 static void weigh_task(void *context, uint64_t task, uint32_t worker)
@@ -111,19 +133,20 @@ static uint64_t divide_work(pass *p, const kj_halves *halves)
 
 bool kj_halves_weigh(const kj_team *team, const kj_halves *halves, bool overlap, kj_half_weights *weights)
 {
-    sums totals[1 << MAX_TASKS_LOG], total = {0};
+    sums totals[1 << MAX_TASKS_LOG];
     pass p = {.totals = totals};
     uint64_t tasks = divide_work(&p, halves);
     if (!kj_team_run(team, tasks, overlap ? overlap_task : weigh_task, &p))
         return false;
+    running norms = {0}, product = {0};
     for (uint64_t i = 0; i < tasks; i++) {
-        total.zero += totals[i].zero;
-        total.one += totals[i].one;
-        total.real += totals[i].real;
-        total.imaginary += totals[i].imaginary;
+        add(&norms, (wide){totals[i].zero, totals[i].one});
+        add(&product, (wide){totals[i].real, totals[i].imaginary});
     }
+    sums total = {norms.sum[0], norms.sum[1], product.sum[0], product.sum[1]};
     *weights = (kj_half_weights){{total.zero, total.one},
-                                 total.real * total.real + total.imaginary * total.imaginary};
+                                 total.real * total.real + total.imaginary * total.imaginary,
+                                 {total.real, total.imaginary}};
     return true;
 }
 

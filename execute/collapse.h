@@ -14,8 +14,9 @@ typedef struct kj_halves {
 } kj_halves;
 
 typedef struct kj_half_weights {
-    double of[2];   /* each half's squared norm */
-    double overlap; /* the squared magnitude of their inner product, if it was asked for */
+    double of[2];      /* each half's squared norm */
+    double overlap;    /* the squared magnitude of their inner product, if it was asked for */
+    double product[2]; /* that product, for a caller that adds up the parts of a state */
 } kj_half_weights;
 
 bool kj_halves_weigh(const kj_team *team, const kj_halves *halves, bool overlap, kj_half_weights *weights);

@@ -47,6 +47,8 @@ kj_status kj_sampler_start(kj_sampler *sampler, const kj_team *team, kj_state st
 /* Shot i uses number `first_shot + i` of the stream. */
 kj_status kj_sampler_draw(const kj_sampler *sampler, kj_stream stream, uint64_t first_shot, uint64_t count,
                           uint64_t *indices);
+/* The first index at which the running weight passes `weight`; failing that, the last that has any. */
+uint64_t kj_sampler_find(const kj_sampler *sampler, double weight);
 void kj_sampler_release(kj_sampler *sampler);
 
 #endif

@@ -116,6 +116,16 @@ kj_status kj_sampler_draw(const kj_sampler *sampler, kj_stream stream, uint64_t 
                                                                                               : KJ_CANCELLED;
 }
 
+uint64_t kj_sampler_find(const kj_sampler *sampler, double weight)
+{
+    const double *ends = sampler->ends;
+    uint64_t block = 0, size = kj_bit(sampler->block_qubits);
+    for (uint64_t step = sampler->blocks / 2; step; step /= 2)
+        if (ends[block + step - 1] <= weight && ends[block + step - 1] < ends[sampler->blocks - 1])
+            block += step;
+    return search_block(sampler->state, block * size, size, weight - (block ? ends[block - 1] : 0));
+}
+
 void kj_sampler_release(kj_sampler *sampler)
 {
     if (sampler->ends)

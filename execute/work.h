@@ -35,6 +35,7 @@ typedef struct kj_team {
     const kj_machine *machine;
     uint32_t threads;
     kj_watch *watch;
+    const kj_group *group; /* the ranks that share each state, or NULL */
 } kj_team;
 
 typedef struct kj_work {

@@ -187,6 +187,9 @@ KJ_API void kj_observable_free(kj_observable *observable);
  *   name         what the functions of an object, a shared library or their header begin with; "circuit"
  *   vector-bits  128, 256 or 512; 0 (the default) for the processor's widest
  *   tile-qubits  the qubits in a tile; 0 (the default) to fit the processor's cache
+ *   communicator for the backend mpi: the number that MPI_Comm_c2f gives; MPI_COMM_WORLD by default
+ *   ranks        a power of two: the ranks that a plan and the statistics of one run describe. It changes no
+ *                run. 0 (the default) stands for those that run the program
  */
 
 typedef struct kj_options kj_options;
@@ -223,7 +226,11 @@ KJ_API kj_status kj_program_emit(const kj_program *program, const char *kind, kj
  *   as parts of compile_seconds, optimize_seconds and plan_seconds.
  * For one run, or 0 where the backend cannot say:
  *   threads, state_bytes, passes (over the state), kernels (distinct), arithmetic (scalar multiply-adds,
- *   multiplies and adds), traffic_bytes (read from and written to the state). */
+ *   multiplies and adds), traffic_bytes (read from and written to the state).
+ * Predicted for one run on `ranks` ranks:
+ *   rank_bytes (the memory for amplitudes on each), exchange_bytes (that they send each other, in all).
+ * With the backend mpi only:
+ *   bytes_exchanged, the count of those bytes since kj_compile began. */
 KJ_API kj_status kj_program_statistic(const kj_program *program, const char *name, double *value,
                                       kj_error **error);
 
@@ -384,6 +391,25 @@ KJ_API uint32_t kj_closure_variables(const kj_closure *closure);
 /* Reports the function's first failure since the last check. Safe while the function runs. */
 KJ_API kj_status kj_closure_check(kj_closure *closure, kj_error **error);
 KJ_API void kj_closure_free(kj_closure *closure);
+
+/* Ranks. With the backend mpi, kj_compile and the readouts are collective: every rank of the communicator
+ * makes the same calls, one at a time and with the same arguments, and gets the same results. The seed and
+ * the results of externs are rank 0's. A failure on one rank fails the call on all. If MPI is not
+ * initialised, ketjit initialises it, and finalises it at exit.
+ *
+ * A group is for a host that does not call MPI itself. NULL stands for this process alone. */
+
+typedef struct kj_group kj_group;
+/* The ranks that would run a program with these options; NULL unless the backend is mpi. Collective. */
+KJ_API kj_status kj_group_join(const kj_options *options, kj_group **group, kj_error **error);
+KJ_API uint32_t kj_group_rank(const kj_group *group);
+KJ_API uint32_t kj_group_size(const kj_group *group);
+/* Overwrites the bytes with those of rank 0. Collective. */
+KJ_API kj_status kj_group_share(kj_group *group, void *bytes, uint64_t length, kj_error **error);
+/* Waits for every rank to leave, and frees the group. A rank may leave at any point, and the collective calls
+ * of the others then fail. Each brings its own status, and a message unless that is KJ_OK; all get the
+ * failure of the lowest rank that has one. */
+KJ_API kj_status kj_group_leave(kj_group *group, kj_status status, const char *message, kj_error **error);
 
 /* The process */
 

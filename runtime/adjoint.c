@@ -99,8 +99,8 @@ static void collect_outputs(const adjoint *a, kj_mode mode, const double *output
 static kj_status run_from_states(const adjoint *a, const kj_routine *routine, const kj_run *run,
                                  const kj_derivation *d, kj_error **error)
 {
-    KJ_TRY(kj_check_states(a->circuit.ir.qubits, kj_amplitude_bytes(&a->context->options.settings),
-                           (double)kj_bit(kj_mode_qubits(d->mode)), error));
+    KJ_TRY(kj_check_whole_states(a->context, a->circuit.ir.qubits, (double)kj_bit(kj_mode_qubits(d->mode)),
+                                 error));
     kj_blocks narrow = kj_mode_blocks(d->mode, kj_string_count(a->terms), a->op_sites);
     kj_blocks wide = kj_mode_blocks(d->mode, kj_string_count(a->terms), a->circuit.chain.site_count);
     size_t width = (size_t)narrow.first + narrow.second;

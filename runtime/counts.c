@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/group.h"
 #include "runtime/limits.h"
 #include "runtime/program.h"
 #include "support/bits.h"
@@ -130,7 +131,7 @@ kj_status kj_program_counts(const kj_program *program, const kj_call *call, uint
     kj_counts *made = kj_allocate(1, sizeof *made);
     *counts = NULL;
     if (!made)
-        return kj_out_of_memory(error);
+        return kj_context_refuse(&program->context, kj_out_of_memory(error), error);
     *made = (kj_counts){.sink = {tally}, .bits = program->bits, .width = 1 + kj_shot_words(program->bits)};
     kj_readout readout;
     kj_status status = kj_readout_begin(&readout, program, call, true, error);
@@ -142,11 +143,12 @@ kj_status kj_program_counts(const kj_program *program, const kj_call *call, uint
         status = finish_rows(made, readout.run.batch.rows, error);
     if (status == KJ_OK)
         status = write_keys(made, error);
+    status = kj_readout_end(&readout, status);
     if (status == KJ_OK)
         *counts = made;
     else
         kj_counts_free(made);
-    return kj_readout_end(&readout, status);
+    return status;
 }
 
 uint64_t kj_counts_size(const kj_counts *counts, uint64_t row)

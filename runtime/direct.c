@@ -91,7 +91,7 @@ static kj_status read_each_row(direct *d, const kj_run *run, reading r, kj_error
     kj_routine *routine;
     void *states;
     KJ_TRY(find_routine(d, KJ_KEEP | (run->batch.initial ? KJ_GIVEN : 0), &routine, error));
-    KJ_TRY(store->allocate(d->ir->qubits, settings->single, rows, &states, error));
+    KJ_TRY(kj_allocate_store(d->context, d->ir->qubits, rows, &states, error));
     kj_status status = KJ_OK;
     r.d = d;
     for (uint64_t first = 0; status == KJ_OK && first < run->batch.rows; first += rows) {

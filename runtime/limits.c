@@ -112,33 +112,43 @@ static double user_limit(void)
     return known;
 }
 
-double kj_available_memory(void)
+double kj_memory_share(uint32_t neighbours)
 {
     double physical = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     double room = 1024 * read_number("/proc/meminfo", "MemAvailable:", physical / 1024);
+    room = fmin(room, cgroup_room()) / neighbours;
     struct rlimit limit;
     if (getrlimit(RLIMIT_AS, &limit) == 0)
         room = fmin(room, rlimit_room(limit.rlim_cur, "VmSize:"));
     if (getrlimit(RLIMIT_DATA, &limit) == 0)
         room = fmin(room, rlimit_room(limit.rlim_cur, "VmData:"));
-    return fmax(fmin(fmin(room, cgroup_room()), user_limit()), 0);
+    return fmax(fmin(room, user_limit()), 0);
 }
 
-static bool fits(double bytes)
+double kj_available_memory(void)
+{
+    return kj_memory_share(1);
+}
+
+static bool fits(double bytes, uint32_t neighbours)
 {
     if (!(bytes <= user_limit()) || bytes > 0x1p62)
         return false;
-    return bytes < UNCHECKED_BYTES || kj_buffer_is_spare((size_t)bytes) || bytes <= kj_available_memory() ||
-           (kj_buffers_trim() && bytes <= kj_available_memory());
+    return bytes * neighbours < UNCHECKED_BYTES || kj_buffer_is_spare((size_t)bytes) ||
+           bytes <= kj_memory_share(neighbours) ||
+           (kj_buffers_trim() && bytes <= kj_memory_share(neighbours));
 }
 
 /* Ends a message that so far says what is needed. */
-static kj_status refuse(kj_text *message, double state_bytes, bool single, kj_error **error)
+static kj_status refuse(kj_text *message, double state_bytes, bool single, uint32_t neighbours,
+                        kj_error **error)
 {
-    double available = kj_available_memory();
+    double available = kj_memory_share(neighbours);
     kj_text_format(message, "; ");
     kj_text_size(message, available);
     kj_text_format(message, " is available%s", available == user_limit() ? " under KETJIT_MAX_MEMORY" : "");
+    if (neighbours > 1 && available != user_limit())
+        kj_text_format(message, " to each of the %u on this host", neighbours);
     if (state_bytes && available >= 2 * state_bytes) {
         int qubits = ilogb(available / state_bytes);
         kj_text_format(message, ". %d qubits fit", qubits);
@@ -153,10 +163,11 @@ static kj_status refuse(kj_text *message, double state_bytes, bool single, kj_er
     return status;
 }
 
-kj_status kj_check_states(uint32_t qubits, uint32_t amplitude_bytes, double copies, kj_error **error)
+kj_status kj_check_shards(uint32_t qubits, uint32_t amplitude_bytes, double copies, kj_spread spread,
+                          kj_error **error)
 {
-    double bytes = ldexp(amplitude_bytes * copies, (int)qubits);
-    if (qubits <= KJ_MAX_STATE_QUBITS && fits(bytes))
+    double share = ldexp(amplitude_bytes * copies, -(int)spread.rank_bits), bytes = ldexp(share, (int)qubits);
+    if (qubits <= KJ_MAX_STATE_QUBITS && fits(bytes, spread.neighbours))
         return KJ_OK;
     kj_text message = {0};
     if (copies > 1)
@@ -165,16 +176,23 @@ kj_status kj_check_states(uint32_t qubits, uint32_t amplitude_bytes, double copi
     if (bytes < 0x1p80)
         kj_text_size(&message, bytes);
     else
-        kj_text_format(&message, "2^%.0f bytes", qubits + log2(amplitude_bytes * copies));
-    return refuse(&message, amplitude_bytes * copies, amplitude_bytes == 8, error);
+        kj_text_format(&message, "2^%.0f bytes", qubits + log2(share));
+    if (spread.ranks > 1)
+        kj_text_format(&message, " on each of %u ranks", spread.ranks);
+    return refuse(&message, share, amplitude_bytes == 8, spread.neighbours, error);
+}
+
+kj_status kj_check_states(uint32_t qubits, uint32_t amplitude_bytes, double copies, kj_error **error)
+{
+    return kj_check_shards(qubits, amplitude_bytes, copies, (kj_spread){0, 1, 1}, error);
 }
 
 kj_status kj_check_memory(double bytes, const char *subject, kj_error **error)
 {
-    if (fits(bytes))
+    if (fits(bytes, 1))
         return KJ_OK;
     kj_text message = {0};
     kj_text_format(&message, "%s need ", subject);
     kj_text_size(&message, bytes);
-    return refuse(&message, 0, false, error);
+    return refuse(&message, 0, false, 1, error);
 }

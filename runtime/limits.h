@@ -11,6 +11,19 @@ enum { KJ_MAX_STATE_QUBITS = 48 };
 double kj_available_memory(void);
 /* For `copies` states. The message says how many qubits would fit. */
 kj_status kj_check_states(uint32_t qubits, uint32_t amplitude_bytes, double copies, kj_error **error);
+
+/* How states lie over the ranks of a job. */
+typedef struct kj_spread {
+    uint32_t rank_bits; /* the qubits that are not in a rank's shard */
+    uint32_t ranks;
+    uint32_t neighbours; /* those on this host, which all need the same */
+} kj_spread;
+
+/* As the two above. The free memory and the cgroup's room are divided between neighbours. */
+double kj_memory_share(uint32_t neighbours);
+kj_status kj_check_shards(uint32_t qubits, uint32_t amplitude_bytes, double copies, kj_spread spread,
+                          kj_error **error);
+
 /* `subject` begins the message, and is plural. */
 kj_status kj_check_memory(double bytes, const char *subject, kj_error **error);
 

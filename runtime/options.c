@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "passes/passes.h"
+#include "passes/shard/shard.h"
 #include "runtime/expansions.h"
 
 enum { MIN_TILE_QUBITS = 4, MAX_TILE_QUBITS = 20, MAX_THREADS = 1 << 20 };
@@ -109,6 +110,16 @@ static kj_status set_vector_bits(kj_options *options, const char *value, kj_erro
     return KJ_OK;
 }
 
+static kj_status set_ranks(kj_options *options, const char *value, kj_error **error)
+{
+    uint32_t ranks;
+    KJ_TRY(set_count("ranks", value, 1, 1U << KJ_MAX_RANK_BITS, &ranks, error));
+    if (ranks & (ranks - 1))
+        return kj_fail(error, KJ_INVALID, "ranks must be a power of two, not %u", ranks);
+    options->ranks = ranks;
+    return KJ_OK;
+}
+
 kj_status kj_options_set(kj_options *options, const char *name, const char *value, kj_error **error)
 {
     static const char *const precisions[] = {"double", "single", NULL};
@@ -130,6 +141,10 @@ kj_status kj_options_set(kj_options *options, const char *name, const char *valu
         return set_dump(options, value, error);
     if (strcmp(name, "backend") == 0)
         return set_name(name, value, options->backend, error);
+    if (strcmp(name, "communicator") == 0)
+        return set_name(name, value, options->communicator, error);
+    if (strcmp(name, "ranks") == 0)
+        return set_ranks(options, value, error);
     if (strcmp(name, "target") == 0)
         return set_name(name, value, options->target, error);
     if (strcmp(name, "cpu") == 0)

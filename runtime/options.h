@@ -11,7 +11,8 @@ enum { KJ_NAME_BYTES = 64 };
 /* A zeroed one has the defaults. */
 struct kj_options {
     kj_settings settings;
-    uint32_t threads;
+    uint32_t threads, ranks;
+    char communicator[KJ_NAME_BYTES];
     char backend[KJ_NAME_BYTES], dump_after[KJ_NAME_BYTES], target[KJ_NAME_BYTES], cpu[KJ_NAME_BYTES];
     char name[KJ_NAME_BYTES];
 };

@@ -73,6 +73,7 @@ static uint32_t find_widest(const kj_regions *regions)
 }
 
 typedef struct analysis {
+    const kj_context *context;
     const kj_settings *settings;
     kj_parts *parts;
     kj_finder *finder;
@@ -100,7 +101,7 @@ static uint32_t find_fit(const analysis *a)
 {
     if (find_widest(&a->pieces) < LARGE_QUBITS)
         return LARGE_QUBITS;
-    double amplitudes = kj_available_memory() / (2 * kj_amplitude_bytes(a->settings));
+    double amplitudes = kj_context_memory(a->context) / (2 * kj_amplitude_bytes(a->settings));
     return amplitudes < 1 ? 0 : (uint32_t)ilogb(amplitudes);
 }
 
@@ -246,7 +247,8 @@ kj_status kj_parts_create(const kj_context *context, const kj_ir *ir, const kj_t
     *parts = NULL;
     if (!kj_is_worth_reducing(context, ir, goal))
         return KJ_OK;
-    analysis a = {.settings = &context->options.settings, .parts = kj_allocate(1, sizeof *a.parts)};
+    analysis a = {
+        .context = context, .settings = &context->options.settings, .parts = kj_allocate(1, sizeof *a.parts)};
     if (!a.parts)
         return kj_out_of_memory(error);
     kj_status status = find_regions(&a, ir, strings, goal, error);

@@ -10,6 +10,7 @@
 #include "runtime/ahead/ahead.h"
 #include "runtime/circuit.h"
 #include "runtime/expansions.h"
+#include "runtime/group.h"
 #include "runtime/plugins.h"
 #include "runtime/reduced.h"
 #include "runtime/store.h"
@@ -43,11 +44,12 @@ static kj_status fill(kj_program *program, const kj_ir *ir, const kj_observable 
 {
     kj_options *options = &program->context.options;
     program->asked_threads = KJ_MIN(options->threads, KJ_MAX_THREADS);
-    options->threads = options->threads ? KJ_MIN(options->threads, KJ_MAX_THREADS) : kj_default_threads();
     if (!*options->backend)
         memcpy(options->backend, "cpu", sizeof "cpu");
     program->context.usage = &program->usage;
     KJ_TRY(kj_backend_find(options->backend, &program->context.backend, error));
+    KJ_TRY(kj_context_join(&program->context, ir, error));
+    options->threads = options->threads ? KJ_MIN(options->threads, KJ_MAX_THREADS) : kj_default_threads();
     const kj_native *native = program->context.backend->reserved;
     program->context.store = native && native->store ? native->store : &kj_host_store;
     if (!kj_ir_canonical(ir, 0, ir->ops.count, &program->ir))
@@ -73,6 +75,7 @@ kj_status kj_compile(const kj_circuit *circuit, const kj_observable *const *obse
     if (options)
         made->context.options = *options;
     kj_status status = fill(made, &circuit->ir, observables, observable_count, error);
+    status = kj_context_end(&made->context, kj_hash(made->hash, sizeof made->hash).low, status, error);
     made->usage.total = made->usage.compile = kj_now() - started;
     if (status == KJ_OK)
         *program = made;
@@ -89,6 +92,8 @@ void kj_program_free(kj_program *program)
         kj_subject_release(program->subjects[i]);
     if (program->evaluator)
         program->evaluator->release(program->evaluator);
+    if (program->context.group)
+        program->context.group->methods->release(program->context.group);
     kj_terms_release(&program->terms);
     kj_ir_release(&program->ir);
     kj_free(program);
@@ -129,6 +134,14 @@ static kj_status optimize_copy(const kj_program *program, kj_ir *ir, kj_error **
     return kj_optimize(ir, &options->settings, KJ_GIVEN | KJ_KEEP, options->dump_after, error);
 }
 
+static kj_status add_prediction(const kj_program *program, kj_text *text, kj_error **error)
+{
+    kj_cost cost = {0};
+    KJ_TRY(program->evaluator->cost(program->evaluator, &cost, error));
+    kj_print_prediction(&program->context, &cost, text);
+    return KJ_OK;
+}
+
 kj_status kj_program_emit(const kj_program *program, const char *kind, kj_text **text, kj_error **error)
 {
     kj_text made = {0};
@@ -151,6 +164,8 @@ kj_status kj_program_emit(const kj_program *program, const char *kind, kj_text *
     } else {
         status = program->evaluator->emit(program->evaluator, kind, &made, error);
     }
+    if (status == KJ_OK && strcmp(kind, "plan") == 0 && program->context.options.ranks)
+        status = add_prediction(program, &made, error);
     if (status == KJ_OK)
         return kj_text_finish(&made, text, error);
     kj_text_release(&made);
@@ -179,7 +194,13 @@ kj_status kj_program_statistic(const kj_program *program, const char *name, doub
         {"kernels", 0, &cost.kernels},
         {"arithmetic", 0, &cost.arithmetic},
         {"traffic_bytes", 0, &cost.traffic_bytes},
+        {"rank_bytes", 0, &cost.rank_bytes},
+        {"exchange_bytes", 0, &cost.exchange_bytes},
     };
+    if (program->context.group && strcmp(name, "bytes_exchanged") == 0) {
+        *value = (double)program->context.group->exchanged;
+        return KJ_OK;
+    }
     for (size_t i = 0; i < KJ_LENGTH(statistics); i++) {
         if (strcmp(name, statistics[i].name) != 0)
             continue;

@@ -4,6 +4,7 @@
 
 #include "ir/verify.h"
 #include "runtime/buffers.h"
+#include "runtime/group.h"
 #include "runtime/limits.h"
 #include "runtime/operands.h"
 #include "runtime/program.h"
@@ -17,10 +18,12 @@ static double state_bytes(const kj_program *program)
 kj_status kj_state_allocate(const kj_program *program, uint64_t rows, void **states, kj_error **error)
 {
     *states = NULL;
-    KJ_TRY(kj_check_states(program->ir.qubits, kj_program_amplitude_bytes(program), (double)KJ_MAX(rows, 1),
-                           error));
-    *states = kj_buffer_acquire(rows * (size_t)state_bytes(program));
-    return *states ? KJ_OK : kj_out_of_memory(error);
+    kj_status status =
+        kj_check_whole_states(&program->context, program->ir.qubits, (double)KJ_MAX(rows, 1), error);
+    if (status == KJ_OK && !(*states = kj_buffer_acquire(rows * (size_t)state_bytes(program))))
+        status = kj_out_of_memory(error);
+    /* Any other ranks go on to the readout, and learn of the failure there. */
+    return status == KJ_OK ? KJ_OK : kj_context_refuse(&program->context, status, error);
 }
 
 void kj_state_free(void *states)
@@ -63,9 +66,12 @@ kj_status kj_program_amplitudes(const kj_program *program, const kj_call *call, 
     uint32_t qubits = program->ir.qubits;
     for (uint64_t i = 0; qubits < 64 && i < index_count; i++)
         if (indices[i] >> qubits)
-            return kj_fail(error, KJ_INVALID,
-                           "there is no amplitude %" PRIu64 ": the last of %u qubits is %" PRIu64, indices[i],
-                           qubits, kj_low_bits(qubits));
+            return kj_context_refuse(&program->context,
+                                     kj_fail(error, KJ_INVALID,
+                                             "there is no amplitude %" PRIu64
+                                             ": the last of %u qubits is %" PRIu64,
+                                             indices[i], qubits, kj_low_bits(qubits)),
+                                     error);
     kj_readout readout;
     kj_status status = kj_readout_begin(&readout, program, call, false, error);
     if (status == KJ_OK)
@@ -95,9 +101,11 @@ kj_status kj_program_probabilities(const kj_program *program, const kj_call *cal
                                    uint32_t qubit_count, double *probabilities, uint64_t length,
                                    kj_error **error)
 {
-    KJ_TRY(kj_check_marginal(program, qubits, qubit_count, error));
+    kj_status status = kj_check_marginal(program, qubits, qubit_count, error);
+    if (status != KJ_OK)
+        return kj_context_refuse(&program->context, status, error);
     kj_readout readout;
-    kj_status status = kj_readout_begin(&readout, program, call, false, error);
+    status = kj_readout_begin(&readout, program, call, false, error);
     if (status == KJ_OK)
         status = kj_check_length(&readout.run, ldexp(1, (int)qubit_count), length, "probabilities", error);
     if (status == KJ_OK && readout.run.batch.rows)
@@ -151,7 +159,8 @@ kj_status kj_program_estimate(const kj_program *program, const kj_call *call, ui
                               uint64_t length, kj_error **error)
 {
     if (!shots)
-        return kj_fail(error, KJ_INVALID, "an estimate needs at least one shot");
+        return kj_context_refuse(&program->context,
+                                 kj_fail(error, KJ_INVALID, "an estimate needs at least one shot"), error);
     return expect(program, call, shots, values, length, error);
 }
 

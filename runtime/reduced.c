@@ -284,7 +284,9 @@ static kj_status add_cost(kj_evaluator *self, kj_cost *cost, kj_error **error)
         cost->passes += (double)count * one.passes;
         cost->arithmetic += (double)count * one.arithmetic;
         cost->traffic_bytes += (double)count * one.traffic_bytes;
+        cost->exchange_bytes += (double)count * one.exchange_bytes;
         cost->kernels += one.kernels;
+        cost->rank_bytes = fmax(cost->rank_bytes, one.rank_bytes);
         cost->state_bytes = fmax(cost->state_bytes, one.state_bytes);
     }
     return KJ_OK;

@@ -6,6 +6,7 @@
 #include "ir/structure.h"
 #include "passes/passes.h"
 #include "runtime/buffers.h"
+#include "runtime/group.h"
 #include "runtime/process.h"
 #include "runtime/services.h"
 
@@ -168,7 +169,8 @@ kj_routine *kj_routine_publish(kj_routine_slot *slot, kj_routine *routine)
 kj_status kj_routine_prepare(const kj_routine *routine, kj_error **error)
 {
     kj_watch watch = {0};
-    kj_run run = {.team = {&kj_this_machine, routine->context->options.threads, &watch}};
+    kj_run run = {
+        .team = {&kj_this_machine, routine->context->options.threads, &watch, routine->context->group}};
     return kj_routine_run(routine, &run, NULL, NULL, error);
 }
 
@@ -203,6 +205,8 @@ kj_status kj_routine_emit(const kj_routine *routine, const char *kind, kj_text *
     const kj_native *native = routine->code->backend->reserved;
     if (!native)
         return kj_fail(error, KJ_UNSUPPORTED, "the backend '%s' cannot emit '%s'", options->backend, kind);
+    if (strcmp(kind, "plan") == 0 && kj_is_divided(routine->context, &routine->code->fragment))
+        return kj_predict_shards(routine->context, &routine->code->fragment, &(kj_cost){0}, text, error);
     return native->emit(routine->code->handle, &(kj_emission){kind, options->target, options->cpu, NULL, 1},
                         text, error);
 }
@@ -221,5 +225,8 @@ kj_status kj_routine_cost(const kj_routine *routine, kj_cost *cost, kj_error **e
     const kj_native *native = routine->code->backend->reserved;
     double state_bytes = ldexp(kj_amplitude_bytes(&fragment->settings), (int)fragment->ir.qubits);
     cost->state_bytes = fmax(cost->state_bytes, state_bytes);
-    return native ? native->cost(routine->code->handle, cost, error) : KJ_OK;
+    if (!native)
+        return KJ_OK;
+    KJ_TRY(kj_predict_shards(routine->context, fragment, cost, NULL, error));
+    return native->cost(routine->code->handle, cost, error);
 }

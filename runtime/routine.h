@@ -14,14 +14,20 @@ typedef struct kj_context {
     const kj_backend *backend;
     const kj_store *store;
     kj_usage *usage;
+    kj_group *group;      /* NULL unless the backend divides states between ranks */
+    uint32_t least_local; /* qubits in a shard */
+    double room;          /* the memory that the poorest of those ranks had at the start */
 } kj_context;
 
 /* Whether the store has room for `copies` states at the context's precision. */
-static inline kj_status kj_check_store(const kj_context *context, uint32_t qubits, double copies,
-                                       kj_error **error)
-{
-    return context->store->check(qubits, kj_amplitude_bytes(&context->options.settings), copies, error);
-}
+kj_status kj_check_store(const kj_context *context, uint32_t qubits, double copies, kj_error **error);
+/* The store's `allocate`. Where there are several ranks, this and the one above fail on all or on none. */
+kj_status kj_allocate_store(const kj_context *context, uint32_t qubits, uint64_t rows, void **states,
+                            kj_error **error);
+/* Whether host memory has room for them, undivided, on each rank. */
+kj_status kj_check_whole_states(const kj_context *context, uint32_t qubits, double copies, kj_error **error);
+/* The host memory that states may take, over all the ranks. */
+double kj_context_memory(const kj_context *context);
 
 typedef struct kj_routine kj_routine;
 

@@ -9,6 +9,7 @@
 #include "execute/readout.h"
 #include "runtime/buffers.h"
 #include "runtime/call.h"
+#include "runtime/group.h"
 #include "runtime/limits.h"
 #include "runtime/program.h"
 #include "runtime/state_input.h"
@@ -110,11 +111,14 @@ kj_status kj_readout_begin(kj_readout *readout, const kj_program *program, const
                   .span = 1},
         .bindings = count > KJ_LENGTH(readout->few) ? kj_allocate(count, sizeof(kj_binding)) : readout->few,
         .started = kj_now(),
+        .error = error,
     };
+    kj_context_begin(&program->context);
     kj_run *run = &readout->run;
     run->batch =
         (kj_batch){0, call->rows, readout->bindings, (uint32_t)count, call->initial, call->initial_stride};
-    run->team = (kj_team){&kj_this_machine, program->context.options.threads, &readout->watch};
+    run->team = (kj_team){&kj_this_machine, program->context.options.threads, &readout->watch,
+                          program->context.group};
     run->seed = call->seed;
     run->call = call;
     if (!readout->bindings)
@@ -133,6 +137,8 @@ kj_status kj_readout_begin(kj_readout *readout, const kj_program *program, const
         KJ_TRY(check_norms(readout, error));
     if (random && !call->seeded && getentropy(&run->seed, sizeof run->seed) != 0)
         return kj_fail(error, KJ_FAILED, "the system gave no entropy for a seed: %s", strerror(errno));
+    if (random)
+        KJ_TRY(kj_context_share(&program->context, &run->seed, sizeof run->seed, error));
     return kj_watch_stopped(&readout->watch) ? kj_explain(KJ_CANCELLED, error) : KJ_OK;
 }
 
@@ -141,6 +147,7 @@ kj_status kj_readout_end(kj_readout *readout, kj_status status)
     if (readout->bindings != readout->few)
         kj_free(readout->bindings);
     kj_buffer_release(readout->states);
+    status = kj_context_end(&readout->program->context, 0, status, readout->error);
     readout->program->context.usage->total += kj_now() - readout->started;
     return status;
 }

@@ -22,13 +22,14 @@ typedef struct kj_readout {
     kj_binding *bindings, few[4];
     void *states; /* made from the state input */
     uint64_t started;
+    kj_error **error;
 } kj_readout;
 
 /* Checks that every parameter is bound to enough finite values, and that initial states are normalised.
  * `random` says that the seed will be used. Call kj_readout_end even after a failure. */
 kj_status kj_readout_begin(kj_readout *readout, const kj_program *program, const kj_call *call, bool random,
                            kj_error **error);
-/* Returns `status`. */
+/* Returns `status`, or the failure of another rank, whose error goes where kj_readout_begin was told. */
 kj_status kj_readout_end(kj_readout *readout, kj_status status);
 /* Whether `length` holds `each` for every row, with the rows `stride` apart. */
 bool kj_covers(uint64_t length, uint64_t rows, uint64_t stride, uint64_t each);

@@ -5,6 +5,7 @@
 #include "ir/gates.h"
 #include "runtime/buffers.h"
 #include "runtime/disk_cache.h"
+#include "runtime/plugins.h"
 #include "runtime/process.h"
 #include "runtime/store.h"
 #include "support/bits.h"
@@ -138,6 +139,7 @@ const kj_host kj_this_host = {
     .store = kj_disk_cache_store,
     .count_kernels = count_kernels,
     .host_store = &kj_host_store,
+    .find_backend = kj_backend_find,
 };
 
 static kj_status start_row(row_job *row, size_t state_bytes, kj_error **error)

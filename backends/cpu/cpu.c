@@ -149,7 +149,7 @@ kj_status kj_backend_entry(const kj_services *services, const kj_backend **backe
 {
     (void)error;
     static char description[96];
-    static const kj_native native = {PACKAGE_VERSION, emit, add_cost, NULL};
+    static const kj_native native = {.version = PACKAGE_VERSION, .emit = emit, .cost = add_cost};
     static const kj_backend cpu = {
         .abi_version = KJ_BACKEND_ABI,
         .size = sizeof cpu,

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "frontend/cli/json.h"
+#include "frontend/cli/ranks.h"
 #include "frontend/cli/readouts.h"
 
 enum { MOST_REPEATS = 1000000, NAME_CHARACTERS = 200 };
@@ -168,6 +169,9 @@ static void compare_with_ceilings(const arguments *given, bench_results *results
 
 static int bench(const arguments *given)
 {
+    if (has_ranks())
+        fail(KJ_INVALID,
+             "bench times each file in a process of its own, which MPI does not allow; use 'run --json'");
     /* A mistake in these is not any one file's failure. */
     kj_options_free(read_options(given));
     flag_integer(given, "--repeat", 1, MOST_REPEATS, 0);

@@ -5,6 +5,7 @@
 
 #include "frontend/cli/job.h"
 #include "frontend/cli/json.h"
+#include "frontend/cli/ranks.h"
 
 /* The first is the default. */
 static const char *const kinds[] = {"ir", "qasm", "plan", "llvm", "asm", "object", "shared", "header"};
@@ -33,10 +34,12 @@ static int compile(const arguments *given)
     bool binary = strcmp(kind, "object") == 0 || strcmp(kind, "shared") == 0;
     if (binary && !flag_value(given, "-o"))
         fail(KJ_INVALID, "--emit %s is binary, so it needs -o OUT", kind);
+    if (flag_value(given, "--ranks") && strcmp(kind, "plan") != 0)
+        fail(KJ_INVALID, "--ranks needs --emit plan");
     circuit_job job;
     load_job(&job, given, given->operands[0]);
     for (const flag *input = input_flags; input->name; input++)
-        if (flag_value(given, input->name))
+        if (flag_value(given, input->name) && is_first_rank())
             fprintf(stderr, "ketjit: %s has no effect here: compiled code takes its inputs when it runs\n",
                     input->name);
     output_file output = flag_value(given, "-o") ? open_output(given, "-o") : (output_file){0};
@@ -69,6 +72,7 @@ static const flag compile_flags[] = {
     {"--dump-after", "PASS", "emit the circuit as this pass leaves it; 'input' is before the first",
      FLAG_OPTION},
     {"--name", "PREFIX", "what a library's functions begin with; 'circuit' by default", FLAG_OPTION},
+    {"--ranks", "N", "with --emit plan: predict the memory and the traffic of N MPI ranks", FLAG_OPTION},
     {"--target", "TRIPLE", "the LLVM target to write code for", FLAG_OPTION},
     {"--cpu", "NAME", "the processor to write code for, such as haswell", FLAG_OPTION},
     {0},

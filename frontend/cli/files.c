@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "frontend/cli/ranks.h"
+
 enum { CHUNK_BYTES = 1 << 16, MAX_PIPE_BYTES = INT32_MAX };
 
 static _Noreturn void cannot_read(const char *name)
@@ -25,7 +27,7 @@ static int open_input(const char *path)
     return dup(STDIN_FILENO);
 }
 
-file_contents read_file(const char *path)
+static file_contents read_own_file(const char *path)
 {
     file_contents contents = {.name = strcmp(path, "-") == 0 ? "<stdin>" : path};
     int file = open_input(path);
@@ -49,6 +51,18 @@ file_contents read_file(const char *path)
     }
     close(file);
     contents.bytes[contents.length] = '\0';
+    return contents;
+}
+
+/* A launcher gives its standard input to the first rank alone. */
+file_contents read_file(const char *path)
+{
+    if (strcmp(path, "-") != 0 || !has_ranks())
+        return read_own_file(path);
+    file_contents contents = is_first_rank() ? read_own_file(path) : (file_contents){.name = "<stdin>"};
+    share_with_ranks(&contents.length, sizeof contents.length);
+    contents.bytes = contents.bytes ? contents.bytes : allocate(contents.length + 1, 1);
+    share_with_ranks(contents.bytes, contents.length);
     return contents;
 }
 
@@ -101,6 +115,8 @@ output_file open_output(const arguments *given, const char *flag_name)
         if (given->json)
             fail(KJ_INVALID, "%s and --json cannot both use standard output", flag_name);
         output.stream = stdout;
+    } else if (!is_first_rank()) {
+        output.stream = fopen("/dev/null", "wb");
     } else if (stat(output.name, &details) != 0) {
         mode_t mask = umask(0);
         umask(mask);

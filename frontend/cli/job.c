@@ -9,6 +9,7 @@
 
 #include "frontend/cli/display.h"
 #include "frontend/cli/json.h"
+#include "frontend/cli/ranks.h"
 
 enum { LABEL_CHARACTERS = 40, VALUES_IN_HEADING = 4 };
 
@@ -39,7 +40,8 @@ kj_circuit *load_circuit(const char *path)
         MUST(kj_circuit_parse(file.bytes, file.length, file.name, &circuit, &error));
         free(file.bytes);
     }
-    fputs(kj_circuit_warnings(circuit), stderr);
+    if (is_first_rank())
+        fputs(kj_circuit_warnings(circuit), stderr);
     return circuit;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "frontend/cli/arguments.h"
+#include "frontend/cli/ranks.h"
 
 static const command *const commands[] = {
     &run_command,  &grad_command,     &compile_command, &bench_command,
@@ -72,8 +73,10 @@ int main(int argc, char **argv)
         return KJ_INVALID;
     }
     handle_signals();
+    join_ranks(argv + 1, (size_t)argc - 1);
     int status = dispatch(argv + 1, (size_t)argc - 1);
     if (fflush(stdout) != 0 || ferror(stdout))
         fail(KJ_FAILED, "cannot write to standard output: %s", strerror(errno));
-    return status;
+    kj_status others = leave_ranks(KJ_OK, "", "");
+    return others != KJ_OK ? exit_status(others) : status;
 }

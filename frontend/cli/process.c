@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "frontend/cli/display.h"
+#include "frontend/cli/ranks.h"
 
 enum { EXIT_INTERRUPTED = 128 + SIGINT, CONTEXT_CHARACTERS = 50 };
 
@@ -32,7 +33,7 @@ void clear_status(void)
 void show_status(const char *text)
 {
     const char *terminal = getenv("TERM");
-    if (!isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0))
+    if (!is_first_rank() || !isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0))
         return;
     char *line = formatted("\r%s\033[K", text);
     status_shown = true;
@@ -49,15 +50,22 @@ static void tidy_up(void)
         unlink(path);
 }
 
+int exit_status(kj_status status)
+{
+    return status == KJ_CANCELLED ? EXIT_INTERRUPTED : status > KJ_TOO_LARGE ? KJ_FAILED : status;
+}
+
 static _Noreturn void finish(kj_status status, const char *prefix, const char *message)
 {
     tidy_up();
     if (diverted)
         snprintf(diverted, diverted_bytes, "%s", message);
+    else if (has_ranks())
+        status = leave_ranks(status, prefix, message);
     else
         fprintf(stderr, "%s%s\n", prefix, message);
     /* Not exit(): half a result in stdout's buffer must not follow the message. */
-    _exit(status == KJ_CANCELLED ? EXIT_INTERRUPTED : status > KJ_TOO_LARGE ? KJ_FAILED : status);
+    _exit(exit_status(status));
 }
 
 static _Noreturn void out_of_memory(void)

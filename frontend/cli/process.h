@@ -20,6 +20,8 @@ _Noreturn void fail(kj_status status, const char *format, ...) PRINTF(2);
 _Noreturn void fail_at(const source *in, const char *place, const char *format, ...) PRINTF(3);
 _Noreturn void fail_with(kj_error *error);
 
+int exit_status(kj_status status);
+
 /* For calls of the library, which the caller writes with `&error` as their last argument. */
 #define MUST(call) \
     do { \

@@ -11,7 +11,7 @@ typedef struct kj_target {
     kj_layout layout;
     uint32_t register_bits;
     uint32_t tile_qubits;
-    uint32_t low_qubits; /* that every tile has, so that it is read in runs */
+    uint32_t low_qubits;    /* that every tile has, so that it is read in runs */
     uint32_t cached_qubits; /* a larger state is prefetched; 0 for never */
     kj_absence absent;
 } kj_target;

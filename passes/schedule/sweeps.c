@@ -4,7 +4,8 @@
 
 #include "passes/schedule/planner.h"
 
-/* Operations on each real vector. By then a sweep's loads are well hidden, and longer ones only recur less. */
+/* Operations on each real vector. By then a sweep's loads are well hidden, and longer ones only recur less.
+ */
 enum { FULL_WORK = 14 };
 enum { WORDS = 4, SLOTS = 64 * WORDS, MAX_CANDIDATES = 16, FEW_ITEMS = 2000, MANY_ITEMS = 50000 };
 

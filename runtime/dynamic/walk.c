@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/group.h"
 #include "runtime/limits.h"
 #include "support/bits.h"
 #include "support/hash.h"
@@ -55,7 +56,7 @@ static void take_state(kj_walk *walk, void **amplitudes)
     uint32_t qubits = walk->script->ir->qubits;
     if (kj_check_store(walk->script->context, qubits, (double)walk->states + 1, NULL) != KJ_OK ||
         !KJ_RESERVE(walk->spare_states, walk->states + 1) ||
-        kj_walk_store(walk)->allocate(qubits, is_single(walk), 1, amplitudes, NULL) != KJ_OK)
+        kj_allocate_store(walk->script->context, qubits, 1, amplitudes, NULL) != KJ_OK)
         *amplitudes = NULL;
     walk->states += *amplitudes != NULL;
     walk->max_states = *amplitudes ? walk->max_states : walk->states;
@@ -298,6 +299,7 @@ static kj_status call_extern(kj_walk *walk, const kj_op *op, kj_word *result, kj
             if (kj_watch_poll(walk->run->team.watch, 0))
                 return kj_explain(KJ_CANCELLED, error);
         }
+        KJ_TRY(kj_context_share(walk->script->context, results, count * sizeof *results, error));
         qsort(results, count, sizeof *results, compare_words);
     }
     while (same < count && results[same].bits == results->bits)

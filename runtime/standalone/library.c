@@ -31,7 +31,8 @@ static kj_status execute(kj_frozen_routine routine, const double *inputs, uint64
         KJ_TRY(kj_check_states(plan.qubits, 2 * kj_real_bytes(plan.layout), 1, NULL));
     kj_watch watch = {0};
     kj_binding binding = {inputs, plan.elements, 0, plan.elements};
-    kj_team team = {&kj_this_machine, library->threads ? library->threads : kj_default_threads(), &watch};
+    kj_team team = {&kj_this_machine, library->threads ? library->threads : kj_default_threads(), &watch,
+                    NULL};
     kj_work work = {.batch = {.rows = rows, .bindings = &binding, .binding_count = 1},
                     .numbers = routine.numbers,
                     .states = state,

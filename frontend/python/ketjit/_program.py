@@ -249,17 +249,21 @@ def compile(
     threads: int | None = None,
     specialize: Literal["auto", "now", "never"] = "auto",
     externs: Mapping[str, Any] | None = None,
+    communicator: Any = None,
     **options: str | int,
 ) -> Program:
     """Compiles the circuit as it is now; later changes to it do not reach the program.
 
     Each of `observables` is text such as "X0 X1 - 0.5 Z2", a list of (coefficient, text) pairs, or a Pauli
     sum of Qiskit, PennyLane, Cirq or OpenFermion. `externs` gives each OpenQASM extern a callable or a
-    ctypes function, by name. `options` are the library's others, with _ for -.
+    ctypes function, by name. `communicator` is an mpi4py communicator, for the backend "mpi". `options` are
+    the library's others, with _ for -.
     """
     options |= {"precision": precision, "backend": backend, "specialize": specialize}
     if threads is not None:
         options["threads"] = threads
+    if communicator is not None:
+        options["communicator"] = communicator.py2f() if hasattr(communicator, "py2f") else communicator
     return Program(
         circuit, observables, {name.replace("_", "-"): str(value) for name, value in options.items()}, externs
     )

@@ -1,0 +1,214 @@
+#include "backends/mpi/join.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static int link_key = MPI_KEYVAL_INVALID; /* under which a communicator holds its link */
+static pid_t starter;                     /* the process in which ketjit, and not its host, started MPI */
+
+void kj_lock_mpi(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void kj_unlock_mpi(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+bool kj_mpi_has_ended(void)
+{
+    int ended;
+    MPI_Finalized(&ended);
+    return ended;
+}
+
+kj_status kj_check_mpi(int code, kj_error **error)
+{
+    if (code == MPI_SUCCESS)
+        return KJ_OK;
+    char cause[MPI_MAX_ERROR_STRING] = "";
+    int length;
+    MPI_Error_string(code, cause, &length);
+    return kj_fail(error, KJ_FAILED, "MPI failed: %s", cause);
+}
+
+void kj_describe_mpi(char *text, size_t bytes)
+{
+    char version[MPI_MAX_LIBRARY_VERSION_STRING] = "MPI";
+    int length;
+    MPI_Get_library_version(version, &length);
+    snprintf(text, bytes, "the cpu backend on each rank's shard, through %.*s", (int)strcspn(version, ",\n"),
+             version);
+}
+
+static void release_link(kj_link *link)
+{
+    kj_lock_mpi();
+    if (!--link->references) {
+        if (!kj_mpi_has_ended())
+            MPI_Comm_free(&link->communicator);
+        kj_free(link);
+    }
+    kj_unlock_mpi();
+}
+
+void kj_release_group(kj_group *group)
+{
+    release_link(((kj_linked_group *)group)->link);
+    kj_free(group);
+}
+
+static int forget_link(MPI_Comm communicator, int key, void *link, void *extra)
+{
+    (void)communicator, (void)key, (void)extra;
+    release_link(link);
+    return MPI_SUCCESS;
+}
+
+static kj_link *find_link(MPI_Comm communicator)
+{
+    kj_link *link;
+    int found = 0;
+    if (link_key != MPI_KEYVAL_INVALID)
+        MPI_Comm_get_attr(communicator, link_key, (void *)&link, &found);
+    return found ? link : NULL;
+}
+
+/* MPI_Finalize waits for the other ranks. After a failure they may never come, so it is skipped, and the
+ * launcher ends them. */
+static void finish(int exit_status, void *unused)
+{
+    (void)unused;
+    if (exit_status || getpid() != starter || kj_mpi_has_ended())
+        return;
+    kj_link *world = find_link(MPI_COMM_WORLD);
+    if (world)
+        kj_link_leave(world, KJ_OK, NULL);
+    MPI_Finalize();
+}
+
+static kj_status start(bool named, kj_error **error)
+{
+    int started, level;
+    if (kj_mpi_has_ended())
+        return kj_fail(error, KJ_INVALID, "the backend 'mpi' cannot be used after MPI_Finalize");
+    MPI_Initialized(&started);
+    if (started)
+        return KJ_OK;
+    if (named)
+        return kj_fail(error, KJ_INVALID, "a communicator was given, but MPI has not been initialised");
+    KJ_TRY(kj_check_mpi(MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &level), error));
+    starter = getpid();
+    return on_exit(finish, NULL) == 0 ? KJ_OK : kj_out_of_memory(error);
+}
+
+static kj_status read_communicator(const char *text, MPI_Comm *communicator, kj_error **error)
+{
+    *communicator = MPI_COMM_WORLD;
+    if (!*text)
+        return KJ_OK;
+    char *end;
+    errno = 0;
+    long handle = strtol(text, &end, 10);
+    bool is_number = !*end && !errno && handle >= INT_MIN && handle <= INT_MAX;
+    *communicator = is_number ? MPI_Comm_f2c((MPI_Fint)handle) : MPI_COMM_NULL;
+    int joins_two = 0;
+    if (!*communicator || *communicator == MPI_COMM_NULL ||
+        MPI_Comm_test_inter(*communicator, &joins_two) != MPI_SUCCESS || joins_two)
+        return kj_fail(error, KJ_INVALID,
+                       "communicator must be what MPI_Comm_c2f gives for an intracommunicator, not '%s'",
+                       text);
+    return KJ_OK;
+}
+
+/* The launcher may have bound each rank to its own cores, or several to the same ones. */
+static int survey_host(kj_link *link)
+{
+    cpu_set_t cores;
+    if (sched_getaffinity(0, sizeof cores, &cores) != 0)
+        memset(&cores, 0xFF, sizeof cores);
+    MPI_Comm host;
+    int neighbours = 1;
+    int code = MPI_Comm_split_type(link->communicator, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    if (code != MPI_SUCCESS)
+        return code;
+    MPI_Comm_size(host, &neighbours);
+    code = MPI_Allreduce(MPI_IN_PLACE, &cores, sizeof cores, MPI_BYTE, MPI_BOR, host);
+    MPI_Comm_free(&host);
+    link->neighbours = (uint32_t)neighbours;
+    link->cores = (uint32_t)KJ_MAX(CPU_COUNT(&cores) / neighbours, 1);
+    return code;
+}
+
+static kj_status attach(MPI_Comm communicator, kj_link *link, kj_error **error)
+{
+    if (link_key == MPI_KEYVAL_INVALID)
+        KJ_TRY(
+            kj_check_mpi(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, forget_link, &link_key, NULL), error));
+    return kj_check_mpi(MPI_Comm_set_attr(communicator, link_key, link), error);
+}
+
+/* `spare` is false if this rank has already run out of memory. It takes part all the same, to say so. */
+static kj_status make_link(MPI_Comm communicator, bool spare, kj_link **link, kj_error **error)
+{
+    kj_link made = {.references = 1};
+    int rank, size;
+    KJ_TRY(kj_check_mpi(MPI_Comm_dup(communicator, &made.communicator), error));
+    MPI_Comm_set_errhandler(made.communicator, MPI_ERRORS_RETURN);
+    MPI_Comm_rank(made.communicator, &rank);
+    MPI_Comm_size(made.communicator, &size);
+    made.rank = (uint32_t)rank;
+    made.size = (uint32_t)size;
+    kj_status status = kj_check_mpi(survey_host(&made), error);
+    *link = kj_duplicate(&made, sizeof made);
+    int allocated = spare && *link;
+    if (status == KJ_OK)
+        status = kj_check_mpi(
+            MPI_Allreduce(MPI_IN_PLACE, &allocated, 1, MPI_INT, MPI_LAND, made.communicator), error);
+    if (status == KJ_OK)
+        status = allocated ? attach(communicator, *link, error) : kj_out_of_memory(error);
+    if (status != KJ_OK) {
+        MPI_Comm_free(&made.communicator);
+        kj_free(*link);
+    }
+    return status;
+}
+
+static kj_status join_locked(const char *name, kj_linked_group *made, kj_error **error)
+{
+    MPI_Comm communicator;
+    KJ_TRY(start(*name, error));
+    KJ_TRY(read_communicator(name, &communicator, error));
+    kj_link *link = find_link(communicator);
+    if (!link)
+        KJ_TRY(make_link(communicator, made, &link, error));
+    kj_linked_group joined = {{&kj_link_methods, link->rank, link->size, link->neighbours, link->cores, 0, 0},
+                              link};
+    if (!made) {
+        kj_link_methods.begin(&joined.group);
+        return kj_link_methods.end(&joined.group, 0, kj_out_of_memory(error), error);
+    }
+    link->references++;
+    memcpy(made, &joined, sizeof joined);
+    return KJ_OK;
+}
+
+kj_status kj_join(const char *communicator, kj_group **group, kj_error **error)
+{
+    kj_linked_group *made = kj_allocate(1, sizeof *made);
+    kj_lock_mpi();
+    kj_status status = join_locked(communicator, made, error);
+    kj_unlock_mpi();
+    *group = status == KJ_OK ? (kj_group *)made : NULL;
+    if (status != KJ_OK)
+        kj_free(made);
+    return status;
+}

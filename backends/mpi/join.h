@@ -1,0 +1,43 @@
+/* Starting MPI, and making groups from its communicators. */
+#ifndef KJ_BACKENDS_MPI_JOIN_H
+#define KJ_BACKENDS_MPI_JOIN_H
+
+#include <mpi.h>
+
+#include "backends/mpi/link.h"
+
+/* Our own copy of a communicator, so that no message of ours can meet one of the caller's. Every group made
+ * from that communicator shares it. */
+typedef struct kj_link {
+    MPI_Comm communicator;
+    uint32_t rank, size, neighbours, cores;
+    uint32_t references;
+    kj_status failure; /* that the ranks have learnt of in this call, with its message */
+    char message[1024];
+    uint64_t traded; /* bytes that this rank has sent in this call */
+    MPI_Request trades[KJ_OPEN_TRADES][2];
+} kj_link;
+
+typedef struct kj_linked_group {
+    kj_group group;
+    kj_link *link;
+} kj_linked_group;
+
+/* As kj_native's `join`. */
+kj_status kj_join(const char *communicator, kj_group **group, kj_error **error);
+void kj_release_group(kj_group *group);
+void kj_describe_mpi(char *text, size_t bytes);
+
+/* MPI is asked only for calls from one thread at a time, so the process has one lock. It may be taken again.
+ */
+void kj_lock_mpi(void);
+void kj_unlock_mpi(void);
+bool kj_mpi_has_ended(void);
+/* Turns what an MPI function returned into a status. */
+kj_status kj_check_mpi(int code, kj_error **error);
+
+extern const kj_group_methods kj_link_methods;
+/* Waits until every rank has left. */
+kj_status kj_link_leave(kj_link *link, kj_status status, kj_error **error);
+
+#endif

@@ -1,0 +1,150 @@
+/* Writes a segment as ops on one rank's cells. A slot is a constant there: a control on it keeps or removes
+ * an op, and a Z on it is a sign. */
+#include "passes/shard/shard.h"
+
+typedef struct writer {
+    const kj_sharding *sharding;
+    const kj_segment *segment;
+    uint64_t index; /* of the rank's first amplitude */
+    kj_ir ir;
+    /* A segment gets only the nodes that it uses, or a long circuit would take quadratic time. */
+    uint32_t *copies; /* for each node, its copy plus 1, or 0 */
+    KJ_ARRAY(uint32_t) copied, stack;
+} writer;
+
+static kj_angle copy_angle(writer *w, kj_angle angle)
+{
+    if (!KJ_PUSH(w->stack, angle))
+        return KJ_NO_ANGLE;
+    while (!w->copies[angle]) {
+        uint32_t next = w->stack.items[w->stack.count - 1];
+        kj_node node = w->sharding->ir->nodes.items[next];
+        unsigned arity = kj_node_arity(node.kind);
+        uint32_t operand = arity == 2 && w->copies[node.left] ? node.right : node.left;
+        if (arity && !w->copies[operand]) {
+            if (!KJ_PUSH(w->stack, operand))
+                return KJ_NO_ANGLE;
+            continue;
+        }
+        node.left = arity ? w->copies[node.left] - 1 : node.left;
+        node.right = arity == 2 ? w->copies[node.right] - 1 : 0;
+        if (!KJ_PUSH(w->ir.nodes, node) || !KJ_PUSH(w->copied, next))
+            return KJ_NO_ANGLE;
+        w->copies[next] = (uint32_t)w->ir.nodes.count;
+        w->stack.count--;
+    }
+    w->stack.count = 0;
+    return w->copies[angle] - 1;
+}
+
+static kj_item move_item(kj_item item, const uint8_t *places)
+{
+    uint64_t *masks[] = {&item.x, &item.z, &item.controls, &item.ones, &item.targets};
+    for (size_t i = 0; i < KJ_LENGTH(masks); i++) {
+        uint64_t moved = 0;
+        KJ_EACH_BIT (qubit, *masks[i])
+            moved |= kj_bit(places[qubit]);
+        *masks[i] = moved;
+    }
+    return item;
+}
+
+/* The order of a matrix's targets matters, so they come from its op. */
+static uint32_t list_operands(const writer *w, const kj_item *item, kj_operand *operands)
+{
+    const kj_sharding *sharding = w->sharding;
+    uint64_t cells = kj_low_bits(sharding->local_qubits);
+    uint32_t count = 0;
+    KJ_EACH_BIT (cell, item->controls & cells)
+        operands[count++] =
+            kj_make_operand((uint32_t)cell, item->ones >> cell & 1 ? KJ_ROLE_IF_ONE : KJ_ROLE_IF_ZERO);
+    static const kj_role roles[] = {KJ_ROLE_TARGET, KJ_ROLE_X, KJ_ROLE_Z, KJ_ROLE_Y};
+    KJ_EACH_BIT (cell, (item->x | item->z) & cells)
+        operands[count++] =
+            kj_make_operand((uint32_t)cell, roles[(item->x >> cell & 1) | (item->z >> cell & 1) << 1]);
+    const kj_op *op = item->targets ? &sharding->ir->ops.items[item->op] : NULL;
+    for (uint32_t i = 0; op && i < op->operand_count; i++) {
+        kj_operand operand = kj_operands(sharding->ir, op)[i];
+        if (kj_role_of(operand) == KJ_ROLE_TARGET)
+            operands[count++] =
+                kj_make_operand(w->segment->places[sharding->names[kj_qubit_of(operand)]], KJ_ROLE_TARGET);
+    }
+    return count;
+}
+
+/* The item is on the bits of the index. */
+static bool write_item(writer *w, kj_item item)
+{
+    uint64_t slots = ~kj_low_bits(w->sharding->local_qubits);
+    if ((w->index ^ item.ones) & item.controls & slots)
+        return true;
+    bool negated = kj_parity(item.z & w->index);
+    if (item.kind == KJ_OP_EXPECT) {
+        item.variant ^= negated ? KJ_NEGATIVE : 0;
+    } else if (item.kind == KJ_OP_PHASE || item.kind == KJ_OP_ROTATION || item.kind == KJ_OP_ADD) {
+        item.argument = item.op == KJ_ADDED_OP ? kj_angle_eighths(&w->ir, (int32_t)item.argument)
+                                               : copy_angle(w, item.argument);
+        item.argument = negated ? kj_angle_negated(&w->ir, item.argument) : item.argument;
+        if (item.argument == KJ_NO_ANGLE)
+            return false;
+    }
+    kj_operand operands[KJ_MAX_ITEM_QUBITS];
+    uint32_t count = list_operands(w, &item, operands);
+    return kj_ir_append(&w->ir, item.kind, item.variant, operands, count, &item.argument);
+}
+
+static bool write_task(writer *w, const kj_item *task)
+{
+    const kj_sharding *sharding = w->sharding;
+    kj_item item = move_item(*task, w->segment->places);
+    if (item.kind == KJ_OP_DROP) {
+        kj_operand operand = kj_make_operand(kj_lowest(item.x), KJ_ROLE_TARGET);
+        return kj_ir_append(&w->ir, KJ_OP_DROP, 0, &operand, 1, &item.argument);
+    }
+    if (item.kind != KJ_OP_BLOCK)
+        return write_item(w, item);
+    /* A block that reads a slot falls apart into its ops. */
+    bool ok = item.targets >> sharding->local_qubits || write_item(w, item);
+    for (uint32_t i = 1; ok && i <= item.argument; i++) {
+        kj_item member = move_item(kj_item_read(sharding->ir, item.op + i), sharding->names);
+        ok = write_item(w, move_item(member, w->segment->places));
+    }
+    return ok;
+}
+
+static bool write_segment(writer *w, size_t index, kj_each_segment each, void *context)
+{
+    const kj_sharding *sharding = w->sharding;
+    const kj_segment *segment = w->segment = &sharding->segments.items[index];
+    w->ir = (kj_ir){.qubits = sharding->local_qubits, .elements = sharding->ir->elements};
+    bool ok = true;
+    for (size_t i = 0; ok && i < segment->task_count; i++) {
+        const kj_item *item = &sharding->tasks.items[segment->first_task + i].item;
+        w->ir.outputs = item->kind == KJ_OP_EXPECT ? sharding->ir->outputs : w->ir.outputs;
+        ok = write_task(w, item);
+    }
+    while (w->copied.count)
+        w->copies[w->copied.items[--w->copied.count]] = 0;
+    if (!ok) {
+        kj_ir_release(&w->ir);
+        return false;
+    }
+    uint64_t cells = kj_low_bits(sharding->local_qubits);
+    bool keeps = index + 1 < sharding->segments.count || sharding->flags & KJ_KEEP;
+    return each(context, index, &w->ir, KJ_GIVEN | (keeps ? KJ_KEEP : 0),
+                (kj_absence){cells & ~segment->present_before, cells & ~segment->present_after});
+}
+
+bool kj_sharding_localize(const kj_sharding *sharding, uint32_t rank, kj_each_segment each, void *context)
+{
+    writer w = {.sharding = sharding,
+                .index = (uint64_t)rank << sharding->local_qubits,
+                .copies = kj_allocate(sharding->ir->nodes.count, sizeof *w.copies)};
+    bool ok = w.copies;
+    for (size_t i = 0; ok && i < sharding->segments.count; i++)
+        ok = write_segment(&w, i, each, context);
+    kj_free(w.copies);
+    kj_free(w.copied.items);
+    kj_free(w.stack.items);
+    return ok;
+}

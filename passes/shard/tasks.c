@@ -1,0 +1,166 @@
+#include "passes/shard/tasks.h"
+
+#include <string.h>
+
+uint32_t kj_least_local_qubits(const kj_ir *ir)
+{
+    uint32_t least = KJ_LANE_CELLS;
+    for (const kj_op *op = ir->ops.items; op != ir->ops.items + ir->ops.count; op++)
+        if (op->kind == KJ_OP_MATRIX)
+            least = KJ_MAX(least, op->operand_count - kj_control_count(ir, op));
+    return least;
+}
+
+static bool is_term(const kj_item *item)
+{
+    return item->kind == KJ_OP_EXPECT || item->kind == KJ_OP_ADD;
+}
+
+/* A block may only read one of its qubits. */
+static kj_task_item make_task(const kj_sharding *sharding, kj_item item)
+{
+    kj_task_item task = {item, item.x | item.targets, item.z | item.controls | item.targets};
+    if (item.kind == KJ_ITEM_BIRTH || item.kind == KJ_OP_DROP)
+        task.flips = 0;
+    if (item.kind != KJ_OP_BLOCK)
+        return task;
+    task.flips = 0;
+    for (uint32_t i = 1; i <= item.argument; i++) {
+        kj_item member = kj_item_read(sharding->ir, item.op + i);
+        KJ_EACH_BIT (qubit, member.x | member.targets)
+            task.flips |= kj_bit(sharding->names[qubit]);
+    }
+    return task;
+}
+
+/* Turns the X or Y on each of `qubits` into Z, or back. */
+static bool change_basis(const kj_sharding *sharding, kj_backlog *backlog, uint64_t qubits, uint64_t ys,
+                         bool back)
+{
+    KJ_EACH_BIT (qubit, qubits) {
+        bool is_y = ys >> qubit & 1;
+        kj_item turn = {.kind = KJ_OP_ROTATION,
+                        .argument = is_y != back ? KJ_QUARTER_TURN : KJ_TWO_TURNS - KJ_QUARTER_TURN,
+                        .op = KJ_ADDED_OP,
+                        .x = kj_bit(qubit),
+                        .z = is_y ? 0 : kj_bit(qubit)};
+        if (!KJ_PUSH(backlog->tasks, make_task(sharding, turn)))
+            return false;
+    }
+    return true;
+}
+
+/* A Pauli string may flip more qubits than there are cells. The highest of them are then only read. */
+static bool add_task(const kj_sharding *sharding, kj_backlog *backlog, kj_item item)
+{
+    uint64_t excess = 0, ys = item.z;
+    while (kj_count_bits(item.x | item.targets) > sharding->local_qubits) {
+        excess |= kj_bit(kj_highest(item.x));
+        item.x &= ~excess;
+        item.z |= excess;
+    }
+    kj_task_item task = make_task(sharding, item);
+    backlog->most_flips = KJ_MAX(backlog->most_flips, kj_count_bits(task.flips));
+    return change_basis(sharding, backlog, excess, ys, false) && KJ_PUSH(backlog->tasks, task) &&
+           change_basis(sharding, backlog, excess, ys, true);
+}
+
+/* Terms are ordered by a line of their own, since an ADD changes every expectation. */
+static uint64_t flipped_lines(const kj_task_item *task)
+{
+    return task->flips | (task->item.kind == KJ_OP_ADD ? KJ_ORDER_LINE : 0);
+}
+
+static uint64_t read_lines(const kj_task_item *task)
+{
+    return task->reads | (is_term(&task->item) ? KJ_ORDER_LINE : 0);
+}
+
+/* Moves to the end what no output and no flip of a top qubit depends on. If nobody sees the state, it goes.
+ */
+static bool defer_tail(const kj_sharding *sharding, kj_backlog *backlog)
+{
+    kj_task_item *tasks = backlog->tasks.items;
+    bool keeps = sharding->flags & KJ_KEEP, all = false;
+    size_t count = backlog->tasks.count, deferred = 0;
+    while (!keeps && count && tasks[count - 1].item.kind != KJ_OP_EXPECT)
+        count--;
+    kj_task_item *tail = kj_allocate(count, sizeof *tail);
+    if (!tail)
+        return false;
+    uint64_t flips = 0, reads = 0;
+    for (size_t i = count; i--;) {
+        const kj_task_item *task = &tasks[i];
+        uint64_t dropped = task->item.kind == KJ_OP_DROP ? task->item.x : 0;
+        all |= task->item.kind == KJ_ITEM_BIRTH;
+        if (all || dropped ||
+            (keeps ? task->flips >> sharding->local_qubits : task->item.kind == KJ_OP_EXPECT) ||
+            flipped_lines(task) & reads || read_lines(task) & flips) {
+            flips |= flipped_lines(task) | dropped;
+            reads |= read_lines(task) | dropped;
+            tasks[i + deferred] = *task;
+        } else {
+            tail[count - ++deferred] = *task;
+        }
+    }
+    backlog->tail = count - deferred;
+    backlog->tasks.count = keeps ? count : backlog->tail;
+    memmove(tasks, tasks + deferred, backlog->tail * sizeof *tasks);
+    memcpy(tasks + backlog->tail, tail + backlog->tail, deferred * sizeof *tasks);
+    kj_free(tail);
+    return true;
+}
+
+bool kj_list_tasks(kj_sharding *sharding, const kj_settings *settings, kj_backlog *backlog)
+{
+    kj_plan unused = {0};
+    kj_planner *planner = kj_allocate(1, sizeof *planner);
+    if (!planner)
+        return false;
+    planner->ir = sharding->ir;
+    planner->settings = settings;
+    planner->flags = sharding->flags;
+    planner->plan = &unused;
+    bool ok = kj_order_items(planner) && KJ_RESERVE(backlog->tasks, planner->items.count + 1);
+    memcpy(sharding->names, planner->positions, sizeof sharding->names);
+    backlog->most_flips = 1;
+    for (size_t i = 0; ok && i < planner->items.count; i++)
+        ok = add_task(sharding, backlog, planner->items.items[i]);
+    kj_free(planner->items.items);
+    kj_free(planner);
+    return ok && defer_tail(sharding, backlog);
+}
+
+static void end_terms(kj_tracer *tracer)
+{
+    KJ_EACH_BIT (line, tracer->term_lines) {
+        tracer->flipped[0][line] |= tracer->flipped[1][line];
+        tracer->read[0][line] |= tracer->read[1][line];
+    }
+    tracer->term_lines = 0;
+}
+
+uint64_t kj_trace_needs(kj_tracer *tracer, const kj_task_item *task)
+{
+    const kj_item *item = &task->item;
+    /* What was put off until after a birth would run on twice the state. */
+    if (item->kind == KJ_ITEM_BIRTH)
+        tracer->floor = tracer->all;
+    if (item->kind != tracer->term_kind || item->targets != tracer->term_targets)
+        end_terms(tracer);
+    tracer->term_kind = item->kind;
+    tracer->term_targets = item->targets;
+
+    uint64_t flips = flipped_lines(task), reads = read_lines(task), needs = task->flips | tracer->floor;
+    KJ_EACH_BIT (line, flips)
+        needs |= tracer->read[0][line];
+    KJ_EACH_BIT (line, reads)
+        needs |= tracer->flipped[0][line];
+    KJ_EACH_BIT (line, flips)
+        tracer->flipped[is_term(item)][line] |= needs;
+    KJ_EACH_BIT (line, reads)
+        tracer->read[is_term(item)][line] |= needs;
+    tracer->term_lines |= is_term(item) ? flips | reads : 0;
+    tracer->all |= needs;
+    return needs;
+}
