@@ -20,6 +20,7 @@ from results import Result
 # A benchmark that is not a contest: the module that holds the function of its name. It is imported only in
 # its own process, since NumPy must not load before a peer has set its thread count.
 OTHERS = {
+    "devices": "programs",
     "dynamic": "branches",
     "scaling": "costs",
     "shots": "costs",

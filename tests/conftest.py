@@ -1,7 +1,10 @@
+import doctest
 import os
+import re
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -24,3 +27,17 @@ def run_script():
         return done.stdout.strip()
 
     return run
+
+
+@pytest.fixture
+def check_manual():
+    """Runs the examples of a page in docs/, and gives how many there were."""
+
+    def check(page):
+        text = (Path(__file__).parents[1] / "docs" / page).read_text()
+        blocks = "".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
+        results = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(blocks, {}, page, None, 0))
+        assert results.failed == 0
+        return results.attempted
+
+    return check

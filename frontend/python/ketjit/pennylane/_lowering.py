@@ -1,0 +1,211 @@
+"""Splits operators into steps, which are their structure, and values, which are their angles.
+
+Steps are tuples of classes, wire labels, text and bytes, so they can be a cache key. The circuit is written
+from the steps alone, so the key cannot miss anything. No operator or tensor is ever hashed or compared.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pennylane as qml
+from pennylane.exceptions import DeviceError
+from pennylane.ops import Adjoint, Conditional, Controlled, Exp, MidMeasure
+
+from ketjit import _writer
+from ketjit._writer import Observable, Writer
+from ketjit.pennylane import _gates
+from ketjit.pennylane._gates import GATES
+
+NAME = "ketjit.qubit"
+Step: TypeAlias = tuple[Any, ...]
+Qubits: TypeAlias = Mapping[Any, int]
+Test: TypeAlias = Callable[[Any], bool]
+
+MAX_OBSERVABLE_WIRES = 8
+# Up to here, an operator's matrix costs less than most decompositions.
+_SMALL_MATRIX_WIRES = 3
+_MAX_CONDITION_BITS = 16
+_ROUNDING = 1e-6
+
+# The operators whose lines depend on their width or hyperparameters: what makes the lines, and from what.
+_FAMILIES: dict[type, Callable[[Any], tuple[Any, ...]]] = {
+    qml.PauliRot: lambda op: (_gates.pauli_rotation, op.hyperparameters["pauli_word"]),
+    qml.MultiRZ: lambda op: (_gates.pauli_rotation, "Z" * len(op.wires)),
+    qml.FermionicSingleExcitation: lambda op: (_gates.fermionic_single, len(op.wires)),
+    qml.FermionicDoubleExcitation: lambda op: (
+        _gates.fermionic_double,
+        len(op.hyperparameters["wires1"]),
+        len(op.wires),
+    ),
+}
+
+
+def _base(op: Any) -> Any:
+    while type(op) not in GATES and isinstance(op, Controlled | Adjoint | Conditional):
+        op = op.base
+    return op
+
+
+def takes_angles(op: Any) -> bool:
+    """Whether the operator's parameters are values, which may be batched and differentiated."""
+    kind = type(_base(op))
+    return kind in GATES or kind in _FAMILIES
+
+
+def is_native(op: Any, varies: Test) -> bool:
+    """Whether `Lowering` should take the operator as it is. `varies` finds data that must stay an angle."""
+    if type(op) in GATES or takes_angles(op):
+        return True
+    base = _base(op)
+    if isinstance(base, qml.BasisState) or isinstance(op, MidMeasure):
+        return True
+    if not base.has_matrix or len(base.wires) > _writer.MAX_MATRIX_QUBITS or any(map(varies, base.data)):
+        return False
+    if isinstance(base, qml.QubitUnitary | qml.DiagonalQubitUnitary | qml.SpecialUnitary):
+        return True
+    if isinstance(base, Exp):  # Only a Pauli word's decomposition is sure to be exact.
+        return len(base.base.pauli_rep or ()) != 1 or not base.has_decomposition
+    return (len(base.wires) <= _SMALL_MATRIX_WIRES and base.batch_size is None) or not base.has_decomposition
+
+
+def _matrix_bytes(op: Any) -> bytes:
+    matrix = np.asarray(op.matrix(), np.complex128)
+    if matrix.shape != (1 << len(op.wires),) * 2:
+        raise DeviceError(
+            f"Operator {op.name} not supported with {NAME}: its matrix has the shape {matrix.shape}, "
+            f"which is not that of one operator on {len(op.wires)} qubits."
+        )
+    return matrix.tobytes()
+
+
+def _unitary_bytes(op: Any) -> bytes:
+    data = _matrix_bytes(op)
+    matrix = np.frombuffer(data, np.complex128).reshape(1 << len(op.wires), -1)
+    if not abs(np.linalg.norm(matrix, axis=0) - 1).max() < 100 * _ROUNDING:
+        raise DeviceError(f"Operator {op.name} not supported with {NAME}: it is not unitary.")
+    return data
+
+
+class Lowering:
+    """`values` has an entry for each of the operators' parameters, in the tape's order."""
+
+    def __init__(self, operations: Iterable[Any] = ()) -> None:
+        self.values: list[Any] = []
+        self.measures: list[Any] = []
+        self._bits: dict[Any, int] = {}
+        self.steps = tuple(map(self.step, operations))
+
+    def bit(self, measure: Any) -> int:
+        return self._bits[measure.meas_uid]
+
+    def step(self, op: Any) -> Step:
+        kind, wires = type(op), op.wires.labels
+        if kind in GATES:
+            data = op.data
+            self.values += data
+            return kind, wires, len(data)
+        if kind in _FAMILIES:
+            self.values += op.data
+            return _FAMILIES[kind](op), wires, 1
+        if isinstance(op, Controlled):
+            return "control", op.control_wires.labels, tuple(map(int, op.control_values)), self.step(op.base)
+        if isinstance(op, Adjoint):
+            return "adjoint", self.step(op.base)
+        if isinstance(op, MidMeasure):
+            self._bits[op.meas_uid] = len(self.measures)
+            self.measures.append(op)
+            return "measure", wires, self.bit(op), bool(op.reset)
+        if isinstance(op, Conditional):
+            return "if", *self._condition(op.meas_val), self.step(op.base)
+        self.values += [0.0] * len(op.data)
+        if isinstance(op, qml.BasisState):
+            return "flips", tuple(wire for wire, bit in zip(wires, op.data[0], strict=True) if bit), 1
+        if not op.has_matrix:
+            raise DeviceError(f"Operator {op.name} not supported with {NAME}.")
+        return "matrix", wires, len(op.data), _unitary_bytes(op)
+
+    def _condition(self, value: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The bits that it reads, lowest first, and the numbers that they spell where it holds."""
+        if len(value.measurements) > _MAX_CONDITION_BITS:
+            raise DeviceError(f"A condition on {NAME} may read at most {_MAX_CONDITION_BITS} measurements.")
+        bits = tuple(self.bit(measure) for measure in reversed(value.measurements))
+        return bits, tuple(number for number, (_, holds) in enumerate(value.items()) if holds)
+
+
+def _lines(step: Step, qubits: Qubits, angles: Iterator[str], controls: str, inverse: bool) -> list[str]:
+    kind = step[0]
+    if kind == "adjoint":
+        return _lines(step[1], qubits, angles, controls, not inverse)
+    targets = [qubits[wire] for wire in step[1]]
+    if kind == "control":
+        return _lines(step[3], qubits, angles, controls + _writer.controls(targets, step[2]), inverse)
+    named = {letter: next(angles) for letter in "abc"[: step[2]]}
+    for _ in range(len(named), step[2]):
+        next(angles)
+    if kind == "flips":
+        return [f"flip X{target}{controls}" for target in targets]
+    if kind == "matrix":
+        matrix = np.frombuffer(step[3], np.complex128).reshape(1 << len(targets), -1)
+        return [_writer.matrix_line(matrix.conj().T if inverse else matrix, targets[::-1], controls)]
+    forms = kind[0](*kind[1:]) if type(kind) is tuple else GATES[kind]
+    if inverse:
+        forms = [_gates.inverted(form) for form in reversed(forms)]
+    return [form.format(*targets, **named) + controls for form in forms]
+
+
+def write(writer: Writer, steps: Iterable[Step], qubits: Qubits, angles: Iterator[str]) -> None:
+    """Takes one of `angles` for each of the steps' values."""
+    for step in steps:
+        if step[0] == "measure":
+            _, (wire,), bit, reset = step
+            writer.bits = max(writer.bits, bit + 1)
+            writer.lines.append(f"measure q{qubits[wire]} -> c{bit}")
+            if reset:
+                writer.lines.append(f"reset q{qubits[wire]}")
+        elif step[0] == "if":
+            number, holds = writer.load(step[1]), writer.constant(0)
+            for case in step[2]:
+                holds = writer.compute("or", holds, writer.compute("equal", number, writer.constant(case)))
+            with writer.block(f"if {holds}"):
+                write(writer, step[3:], qubits, angles)
+        else:
+            writer.lines += _lines(step, qubits, angles, "", False)
+
+
+def _real(coefficient: Any) -> float:
+    number = complex(coefficient)
+    if abs(number.imag) > _ROUNDING * max(1.0, abs(number.real)):
+        raise DeviceError(f"Observables on {NAME} must be Hermitian, but a coefficient is {number}.")
+    return number.real
+
+
+def terms(observable: Any, max_wires: int = MAX_OBSERVABLE_WIRES) -> Observable | None:
+    """Like a `_writer.Observable`, but on wires. None if that takes a matrix on more than `max_wires`."""
+    if (sentence := observable.pauli_rep) is not None:
+        return tuple([(_real(scale), tuple(word.items())) for word, scale in sentence.items()])
+    wires = observable.wires.labels
+    if isinstance(observable, qml.ops.qubit.BasisStateProjector):
+        return ((1.0, ("projector", tuple(map(int, observable.data[0])), wires)),)
+    if isinstance(observable, qml.ops.Sum):
+        parts = [terms(operand, max_wires) for operand in observable.operands]
+        return None if None in parts else tuple(term for part in parts for term in part or ())
+    if isinstance(observable, qml.ops.SProd) and not np.iscomplexobj(observable.scalar):
+        base = terms(observable.base, max_wires)
+        return base and tuple((float(observable.scalar) * scale, term) for scale, term in base)
+    if len(wires) > max_wires:
+        return None
+    if isinstance(observable, qml.SparseHamiltonian):
+        observable = qml.Hermitian(observable.sparse_matrix().toarray(), wires)
+    return ((1.0, ("matrix", _matrix_bytes(observable), wires[::-1])),) if observable.has_matrix else None
+
+
+def on_qubits(observables: Sequence[Observable], qubits: Qubits) -> list[Observable]:
+    def place(term: Any) -> Any:
+        if term and isinstance(term[0], str):
+            return term[0], term[1], tuple(qubits[wire] for wire in term[2])
+        return " ".join(f"{letter}{qubits[wire]}" for wire, letter in term)
+
+    return [tuple((scale, place(term)) for scale, term in observable) for observable in observables]

@@ -1,0 +1,270 @@
+"""Converts Qiskit's circuits. An instruction is known by its class or by Qiskit's own mark, never by name."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from qiskit import QuantumCircuit, transpile
+from qiskit import circuit as qc
+from qiskit.circuit import library
+from qiskit.circuit.classical import expr
+from qiskit.exceptions import QiskitError
+
+from ketjit import _writer
+from ketjit._circuit import Circuit
+from ketjit._errors import InputError
+from ketjit._process import gates
+from ketjit._writer import Options, Writer
+from ketjit.qiskit._expressions import Classical, refuse, substitute
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_STANDARD = library.get_standard_gate_name_mapping()
+# The library's name for each standard gate that it has.
+_BUILT_IN = {name: name for name in gates() if name in _STANDARD}
+_BUILT_IN |= {"global_phase": "gphase", "c3sx": "c3sqrtx", "rcccx": "rc3x"}
+_STANDARD_CLASSES = {gate.base_class for gate in _STANDARD.values() if isinstance(gate, qc.Gate)}
+_BASIS = ["u", "cx", "ccx", "swap"]
+_MAX_UNROLLED = 1 << 25
+
+
+@dataclasses.dataclass
+class _Scope:
+    qubits: dict[Any, int]
+    classical: Classical
+    values: dict[Any, Any]  # of the parameters
+    controls: str = ""
+    exits: tuple[int, int] | None = None  # the depths that `break` and `continue` leave
+
+
+class Converter:
+    """`values` gives each parameter's expression. `saved` gets the text up to each save_statevector."""
+
+    def __init__(self, circuit: Any, writer: Writer, values: dict[Any, Any]) -> None:
+        self.writer = writer
+        self.saved: dict[str, str] = {}
+        self.measures = False
+        self._touched: set[int] = set()
+        for variable in circuit.iter_input_vars():
+            refuse(f"the input variable '{variable.name}', which has no value")
+        bits = {bit: index for index, bit in enumerate(circuit.clbits)}
+        qubits = {qubit: index for index, qubit in enumerate(circuit.qubits)}
+        self._body(circuit, _Scope(qubits, Classical(writer, bits, {}), values))
+
+    def _angle(self, value: Any, scope: _Scope) -> str:
+        is_symbolic = isinstance(value, qc.ParameterExpression)
+        return _writer.angle(substitute(value, scope.values) if is_symbolic else value)
+
+    def _gate(self, name: str, params: Sequence[Any], qubits: Sequence[int], scope: _Scope) -> None:
+        angles = f"({', '.join([self._angle(value, scope) for value in params])})" if params else ""
+        self._touched.update(qubits)
+        self.writer.lines.append(f"{name}{angles}{''.join([f' q{q}' for q in qubits])}{scope.controls}")
+
+    def _body(self, circuit: Any, scope: _Scope) -> None:
+        if type(circuit.global_phase) is not float or circuit.global_phase:
+            self._gate("gphase", [circuit.global_phase], [], scope)
+        for variable in circuit.iter_declared_vars():
+            scope.classical.variables[variable] = self.writer.constant(0)
+        for item in circuit.data:
+            qubits = [scope.qubits[qubit] for qubit in item.qubits]
+            if item.is_standard_gate() and (name := _BUILT_IN.get(item.name)):
+                self._gate(name, item.params, qubits, scope)
+            else:
+                self._operation(item.operation, qubits, [scope.classical.bits[b] for b in item.clbits], scope)
+
+    def _inline(
+        self, circuit: Any, qubits: list[int], bits: list[int], scope: _Scope, **changes: Any
+    ) -> None:
+        numbers = {**scope.classical.bits, **dict(zip(circuit.clbits, bits, strict=True))}
+        classical = Classical(self.writer, numbers, scope.classical.variables)
+        inner = dict(zip(circuit.qubits, qubits, strict=True))
+        self._body(circuit, dataclasses.replace(scope, qubits=inner, classical=classical, **changes))
+
+    def _operation(self, op: Any, qubits: list[int], bits: list[int], scope: _Scope) -> None:
+        kind, lines = getattr(op, "base_class", type(op)), self.writer.lines
+        if kind in _STANDARD_CLASSES and op.name in _BUILT_IN:
+            self._gate(_BUILT_IN[op.name], op.params, qubits, scope)
+        elif isinstance(op, qc.Measure):
+            self.measures = True
+            lines.append(f"measure q{qubits[0]} -> c{bits[0]}")
+        elif isinstance(op, qc.Reset):
+            # One of a fresh qubit does nothing, yet would rule out reading the state.
+            if qubits[0] in self._touched or self.writer.depth:
+                lines.append(f"reset q{qubits[0]}")
+        elif isinstance(op, library.UnitaryGate) and _fits_a_matrix(op):
+            self._matrix(op, qubits, scope)
+        elif isinstance(op, qc.ControlledGate) and _is_plainly_controlled(op):
+            count = op.num_ctrl_qubits
+            values = [op.ctrl_state >> place & 1 for place in range(count)]
+            inner = dataclasses.replace(
+                scope, controls=scope.controls + _writer.controls(qubits[:count], values)
+            )
+            if isinstance(op.base_gate, library.UGate) and len(op.params) == 4:  # CU's base lacks its phase.
+                self._gate("u", op.params[:3], qubits[count:], inner)
+                self._gate("gphase", op.params[3:], [], inner)
+            else:
+                self._operation(op.base_gate, qubits[count:], [], inner)
+        elif isinstance(op, qc.ControlFlowOp):
+            self._control_flow(op, qubits, bits, scope)
+        elif isinstance(op, qc.BreakLoopOp | qc.ContinueLoopOp):
+            if scope.exits is None:
+                refuse(f"'{op.name}' outside a loop")
+            self.writer.leave(scope.exits[isinstance(op, qc.ContinueLoopOp)])
+        elif isinstance(op, qc.Store):
+            scope.classical.store(op.lvalue, scope.classical.value(op.rvalue))
+        elif kind.__name__ == "SaveStatevector" and not self.writer.depth:
+            self.saved[op.label] = self.writer.text()
+        elif not isinstance(op, qc.Barrier | qc.Delay):
+            self._composite(op, qubits, bits, scope)
+
+    def _matrix(self, op: Any, qubits: list[int], scope: _Scope) -> None:
+        self._touched.update(qubits)
+        self.writer.lines.append(_writer.matrix_line(op.to_matrix(), qubits, scope.controls))
+
+    def _composite(self, op: Any, qubits: list[int], bits: list[int], scope: _Scope) -> None:
+        if (definition := getattr(op, "definition", None)) is not None:
+            self._inline(definition, qubits, bits, scope)
+        elif isinstance(op, qc.Gate) and hasattr(op, "__array__") and _fits_a_matrix(op):
+            self._matrix(op, qubits, scope)
+        else:
+            self._inline(_synthesis(op), qubits, bits, scope)
+
+    def _control_flow(self, op: Any, qubits: list[int], bits: list[int], scope: _Scope) -> None:
+        writer, classical = self.writer, scope.classical
+        if isinstance(op, qc.IfElseOp):
+            with writer.block(f"if {classical.condition(op.condition)}"):
+                for index, block in enumerate(op.blocks):
+                    writer.lines += ["} else {"] * index
+                    self._inline(block, qubits, bits, scope)
+        elif isinstance(op, qc.WhileLoopOp):
+            with writer.block("loop") as loop:
+                with writer.block(f"if {writer.negation(classical.condition(op.condition))}"):
+                    writer.leave(loop)
+                with writer.block("scope") as turn:
+                    self._inline(op.blocks[0], qubits, bits, scope, exits=(loop, turn))
+        elif isinstance(op, qc.ForLoopOp):
+            self._for_loop(op, qubits, bits, scope)
+        elif isinstance(op, qc.SwitchCaseOp):
+            with writer.block("scope") as switch:
+                for cases, block in op.cases_specifier():
+                    holds = writer.constant(int(qc.CASE_DEFAULT in cases))
+                    for case in cases:
+                        if case is not qc.CASE_DEFAULT:
+                            holds = writer.compute("or", holds, classical.equals(op.target, int(case)))
+                    with writer.block(f"if {holds}"):
+                        self._inline(block, qubits, bits, scope)
+                        writer.leave(switch)
+        elif isinstance(op, qc.BoxOp):
+            self._inline(op.blocks[0], qubits, bits, scope)
+        else:
+            refuse(f"the control flow '{op.name}'")
+
+    def _for_loop(self, op: Any, qubits: list[int], bits: list[int], scope: _Scope) -> None:
+        """It is unrolled. Without a jump it needs no blocks, and stays one stretch of gates."""
+        indices, counter, body = op.params
+        if isinstance(indices, expr.Expr) or len(indices) * len(body.data) > _MAX_UNROLLED:
+            refuse(f"a loop over {indices}")
+        block = self.writer.block if _jumps(body) else lambda _: contextlib.nullcontext(0)
+        values = dict(scope.values)
+        with block("scope") as loop:
+            for index in indices:
+                if isinstance(counter, expr.Var):
+                    scope.classical.variables[counter] = self.writer.constant(
+                        index % (1 << _writer.WORD_BITS)
+                    )
+                values[counter] = float(index)
+                with block("scope") as turn:
+                    self._inline(body, qubits, bits, scope, values=values, exits=(loop, turn))
+
+
+def _fits_a_matrix(op: Any) -> bool:
+    return bool(op.num_qubits <= _writer.MAX_MATRIX_QUBITS)
+
+
+def _synthesis(op: Any) -> Any:
+    """For what only the transpiler can define, such as a Clifford."""
+    alone = QuantumCircuit(op.num_qubits, op.num_clbits)
+    alone.append(op, alone.qubits, alone.clbits)
+    # The transpiler knows a bare gate by its name.
+    if type(op) not in (qc.Gate, qc.Instruction):
+        with contextlib.suppress(QiskitError):
+            alone = transpile(alone, basis_gates=_BASIS, optimization_level=0, qubits_initially_zero=False)
+    if not all(item.is_standard_gate() for item in alone.data):
+        refuse(f"the instruction '{op.name}', which is not a unitary gate and has no definition")
+    return alone
+
+
+def _jumps(body: Any) -> bool:
+    return any(
+        any(map(_jumps, item.operation.blocks))
+        if item.is_control_flow() and hasattr(item.operation, "blocks")
+        else item.name in ("break_loop", "continue_loop")
+        for item in body.data
+    )
+
+
+def _is_plainly_controlled(op: Any) -> bool:
+    """Others have work qubits, or a base whose definition is not updated when parameters are bound."""
+    base = op.base_gate
+    return op.num_qubits == op.num_ctrl_qubits + base.num_qubits and (
+        base.base_class in _STANDARD_CLASSES or isinstance(base, library.UnitaryGate)
+    )
+
+
+def _require_circuit(circuit: Any) -> None:
+    if not isinstance(circuit, QuantumCircuit):
+        raise InputError(f"a QuantumCircuit is needed, but this is a {type(circuit).__name__}")
+
+
+def convert(circuit: Any) -> Converter:
+    """The circuit, with one array that holds `circuit.parameters`."""
+    _require_circuit(circuit)
+    writer, parameters = Writer(max(circuit.num_qubits, 1), circuit.num_clbits), list(circuit.parameters)
+    elements = writer.parameter("x", (len(parameters),))
+    return Converter(circuit, writer, dict(zip(parameters, elements, strict=True)))
+
+
+def sample(
+    converter: Converter, options: Options, values: NDArray[Any], shots: int, seed: int
+) -> NDArray[np.uint8]:
+    """(..., shots, bits)."""
+    writer, bits = converter.writer, converter.writer.bits
+    if not converter.measures:
+        if not any(line.startswith("store") for line in writer.lines):
+            return np.zeros((*values.shape[:-1], shots, bits), np.uint8)
+        # With no measurement, the library would sample the qubits and not the bits.
+        writer.lines.append(f"measure q0 -> c{bits}")
+        writer.bits += 1
+    return _writer.cached_program(writer.text(), (), options).sample(values, shots, seed)[..., :bits]
+
+
+def from_qiskit(circuit: Any) -> Circuit:
+    """The same circuit, global phase included. Qubits and bits keep their indices.
+
+    Parameters keep the order of `circuit.parameters`. The elements that the circuit uses of a
+    ParameterVector become one array.
+    """
+    _require_circuit(circuit)
+    writer = Writer(circuit.num_qubits, circuit.num_clbits)
+    values: dict[Any, Any] = {}
+    taken: set[str] = set()
+
+    def declared_as(parameter: Any) -> tuple[str, bool]:
+        is_element = isinstance(parameter, qc.ParameterVectorElement)
+        return parameter.vector.name if is_element else parameter.name, is_element
+
+    for (name, is_vector), group in itertools.groupby(circuit.parameters, declared_as):
+        members = list(group)
+        while name in taken:  # A scalar may share a vector's name.
+            name += "_"
+        taken.add(name)
+        declared = writer.parameter(name, (len(members),) if is_vector else ())
+        values.update(zip(members, declared if is_vector else [declared], strict=True))
+    Converter(circuit, writer, values)
+    return Circuit.from_qasm(writer.text(), f"<{circuit.name}>")
