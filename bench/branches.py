@@ -32,12 +32,13 @@ def means(counts: dict[str, int]) -> list[float]:
     ]
 
 
-def time_ketjit() -> tuple[float, float, float, list[float]]:
+def time_ketjit() -> tuple[float, float, float, float, list[float]]:
     plain, measured = (
         kj.compile(kj.Circuit.from_qasm(circuit_text(m)), specialize="now") for m in (False, True)
     )
     return (
         best(plain.state, 200),
+        best(lambda: plain.sample(shots=SHOTS), 100),
         best(lambda: measured.sample(shots=SHOTS), 50),
         best(lambda: measured.counts(shots=SHOTS), 50),
         means(measured.counts(shots=SHOTS, seed=1)),
@@ -61,14 +62,15 @@ def time_aer(fuses: bool) -> tuple[float, list[float]]:
 
 
 def dynamic() -> list[Result]:
-    run, samples, counts, ours = isolated(time_ketjit)
+    state, run, samples, counts, ours = isolated(time_ketjit)
     aer, theirs = min(isolated(partial(time_aer, fuses)) for fuses in (False, True))
     # Five standard deviations of the difference of two means.
     agree = all(abs(a - b) <= 5 * (0.5 / SHOTS) ** 0.5 for a, b in zip(ours, theirs, strict=True))
     case = f"{SHOTS} shots, {MEASUREMENTS} measurements"
     return [
-        Result("one run without them", 1e3 * run, "ms"),
-        at_most(case, samples / run, "runs", RUNS_LIMIT),
+        Result(case, 1e3 * samples, "ms"),
+        at_most("in sampled runs without them", samples / run, "runs", RUNS_LIMIT),
+        at_most("in bare states without them", samples / state, "runs", RUNS_LIMIT),
         Result(
             f"{case}, counts",
             aer / counts if agree else None,

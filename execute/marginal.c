@@ -19,17 +19,31 @@ typedef struct marginal {
     uint64_t task_stride;
 } marginal;
 
+typedef double pair __attribute__((vector_size(16)));
+
+/* `single` is a constant in each copy. Separate sums hide the latency of addition. */
+__attribute__((always_inline)) static inline double weigh(kj_state state, bool single, uint64_t first,
+                                                          uint64_t count)
+{
+    state.single = single;
+    pair sums[4] = {0};
+    uint64_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+#pragma GCC unroll 4
+        for (unsigned j = 0; j < 4; j++) {
+            pair amplitude = {kj_state_part(state, first + i + j, 0), kj_state_part(state, first + i + j, 1)};
+            sums[j] += amplitude * amplitude;
+        }
+    }
+    pair total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (; i < count; i++)
+        total[0] += kj_state_probability(state, first + i);
+    return total[0] + total[1];
+}
+
 double kj_state_weight(kj_state state, uint64_t first, uint64_t count)
 {
-    /* Separate sums hide the latency of addition. */
-    double sums[4] = {0};
-    uint64_t i = 0;
-    for (; i + 4 <= count; i += 4)
-        for (unsigned j = 0; j < 4; j++)
-            sums[j] += kj_state_probability(state, first + i + j);
-    for (; i < count; i++)
-        sums[0] += kj_state_probability(state, first + i);
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    return state.single ? weigh(state, true, first, count) : weigh(state, false, first, count);
 }
 
 static uint64_t result_index(const marginal *m, uint64_t index)

@@ -8,6 +8,7 @@
 /* What the option `disable` can name: the passes in their order, then the scheduler's choices. */
 #define KJ_SWITCHES(EACH) \
     EACH(KNOWN, "known") \
+    EACH(HOIST, "hoist") \
     EACH(IDLE, "idle") \
     EACH(PIECES, "pieces") \
     EACH(CONES, "cones") \

@@ -1,7 +1,10 @@
 #include "runtime/dynamic/script.h"
 
+#include <string.h>
+
 #include "ir/classical.h"
 #include "ir/structure.h"
+#include "passes/hoist.h"
 #include "support/bits.h"
 
 #define NO_STEP UINT32_MAX
@@ -166,7 +169,9 @@ static bool write_steps(writer *w)
                                 (arity > 0 && w->reads_variables[node.left]) ||
                                 (arity > 1 && w->reads_variables[node.right]);
     }
-    bool ok = move_terminals(w) && move_leading_resets(w);
+    bool hoists = kj_is_enabled(&w->script->context->options.settings, KJ_SWITCH_HOIST);
+    bool ok = (!hoists || kj_hoist_gates(&w->script->ordered, w->reads_variables)) && move_terminals(w) &&
+              move_leading_resets(w);
     for (size_t i = 0; ok && i < ir->ops.count; i++) {
         const kj_op *op = &ir->ops.items[i];
         if (kj_is_unitary(op))
@@ -181,7 +186,12 @@ static bool write_steps(writer *w)
 
 bool kj_script_write(kj_script *script)
 {
-    const kj_ir *ir = script->ir;
+    kj_ir *ir = &script->ordered;
+    *ir = *script->ir;
+    memset(&ir->ops, 0, sizeof ir->ops);
+    if (!KJ_APPEND(ir->ops, script->ir->ops.items, script->ir->ops.count))
+        return false;
+    script->ir = ir;
     writer w = {.script = script, .ir = ir};
     w.moved = kj_allocate(ir->ops.count + ir->nodes.count + ir->qubits + ir->bits, sizeof(bool));
     if (!w.moved)
@@ -199,6 +209,7 @@ void kj_script_release(kj_script *script)
 {
     for (size_t i = 0; i < 2 * script->stretches.count; i++)
         kj_routine_free(script->stretches.items[i / 2].routines[i % 2]);
+    kj_free(script->ordered.ops.items);
     kj_free(script->steps.items);
     kj_free(script->stretches.items);
     kj_free(script->terminals.items);

@@ -34,13 +34,15 @@ typedef struct kj_terminal {
 typedef struct kj_script {
     const kj_context *context;
     const kj_ir *ir;
+    kj_ir ordered; /* what `ir` becomes: it borrows all but its list of ops */
     KJ_ARRAY(kj_step) steps;
     uint32_t leading_resets; /* the first steps, which reset qubits before their first use */
     KJ_ARRAY(kj_stretch) stretches;
     KJ_ARRAY(kj_terminal) terminals; /* the last first */
 } kj_script;
 
-/* Fills a script that has only its context and IR. False if memory ran out. */
+/* Fills a script that has only its context and IR, and must not be moved afterwards. False if memory ran out.
+ */
 bool kj_script_write(kj_script *script);
 void kj_script_release(kj_script *script);
 /* Compiles it when it is first needed. The variables that it reads follow the elements of the parameters. */
