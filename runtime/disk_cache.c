@@ -22,8 +22,8 @@
 #define SUFFIX ".kernel"
 
 enum {
-    LIMIT_BYTES = 1 << 28,
-    MAX_ENTRY_BYTES = 1 << 24,
+    LIMIT_BYTES = 1 << 24, /* some 8000 kernels, which a process can survey in 10 ms or so */
+    MAX_ENTRY_BYTES = 1 << 22,
     NAME_BYTES = 96,
     STORES_PER_SURVEY = 256,
     TOUCH_SECONDS = 3600, /* an entry's age is its last use, to about this much */
@@ -220,8 +220,8 @@ void kj_disk_cache_store(kj_digest key, const void *data, size_t bytes)
     if (folder < 0)
         return;
     write_entry(folder, key, data, bytes);
-    /* Keys are uniform, so this spreads the surveys over all processes, however few stores each makes. */
-    if (key.low % STORES_PER_SURVEY == 0)
+    static atomic_uint stores;
+    if (stores++ % STORES_PER_SURVEY == 0)
         evict(folder);
     close(folder);
 }

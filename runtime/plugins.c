@@ -4,13 +4,13 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "runtime/options.h"
+#include "runtime/process.h"
 #include "runtime/services.h"
 #include "support/table.h"
 
@@ -19,8 +19,6 @@
 
 enum { MAX_BACKENDS = 64 };
 
-/* Loading is slow and runs a plugin's code, so it has a lock apart from the runtime's. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     char name[KJ_NAME_BYTES];
     const kj_backend *backend;
@@ -28,20 +26,9 @@ static struct {
 static size_t loaded_count;
 static char *own_folder;
 
-static void take_lock(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-static void drop_lock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
-
 /* The folder is resolved now, before the host can change its working directory. */
 __attribute__((constructor)) static void start(void)
 {
-    pthread_atfork(take_lock, drop_lock, drop_lock);
     Dl_info library;
     own_folder = dladdr(&loaded_count, &library) ? realpath(library.dli_fname, NULL) : NULL;
     if (own_folder)
@@ -206,9 +193,9 @@ static kj_status find_locked(const char *name, const kj_backend **backend, kj_er
 
 kj_status kj_backend_find(const char *name, const kj_backend **backend, kj_error **error)
 {
-    take_lock();
+    kj_lock_for(KJ_LOCK_PLUGINS);
     kj_status status = find_locked(name, backend, error);
-    drop_lock();
+    kj_unlock_for(KJ_LOCK_PLUGINS);
     return status;
 }
 

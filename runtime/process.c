@@ -6,22 +6,55 @@
 
 #include "support/error.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t locks[KJ_LOCKS] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
+                                          PTHREAD_MUTEX_INITIALIZER};
 static _Atomic uint64_t counters[KJ_COUNTERS];
+
+/* A mutex is not fair: without this gate, threads that compile in turn could keep a fork waiting for ever. */
+static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+
+void kj_lock_for(kj_lock_name name)
+{
+    if (name == KJ_LOCK_COMPILER)
+        pthread_mutex_lock(&gate);
+    pthread_mutex_lock(&locks[name]);
+    if (name == KJ_LOCK_COMPILER)
+        pthread_mutex_unlock(&gate);
+}
+
+void kj_unlock_for(kj_lock_name name)
+{
+    pthread_mutex_unlock(&locks[name]);
+}
 
 void kj_lock(void)
 {
-    pthread_mutex_lock(&lock);
+    kj_lock_for(KJ_LOCK_CACHES);
 }
 
 void kj_unlock(void)
 {
-    pthread_mutex_unlock(&lock);
+    kj_unlock_for(KJ_LOCK_CACHES);
+}
+
+static void lock_all(void)
+{
+    pthread_mutex_lock(&locks[KJ_LOCK_PLUGINS]);
+    pthread_mutex_lock(&gate);
+    pthread_mutex_lock(&locks[KJ_LOCK_COMPILER]);
+    kj_lock();
+}
+
+static void unlock_all(void)
+{
+    for (int name = KJ_LOCKS; name--;)
+        pthread_mutex_unlock(&locks[name]);
+    pthread_mutex_unlock(&gate);
 }
 
 __attribute__((constructor)) static void watch_forks(void)
 {
-    pthread_atfork(kj_lock, kj_unlock, kj_unlock);
+    pthread_atfork(lock_all, unlock_all, unlock_all);
 }
 
 void kj_count(kj_counter counter, uint64_t amount)

@@ -1,10 +1,15 @@
-/* What the whole process shares: one lock, and the counters. */
+/* What the whole process shares: its locks, and the counters. */
 #ifndef KJ_RUNTIME_PROCESS_H
 #define KJ_RUNTIME_PROCESS_H
 
 #include <stdint.h>
 
-/* Guards the runtime's caches. It is held only briefly, and a fork waits for it. */
+/* A thread takes them in this order. A fork waits for all, so a child never finds work half done. */
+typedef enum kj_lock_name { KJ_LOCK_PLUGINS, KJ_LOCK_COMPILER, KJ_LOCK_CACHES, KJ_LOCKS } kj_lock_name;
+
+void kj_lock_for(kj_lock_name name);
+void kj_unlock_for(kj_lock_name name);
+/* The lock of the caches, which is held only briefly. */
 void kj_lock(void);
 void kj_unlock(void);
 

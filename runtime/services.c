@@ -130,6 +130,16 @@ static void count_kernels(kj_usage *usage, uint64_t compiled, uint64_t loaded)
     kj_count(KJ_KERNELS_LOADED, loaded);
 }
 
+static void lock_compiler(void)
+{
+    kj_lock_for(KJ_LOCK_COMPILER);
+}
+
+static void unlock_compiler(void)
+{
+    kj_unlock_for(KJ_LOCK_COMPILER);
+}
+
 const kj_host kj_this_host = {
     .services = {KJ_BACKEND_ABI, sizeof(kj_services), count_qubits, amplitude_bytes, count_operations,
                  operation_kind, count_operands, read_operand, job_fragment, job_state, operation_values,
@@ -138,6 +148,8 @@ const kj_host kj_this_host = {
     .load = kj_disk_cache_load,
     .store = kj_disk_cache_store,
     .count_kernels = count_kernels,
+    .lock_compiler = lock_compiler,
+    .unlock_compiler = unlock_compiler,
     .host_store = &kj_host_store,
     .find_backend = kj_backend_find,
 };

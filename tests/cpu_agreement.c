@@ -24,11 +24,13 @@ static trial random_trial(uint64_t seed, uint32_t least_qubits, uint32_t most_qu
     return t;
 }
 
-/* Most trials have tiles so small that they take several stages. */
+/* Most trials have tiles so small that they take several stages. No circuit is split, so all reach the
+ * backend whole. */
 static void run_trial(trial t, int width, const char *specialize, const char *disabled)
 {
     char options[160];
-    snprintf(options, sizeof options, "specialize=%s vector-bits=%d tile-qubits=%u threads=%u disable=%s,",
+    snprintf(options, sizeof options,
+             "specialize=%s vector-bits=%d tile-qubits=%u threads=%u disable=known,idle,pieces,cones,%s",
              specialize, 128 << width, random_below(3) ? 4 + random_below(7) : 0, 1 + random_below(3),
              disabled);
     t.options = options;

@@ -11,34 +11,23 @@
 
 enum { STACK_BYTES = 8 << 20 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static const kj_host *host;
 static _Atomic(const kj_llvm *) module;
 static kj_text identity;
 static bool exiting;
 
-static void take_lock(void)
+void kj_compiler_start(const kj_host *runtime)
 {
-    pthread_mutex_lock(&lock);
-}
-
-static void drop_lock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
-
-/* A fork waits for the task in progress, so that a child never inherits LLVM half way through one. */
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(take_lock, drop_lock, drop_lock);
+    host = runtime;
 }
 
 /* LLVM's static destructors must not run beside a task. They run after this, as they were registered before.
  */
 static void close_door(void)
 {
-    take_lock();
+    host->lock_compiler();
     exiting = true;
-    drop_lock();
+    host->unlock_compiler();
 }
 
 static int append_notes(struct dl_phdr_info *library, size_t size, void *path)
@@ -78,7 +67,7 @@ static kj_status open_module(char *path, kj_error **error)
 static kj_status load(kj_error **error)
 {
     Dl_info own;
-    if (!dladdr(&lock, &own) || !strrchr(own.dli_fname, '/'))
+    if (!dladdr(&exiting, &own) || !strrchr(own.dli_fname, '/'))
         return kj_fail(error, KJ_FAILED, "the backend cannot find its own folder");
     kj_text path = {0};
     kj_text_format(&path, "%.*s/ketjit-llvm.so", (int)(strrchr(own.dli_fname, '/') - own.dli_fname),
@@ -133,11 +122,11 @@ static int run_on_thread(errand *e)
 kj_status kj_with_llvm(kj_llvm_task task, void *context, kj_error **error)
 {
     errand e = {task, context, error, KJ_OK};
-    take_lock();
+    host->lock_compiler();
     int failure = exiting ? 0 : run_on_thread(&e);
     if (exiting)
         e.status = kj_fail(error, KJ_FAILED, "the process is exiting");
-    drop_lock();
+    host->unlock_compiler();
     return failure
                ? kj_fail(error, KJ_FAILED, "the kernel compiler's thread cannot start: %s", strerror(failure))
                : e.status;

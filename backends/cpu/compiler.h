@@ -3,10 +3,13 @@
 #ifndef KJ_BACKENDS_CPU_COMPILER_H
 #define KJ_BACKENDS_CPU_COMPILER_H
 
+#include "backends/host.h"
 #include "backends/llvm/module.h"
 
 typedef kj_status (*kj_llvm_task)(const kj_llvm *llvm, void *context, kj_error **error);
 
+/* A backend calls this from its entry point. */
+void kj_compiler_start(const kj_host *host);
 kj_status kj_with_llvm(kj_llvm_task task, void *context, kj_error **error);
 bool kj_llvm_is_loaded(void);
 /* Within a task: what machine code depends on besides its shape. That includes the very build of the emitter.

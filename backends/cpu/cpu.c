@@ -162,6 +162,7 @@ kj_status kj_backend_entry(const kj_services *services, const kj_backend **backe
     };
     host = (const kj_host *)services;
     kj_reallocate = *host->reallocate;
+    kj_compiler_start(host);
     native_bits = kj_native_vector_bits();
     snprintf(description, sizeof description, "%u-bit vector kernels, compiled by LLVM " KJ_LLVM_VERSION,
              native_bits);

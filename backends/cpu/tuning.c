@@ -1,16 +1,10 @@
 #include "backends/cpu/tuning.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "support/bits.h"
 
 enum { USUAL_CACHE_BYTES = 1 << 19, ONE_THREAD_BYTES = 1 << 16, RUN_BYTES = 256 };
-
-static uint32_t knob(const char *name, uint32_t otherwise)
-{
-    return getenv(name) ? (uint32_t)atoi(getenv(name)) : otherwise;
-}
 
 /* Half of the second-level cache, which leaves room for the tables and for the state as it streams by. */
 static uint32_t tile_byte_bits(void)
@@ -37,8 +31,8 @@ kj_target kj_cpu_target(const kj_fragment *fragment, uint32_t vector_bits, bool 
     target.absent = fragment->absent;
     uint32_t lanes = target.layout.lane_bits, amplitude_bits = kj_lowest(kj_amplitude_bytes(settings));
     /* Eight registers are sixteen vectors, and x86 has room for more than those only with AVX-512. */
-    target.register_bits = knob("KJ_R", kj_vector_bytes(target.layout) == 64 ? 3 : 2);
-    target.cached_qubits = knob("KJ_C", 23) - amplitude_bits;
+    target.register_bits = kj_vector_bytes(target.layout) == KJ_MAX_VECTOR_BYTES ? 3 : 2;
+    target.cached_qubits = kj_lowest(CACHED_BYTES) - amplitude_bits;
 
     /* A state that is worth sharing between threads has at least four tiles. Rows share themselves. */
     uint32_t most = knob("KJ_T", tile_byte_bits()) - amplitude_bits,

@@ -3,8 +3,8 @@
  * Controls and signs take none. The tile grows greedily, by whichever waiting item frees the most work. */
 #include <string.h>
 
-#include "execute/random.h"
 #include "passes/schedule/planner.h"
+#include "support/hash.h"
 
 enum { MAX_CANDIDATES = 24, MAX_RESTARTS = 16 };
 
@@ -158,7 +158,7 @@ static uint64_t span_qubits(const kj_span *span)
 /* Attempts after the first weigh the candidates with seeded noise. */
 static uint32_t grow_tile(const kj_planner *p, const scan *limits, uint32_t attempt, kj_span *span)
 {
-    for (uint64_t draws = 0;;) {
+    for (uint64_t draws = (uint64_t)attempt << 32;;) {
         scan front = *limits, trial = *limits;
         uint32_t work = run_scan(p, span, &front);
         kj_span best = *span;
@@ -170,7 +170,8 @@ static uint32_t grow_tile(const kj_planner *p, const scan *limits, uint32_t atte
                 continue;
             trial.wanted = span_qubits(&wider);
             double gain = KJ_MAX((double)run_scan(p, &wider, &trial) - work, 1) / (wider.count - span->count);
-            gain *= attempt ? 0.1 + kj_random_uniform((kj_stream){attempt, 0}, draws++) : 1;
+            draws++;
+            gain *= attempt ? 0.1 + (double)kj_hash(&draws, sizeof draws).low * 0x1p-64 : 1;
             if (gain > best_gain) {
                 best_gain = gain;
                 best = wider;
