@@ -10,6 +10,11 @@
 #include "frontend/cli/files.h"
 
 enum { WIDEST_STATE = 48 };
+#if defined(__aarch64__)
+enum { THIS_MACHINE = EM_AARCH64 };
+#else
+enum { THIS_MACHINE = EM_X86_64 };
+#endif
 
 bool is_machine_code(const char *path)
 {
@@ -27,6 +32,9 @@ static char *find_name(const char *path)
 {
     static const char ending[] = "_expectation";
     file_contents file = read_file(path);
+    /* Of such a file, the loader says only that it does not exist. */
+    if (file.length >= sizeof(Elf64_Ehdr) && ((const Elf64_Ehdr *)file.bytes)->e_machine != THIS_MACHINE)
+        fail(KJ_INVALID, "this library is for another architecture");
     const char *end = memmem(file.bytes, file.length, ending, sizeof ending);
     const char *before = end ? memrchr(file.bytes, '\0', (size_t)(end - file.bytes)) : NULL;
     if (!before)
