@@ -17,7 +17,8 @@ typedef struct lowering {
 static bool sort_operands(lowering *l, const kj_ir *source, const kj_op *op)
 {
     l->operands.count = l->others.count = 0;
-    if (!KJ_RESERVE(l->operands, op->operand_count) || !KJ_RESERVE(l->others, op->operand_count))
+    size_t room = (size_t)op->operand_count + 1;
+    if (!KJ_RESERVE(l->operands, room) || !KJ_RESERVE(l->others, room))
         return false;
     for (uint32_t i = 0; i < op->operand_count; i++) {
         kj_operand operand = kj_operands(source, op)[i];

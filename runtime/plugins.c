@@ -126,7 +126,7 @@ static kj_status check_file(const char *path, kj_error **error)
         return KJ_OK;
     ElfW(Ehdr) header;
     ElfW(Phdr) segment;
-    bool is_elf = read(file, &header, sizeof header) == sizeof header &&
+    bool is_elf = pread(file, &header, sizeof header, 0) == sizeof header &&
                   memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_phentsize == sizeof segment;
     bool whole = true;
     for (size_t i = 0; is_elf && whole && i < header.e_phnum; i++)
@@ -139,6 +139,7 @@ static kj_status check_file(const char *path, kj_error **error)
 
 static kj_status open_plugin(const char *path, const kj_backend **backend, kj_error **error)
 {
+    *backend = NULL;
     KJ_TRY(check_file(path, error));
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!library)
@@ -148,7 +149,6 @@ static kj_status open_plugin(const char *path, const kj_backend **backend, kj_er
         return kj_fail(error, KJ_FAILED, "%s does not export kj_backend_entry", path);
     kj_status (*entry)(const kj_services *, const kj_backend **, kj_error **);
     memcpy((void *)&entry, (const void *)&symbol, sizeof entry);
-    *backend = NULL;
     kj_error *cause = NULL;
     KJ_TRY(kj_plugin_status(entry(&kj_this_host.services, backend, &cause), &cause, error));
     return check_backend(path, *backend, error);

@@ -185,7 +185,7 @@ static kj_status differentiate(const call *c, const double *params, double *valu
     bool coupled = library->longest > 1;
     KJ_TRY(measure(c, coupled, values));
     size_t sites = library->chain.site_count, columns = library->parameters;
-    for (uint32_t first = 0; columns && first < library->weights.observables; first += library->batch) {
+    for (uint32_t first = 0; jacobian && first < library->weights.observables; first += library->batch) {
         uint32_t batch = KJ_MIN(library->batch, library->weights.observables - first);
         for (uint32_t i = 0; i < batch; i++)
             weigh_factors(c, first + i, c->factor_weights + (size_t)i * library->factor_count);
