@@ -22,6 +22,7 @@ from results import Result
 OTHERS = {
     "devices": "programs",
     "dynamic": "branches",
+    "mpi": "ranks",
     "scaling": "costs",
     "shots": "costs",
     "overhead": "costs",

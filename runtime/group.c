@@ -61,6 +61,16 @@ kj_status kj_context_refuse(const kj_context *context, kj_status status, kj_erro
     return kj_context_end(context, 0, status, error);
 }
 
+kj_status kj_refuse_compile(const kj_options *options, kj_error **error)
+{
+    kj_context context = {0};
+    KJ_TRY(kj_group_join(options, &context.group, error));
+    kj_status status = kj_context_refuse(&context, kj_out_of_memory(error), error);
+    if (context.group)
+        context.group->methods->release(context.group);
+    return status;
+}
+
 kj_status kj_context_share(const kj_context *context, void *bytes, size_t length, kj_error **error)
 {
     return context->group ? context->group->methods->share(context->group, bytes, length, error) : KJ_OK;

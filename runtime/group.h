@@ -12,6 +12,8 @@ void kj_context_begin(const kj_context *context);
 kj_status kj_context_end(const kj_context *context, uint64_t subject, kj_status status, kj_error **error);
 /* Both at once, for a call whose arguments are wrong. */
 kj_status kj_context_refuse(const kj_context *context, kj_status status, kj_error **error);
+/* The same, for a kj_compile that has no memory even to begin. `options` may be NULL. */
+kj_status kj_refuse_compile(const kj_options *options, kj_error **error);
 /* Gives every rank the bytes of rank 0, for what each would otherwise draw differently. */
 kj_status kj_context_share(const kj_context *context, void *bytes, size_t length, kj_error **error);
 

@@ -71,7 +71,7 @@ kj_status kj_compile(const kj_circuit *circuit, const kj_observable *const *obse
     kj_program *made = kj_allocate(1, sizeof *made);
     *program = NULL;
     if (!made)
-        return kj_out_of_memory(error);
+        return kj_refuse_compile(options, error);
     if (options)
         made->context.options = *options;
     kj_status status = fill(made, &circuit->ir, observables, observable_count, error);

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 States: TypeAlias = "NDArray[np.complexfloating[Any, Any]]"
 
 _COUNTS = ("kernels_compiled", "kernels_loaded", "threads", "state_bytes", "passes", "kernels")
+_RANK_COUNTS = ("bytes_exchanged", "exchange_bytes", "rank_bytes")
 _MEASURES = (
     "compile_seconds",
     "optimize_seconds",
@@ -229,7 +230,8 @@ class Program(Derivatives):
     def stats(self) -> dict[str, float]:
         """Totals since the program was compiled, and the cost of one run."""
         read = self._handle.statistic
-        return {name: int(read(name)) for name in _COUNTS} | {name: read(name) for name in _MEASURES}
+        counts = (*_COUNTS, *(_RANK_COUNTS if self._options["backend"] == "mpi" else ()))
+        return {name: int(read(name)) for name in counts} | {name: read(name) for name in _MEASURES}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Only public names, since later releases must read it.
