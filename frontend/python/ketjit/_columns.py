@@ -34,20 +34,60 @@ class Entry(NamedTuple):
     imaginary: bool = False
 
 
-class Columns(NamedTuple):
-    entries: tuple[Entry, ...]
-    elements: NDArray[np.uint32]
+class Columns:
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self.entries = tuple(entries)
+        runs = [np.arange(entry.first, entry.first + entry.size, dtype=np.uint32) for entry in self.entries]
+        self.elements: NDArray[np.uint32] = np.concatenate([*runs, np.empty(0, np.uint32)])
+        self._layouts: dict[tuple[Shape, ...], Layout] = {}
+
+    def layout(self, x: Mapping[str, Any], batch: Shape) -> Layout:
+        key = (batch, *[_shape(x[entry.name]) for entry in self.entries])
+        if (layout := self._layouts.get(key)) is None:
+            if len(self._layouts) >= _MAX_CACHED:
+                self._layouts = {}
+            layout = self._layouts[key] = Layout(self.entries, batch, key[1:])
+        return layout
 
 
-def _columns(entries: Iterable[Entry]) -> Columns:
-    listed = tuple(entries)
-    runs = [np.arange(entry.first, entry.first + entry.size, dtype=np.uint32) for entry in listed]
-    return Columns(listed, np.concatenate([*runs, np.empty(0, np.uint32)]))
+def _shape(value: Any) -> Shape:
+    shape: Shape = value.shape if type(value) is np.ndarray else np.shape(value)
+    return shape
 
 
-def _batch_axes(x: Mapping[str, Any], entry: Entry) -> Shape:
-    shape: Shape = np.shape(x[entry.name])
-    return shape[: len(shape) - entry.rank]
+class Layout:
+    """A gradient by the entries of a dict, as the library gives it: [summed], and then [row][the others].
+
+    The entries that every row shares come first, so that the library sums them.
+    """
+
+    def __init__(self, entries: tuple[Entry, ...], batch: Shape, shapes: tuple[Shape, ...]) -> None:
+        owns = [shape[: len(shape) - entry.rank] for entry, shape in zip(entries, shapes, strict=True)]
+        shared = [math.prod(own) == 1 for own in owns]
+        order = sorted(range(len(entries)), key=lambda i: not shared[i])
+        self.columns = Columns(entries[i] for i in order)
+        ends = [0, 0]
+        self._parts: list[tuple[Entry, slice, Shape, Shape | None]] = []
+        for entry, own, is_shared in zip(entries, owns, shared, strict=True):
+            padded = (1,) * (len(batch) - len(own)) + own
+            axes = tuple(axis for axis, length in enumerate(padded) if length != batch[axis])
+            span = slice(ends[is_shared], ends[is_shared] + entry.size)
+            ends[is_shared] = span.stop
+            self._parts.append((entry, span, own + entry.shape, None if is_shared else axes))
+        others, self.summed = ends
+        self._row_shape = (*batch, others)
+        self.length = self.summed + math.prod(self._row_shape)
+
+    def to_dict(self, result: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
+        gradients: dict[str, NDArray[Any]] = {}
+        for entry, span, shape, axes in self._parts:
+            if axes is None:
+                part = result[span].reshape(shape)
+            else:
+                part = result[self.summed :].reshape(self._row_shape)[..., span]
+                part = (part.sum(axes) if axes else np.ascontiguousarray(part)).reshape(shape)
+            gradients[entry.key] = np.asarray(gradients[entry.key] + 1j * part) if entry.imaginary else part
+        return gradients
 
 
 class Parameters:
@@ -75,12 +115,6 @@ class Parameters:
             first += index * math.prod(shape)
         return Entry(key, name, len(self._shapes[name]), first, math.prod(shape), shape)
 
-    def _remember(self, key: Any, entries: Iterable[Entry]) -> Columns:
-        if len(self._cache) >= _MAX_CACHED:
-            self._cache = {}
-        self._cache[key] = columns = _columns(entries)
-        return columns
-
     def columns(self, wrt: Any, x: Any) -> Columns:
         """In the order of `wrt`, and then the imaginary parts of any complex state input among them."""
         is_complex = self._state is not None and isinstance(x, Mapping) and np.iscomplexobj(x[self._state])
@@ -95,46 +129,10 @@ class Parameters:
             offset = self.elements - self._firsts[self._state]
             parts = [entry for entry in entries if entry.name == self._state]
             entries += [entry._replace(first=entry.first + offset, imaginary=True) for entry in parts]
-        return self._remember((names, is_complex), entries)
-
-    def shared_first(self, columns: Columns, x: Mapping[str, Any]) -> tuple[Columns, int]:
-        """Moves forward the entries that every row shares, and counts their columns."""
-        shared = [math.prod(_batch_axes(x, entry)) == 1 for entry in columns.entries]
-        if all(shared):
-            return columns, len(columns.elements)
-        front = tuple(entry for entry, flag in zip(columns.entries, shared, strict=True) if flag)
-        entries = front + tuple(
-            entry for entry, flag in zip(columns.entries, shared, strict=True) if not flag
-        )
-        if entries != columns.entries:
-            columns = self._cache.get(entries) or self._remember(entries, entries)
-        return columns, sum(entry.size for entry in front)
-
-
-def _unbroadcast(part: NDArray[np.float64], batch: Shape, own: Shape) -> NDArray[np.float64]:
-    padded = (1,) * (len(batch) - len(own)) + own
-    axes = tuple(axis for axis, length in enumerate(padded) if length != batch[axis])
-    return part.sum(axes) if axes else np.ascontiguousarray(part)
-
-
-def to_dict(
-    result: NDArray[np.float64], columns: Columns, summed: int, x: Mapping[str, Any], batch: Shape
-) -> dict[str, NDArray[Any]]:
-    """Splits the library's [summed][row][others] by entry, each with the batch axes of its input."""
-    others = len(columns.elements) - summed
-    by_row = result[summed:].reshape(*batch, others) if others or not summed else result
-    gradients: dict[str, NDArray[Any]] = {}
-    start = 0
-    for entry in columns.entries:
-        own, end = _batch_axes(x, entry), start + entry.size
-        if (end <= summed and math.prod(own) == 1) or not entry.size:
-            part = result[start:end]
-        else:
-            part = _unbroadcast(by_row[..., start - summed : end - summed], batch, own)
-        part = part.reshape(own + entry.shape)
-        gradients[entry.key] = np.asarray(gradients[entry.key] + 1j * part) if entry.imaginary else part
-        start = end
-    return gradients
+        if len(self._cache) >= _MAX_CACHED:
+            self._cache = {}
+        self._cache[names, is_complex] = columns = Columns(entries)
+        return columns
 
 
 def _fit(array: NDArray[Any], what: str, row_shape: Shape, batch: Shape) -> Shape:

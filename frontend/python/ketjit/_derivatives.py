@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -39,7 +38,7 @@ def _cotangents(cotangent: ArrayLike, shape: Shape) -> Array:
     return array
 
 
-def _is_named(x: Any) -> bool:
+def _is_named(x: Any) -> TypeGuard[Mapping[str, Any]]:
     return type(x) is dict or isinstance(x, Mapping)
 
 
@@ -74,13 +73,6 @@ class Derivatives:
             raise TooLargeError(f"2**{len(qubits)} probabilities do not fit in memory")
         return 1 << len(qubits), np.array(qubits, np.uint32)
 
-    def _gradient(self, columns: Columns, x: Any, batch: Shape) -> tuple[Columns, int, Array]:
-        """The columns in the order that the library needs, how many it sums, and room for its result."""
-        if not _is_named(x):
-            return columns, 0, empty((*batch, len(columns.elements)))
-        columns, summed = self._parameters.shared_first(columns, x)
-        return columns, summed, empty((summed + math.prod(batch) * (len(columns.elements) - summed),))
-
     def jacobian(
         self,
         x: Inputs = None,
@@ -94,7 +86,8 @@ class Derivatives:
     ) -> NDArray[Any]:
         """Each value's derivative by each column, (..., M, W)."""
         call = self._handle.bind(x, initial_state, seed)
-        (entries, elements), (count, qubits) = self._columns(wrt, x), self._values(probabilities)
+        columns, (count, qubits) = self._columns(wrt, x), self._values(probabilities)
+        entries, elements = columns.entries, columns.elements
         result = empty((*call.batch, count, len(elements)))
         call.derive("jacobian", _options(method, options), 0, elements, qubits, None, None, None, result)
         parts = {entry.key for entry in entries if entry.imaginary}
@@ -127,19 +120,15 @@ class Derivatives:
         batch, (count, qubits) = call.batch, self._values(probabilities)
         weights = _cotangents(cotangent, (*batch, count))
         values = empty(weights.shape)
-        columns, summed, result = self._gradient(self._columns(wrt, x), x, batch)
-        call.derive(
-            "vjp", _options(method, options), summed, columns.elements, qubits, weights, None, values, result
-        )
-        return values, self._by_name(result, columns, summed, x, wrt, batch)
-
-    def _by_name(self, result: Array, columns: Columns, summed: int, x: Any, wrt: Names, batch: Shape) -> Any:
+        columns, settings = self._columns(wrt, x), _options(method, options)
         if not _is_named(x):
-            return result
-        gradients = _columns.to_dict(result, columns, summed, x, batch)
-        if summed in (0, len(columns.elements)):
-            return gradients
-        return {entry.key: gradients[entry.key] for entry in self._columns(wrt, x).entries}
+            result = empty((*batch, len(columns.elements)))
+            call.derive("vjp", settings, 0, columns.elements, qubits, weights, None, values, result)
+            return values, result
+        layout = columns.layout(x, batch)
+        elements, result = layout.columns.elements, empty((layout.length,))
+        call.derive("vjp", settings, layout.summed, elements, qubits, weights, None, values, result)
+        return values, layout.to_dict(result)
 
     def jvp(
         self,
@@ -184,17 +173,25 @@ class Derivatives:
         call = self._handle.bind(x, initial_state, None)
         batch, (count, qubits) = call.batch, self._values(probabilities)
         weights = _cotangents(cotangent, (*batch, count))
-        asked = self._columns(wrt, x)
-        names = wanted = list(dict.fromkeys(entry.key for entry in asked.entries))
+        columns = self._columns(wrt, x)
+        if not _is_named(x):
+            vectors, result = _tangents(tangent, columns, batch), empty((*batch, len(columns.elements)))
+            call.derive("hvp", None, 0, columns.elements, qubits, weights, vectors, None, result)
+            return result
         if not isinstance(tangent, Mapping):
-            tangent = _split(_tangents(tangent, asked, batch), asked)
-        elif _is_named(x):
-            names = wanted + [name for name in tangent if name not in set(wanted)]
-        columns, summed, result = self._gradient(self._columns(names, x), x, batch)
-        vectors = _tangents(tangent, columns, batch)
-        call.derive("hvp", None, summed, columns.elements, qubits, weights, vectors, None, result)
-        products = self._by_name(result, columns, summed, x, names, batch)
-        return {name: products[name] for name in wanted} if _is_named(x) else products
+            tangent = _split(_tangents(tangent, columns, batch), columns)
+        wanted = dict.fromkeys(entry.key for entry in columns.entries)
+        if others := [name for name in tangent if name not in wanted]:
+            columns = self._columns(
+                [*(entry.key for entry in columns.entries if not entry.imaginary), *others], x
+            )
+        layout = columns.layout(x, batch)
+        vectors, result = _tangents(tangent, layout.columns, batch), empty((layout.length,))
+        call.derive(
+            "hvp", None, layout.summed, layout.columns.elements, qubits, weights, vectors, None, result
+        )
+        products = layout.to_dict(result)
+        return {name: products[name] for name in wanted}
 
     def hessian(
         self,
