@@ -191,15 +191,17 @@ bool kj_differentiate(const kj_derivative_shape *shape, kj_ir *ir)
                 .first_weight = source->elements,
                 .first_tangent = source->elements + (kj_takes_weights(mode) ? strings : 0),
                 .second_block = blocks.first};
-    history *qubits = kj_allocate(source->qubits, sizeof *qubits);
-    bool *undone = kj_allocate(source->ops.count, sizeof *undone);
-    w.failed = !qubits || !undone || !kj_ir_copy_data(source, ir);
+    w.failed = !kj_ir_copy_data(source, ir);
     ir->qubits = w.adjoint + 1;
     ir->elements = w.first_tangent + (kj_takes_tangents(mode) ? shape->sites : 0);
     ir->outputs = blocks.first + blocks.second;
     run_forward(&w);
     measure_strings(&w);
-    if (!w.failed && (blocks.first_by_site || blocks.second_by_site))
+    history *qubits = kj_allocate(source->qubits, sizeof *qubits);
+    bool *undone = kj_allocate(source->ops.count, sizeof *undone);
+    if (!qubits || !undone)
+        w.failed = true;
+    else if (blocks.second_by_site)
         run_backward(&w, qubits, undone);
     kj_free(w.operands.items);
     kj_free(undone);

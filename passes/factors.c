@@ -70,9 +70,9 @@ static int compare_places(const void *a, const void *b)
 static bool cut(cutter *c, const kj_operand *operands, size_t count, const uint32_t *numbers, kj_table *cuts,
                 kj_lists *lists)
 {
-    if (!KJ_RESERVE(c->order, count + 1) || !KJ_RESERVE(c->key, count + 1))
+    placed *order = KJ_RESERVE(c->order, count + 1) ? c->order.items : NULL;
+    if (!order || !KJ_RESERVE(c->key, count + 1))
         return false;
-    placed *order = c->order.items;
     for (uint32_t i = 0; i < count; i++)
         order[i] = (placed){kj_finder_region(c->finder, kj_qubit_of(operands[i])), i};
     qsort(order, count, sizeof *order, compare_places);

@@ -65,7 +65,7 @@ static kj_status take_vectors(const task *t, const char *what, uint32_t each, co
                        "the %s needs %u value%s for each of %" PRIu64 " rows, %" PRIu64
                        " apart, but has %" PRIu64,
                        what, each, each == 1 ? "" : "s", rows, stride, values ? length : 0);
-    for (uint64_t row = 0; row < rows && (stride || !row); row++)
+    for (uint64_t row = 0; values && row < rows && (stride || !row); row++)
         for (uint32_t i = 0; i < each; i++)
             if (!isfinite(values[row * stride + i]))
                 return kj_fail(error, KJ_INVALID, "entry %u of the %s is %s in row %" PRIu64, i, what,

@@ -28,7 +28,7 @@ kj_status kj_observable_add_projector(kj_observable *observable, double coeffici
 
 static double complex entry(const double *matrix, size_t size, size_t row, size_t column)
 {
-    return CMPLX(matrix[2 * (row * size + column)], matrix[2 * (row * size + column) + 1]);
+    return matrix[2 * (row * size + column)] + I * matrix[2 * (row * size + column) + 1];
 }
 
 static kj_status check_hermitian(const double *matrix, size_t size, kj_error **error)

@@ -1,6 +1,5 @@
 #include "runtime/parts.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "ir/structure.h"
@@ -11,9 +10,8 @@
 #include "support/bits.h"
 
 /* Up to the first width, a run is too quick to repay an analysis. Up to the second, the reference backend
- * stays a plain check of the others, and so a seed must give the whole circuit's samples on all of them. From
- * the third, a state may not fit in memory, and any narrowing is taken. */
-enum { SMALL_QUBITS = 13, PLAIN_QUBITS = 20, LARGE_QUBITS = 25 };
+ * stays a plain check of the others, and so a seed must give the whole circuit's samples on all of them. */
+enum { SMALL_QUBITS = 13, PLAIN_QUBITS = 20 };
 
 bool kj_is_worth_reducing(const kj_context *context, const kj_ir *ir, kj_goal goal)
 {
@@ -96,13 +94,23 @@ static kj_status split(analysis *a, const kj_ir *circuit, const kj_table *joined
     return a->finder && kj_find_pieces(a->finder, joined, &a->pieces) ? KJ_OK : kj_out_of_memory(error);
 }
 
-/* The widest state that fits, with room for a second one to differentiate it. */
-static uint32_t find_fit(const analysis *a)
+/* A piece up to this wide can be run whole, with room for a second state to differentiate it. Samples must
+ * not depend on the machine, and gain from any narrowing. */
+static uint32_t find_fit(const analysis *a, uint32_t most, kj_goal goal)
 {
+<<<<<<< HEAD
     if (find_widest(&a->pieces) < LARGE_QUBITS)
         return LARGE_QUBITS;
     double amplitudes = kj_context_memory(a->context) / (2 * kj_amplitude_bytes(a->settings));
     return amplitudes < 1 ? 0 : (uint32_t)ilogb(amplitudes);
+=======
+    if (goal == KJ_GOAL_SAMPLES)
+        return PLAIN_QUBITS;
+    uint32_t width = KJ_MIN(most, KJ_MAX_STATE_QUBITS);
+    while (width > SMALL_QUBITS && kj_check_store(a->context, width, 2, NULL) != KJ_OK)
+        width--;
+    return width;
+>>>>>>> bf9df3e (Document gradients and wide circuits)
 }
 
 static kj_status find_regions(analysis *a, const kj_ir *ir, const kj_table *strings, kj_goal goal,
@@ -117,16 +125,16 @@ static kj_status find_regions(analysis *a, const kj_ir *ir, const kj_table *stri
         return KJ_OK;
     }
     kj_factor_options options = {goal != KJ_GOAL_PIECES && kj_is_enabled(a->settings, KJ_SWITCH_CONES),
-                                 weighs, goal == KJ_GOAL_SAMPLES ? LARGE_QUBITS : find_fit(a)};
+                                 weighs, find_fit(a, find_widest(&a->pieces), goal)};
     return kj_factor_strings(a->finder, &a->pieces, strings, options, factoring) ? KJ_OK
                                                                                  : kj_out_of_memory(error);
 }
 
-static bool pays(const analysis *a, const kj_ir *ir)
+static bool pays(const analysis *a, const kj_ir *ir, kj_goal goal)
 {
     const kj_parts *parts = a->parts;
-    if (!kj_is_enabled(a->settings, KJ_SWITCH_WEIGH) ||
-        (ir->qubits >= LARGE_QUBITS && parts->widest < ir->qubits))
+    uint32_t fit = find_fit(a, ir->qubits, goal);
+    if (!kj_is_enabled(a->settings, KJ_SWITCH_WEIGH) || (parts->widest < ir->qubits && ir->qubits > fit))
         return true;
     double strings = (double)parts->factoring.products.ends.count;
     return parts->widest <= KJ_MAX_STATE_QUBITS &&
@@ -256,7 +264,7 @@ kj_status kj_parts_create(const kj_context *context, const kj_ir *ir, const kj_t
     kj_regions_release(&a.pieces);
     if (status == KJ_OK && !weigh(a.parts))
         status = kj_out_of_memory(error);
-    bool used = status == KJ_OK && pays(&a, ir);
+    bool used = status == KJ_OK && pays(&a, ir, goal);
     if (used)
         status = make_shapes(context, a.parts, goal, error);
     if (used && status == KJ_OK)

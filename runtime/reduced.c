@@ -189,13 +189,13 @@ static kj_status read_probabilities(kj_evaluator *self, const kj_run *run, const
     reduced *r = (reduced *)self;
     const reduction *found = NULL;
     reduction *own = NULL;
-    kj_status status = KJ_OK;
     if (!run->batch.initial)
         KJ_TRY(find_marginal(r, count ? qubits : none, count, &found, &own, error));
-    if (!found || !found->parts)
-        status = r->whole->probabilities(r->whole, run, qubits, count, probabilities, error);
-    else if ((status = kj_parts_check(r->context, found->parts, 1, error)) == KJ_OK)
-        status = kj_read_marginal(found->parts, run, qubits, count, probabilities, error);
+    const kj_parts *parts = found ? found->parts : NULL;
+    kj_status status = parts ? kj_parts_check(r->context, parts, 1, error)
+                             : r->whole->probabilities(r->whole, run, qubits, count, probabilities, error);
+    if (parts && status == KJ_OK)
+        status = kj_read_marginal(parts, run, qubits, count, probabilities, error);
     free_reduction(own);
     return status;
 }

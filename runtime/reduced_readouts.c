@@ -55,7 +55,7 @@ static kj_status multiply_part_amplitudes(kj_stop *stop, kj_error **error)
     KJ_TRY(evaluator->amplitudes(evaluator, &stop->run, r->local, r->count, stop->scratch, error));
     double complex *results = r->results + (stop->tour->first_row + kj_stop_row(stop, 0)) * r->count;
     for (uint64_t i = 0; i < stop->run.batch.rows * r->count; i++)
-        results[i] *= CMPLX(stop->scratch[2 * i], stop->scratch[2 * i + 1]);
+        results[i] *= stop->scratch[2 * i] + I * stop->scratch[2 * i + 1];
     return KJ_OK;
 }
 

@@ -2,12 +2,15 @@
 
 import itertools
 import re
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ketjit as kj
+import workloads
 
 OFF = "known,idle,pieces,cones"
 GATES = kj.gates()
@@ -264,3 +267,34 @@ def test_amplitudes_of_a_dynamic_circuit_with_idle_qubits():
     text = "qubit[70] q; bit c; bit d; x q[3]; if (!d) { h q[40]; } c = measure q[3];"
     program = kj.compile(kj.Circuit.from_qasm('OPENQASM 3; include "stdgates.inc";' + text))
     assert_allclose(program.amplitudes(indices=[8, 9, 2**40 + 8, 0]), np.sqrt([0.5, 0, 0.5, 0]), atol=1e-12)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-10), ("single", 1e-3)])
+def test_two_layers_on_a_cubic_graph_match_the_whole_state(precision, tolerance):
+    edges, circuit = [term.qubits for term in workloads.make("qaoa-20").observable], kj.Circuit(20)
+    for q in range(20):
+        circuit.h(q)
+    for gamma, beta in circuit.parameters("angles", (2, 2)):
+        for k, (a, b) in enumerate(edges):
+            circuit.rzz(gamma * (1 + k / 30), a, b)
+        for q in range(20):
+            circuit.rx(beta, q)
+    cut, x = [[(1, f"Z{a} Z{b}") for a, b in edges]], [0.3, 0.7, 0.5, 0.2]
+    reduced, whole = kj.compile(circuit, cut, precision=precision), kj.compile(circuit, cut, disable=OFF)
+    assert "light cone on" in reduced.emit("plan")
+    assert "piece" not in whole.emit("plan")
+    assert_allclose(np.hstack(reduced.vjp(x, [1])), np.hstack(whole.vjp(x, [1])), rtol=0, atol=tolerance)
+
+
+def test_a_circuit_that_does_not_reduce_is_planned_as_it_was():
+    circuit = kj.Circuit.from_qasm(workloads.to_qasm2(workloads.make("rcs-16")))
+    observables = [f"Z{q}" for q in range(16)]
+    assert kj.compile(circuit, observables).emit("plan") == kj.compile(
+        circuit, observables, disable=OFF
+    ).emit("plan")
+
+
+def test_the_classifier_learns():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/wide_classifier.py"))
+    assert "68 qubits in 4 pieces of 1 shape; the widest has 17" in example["classifier"]().emit("plan")
+    assert example["train"](steps=5) > 0.9
