@@ -2,11 +2,11 @@
 
 from math import pi
 
-import cirq
 import numpy as np
 import qsimcirq
 import sympy
 
+import cirq
 from adapter import Case, Precision, Setting, shift_gradient, shifted
 from workloads import Workload
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import pennylane as qml
-
 from workloads import Workload
 
 _GATES = {

@@ -10,19 +10,19 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import cirq
 import numpy as np
-import pennylane as qml
 import sympy
-from pennylane import numpy as pnp
-from qiskit import QuantumCircuit
 from qiskit.circuit.library import efficient_su2
 from qiskit.quantum_info import SparsePauliOp
 from qiskit_aer import AerSimulator
 from qiskit_aer.primitives import EstimatorV2, SamplerV2
 
+import cirq
 import ketjit.cirq
 import ketjit.qiskit
+import pennylane as qml
+from pennylane import numpy as pnp
+from qiskit import QuantumCircuit
 from race import isolated, timed
 from results import Result
 

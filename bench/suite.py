@@ -26,6 +26,7 @@ OTHERS = {
     "scaling": "costs",
     "shots": "costs",
     "overhead": "costs",
+    "training": "training",
     "wide": "reductions",
 }
 

@@ -1,8 +1,8 @@
-import cirq
 import openfermion
 import pytest
 from numpy.testing import assert_allclose
 
+import cirq
 import ketjit as kj
 
 CIRCUIT = kj.Circuit(3).ry(0.4, 0).rx(0.9, 1).cx(1, 2).ry(0.2, 2)

@@ -1,11 +1,11 @@
 """The simulator and from_cirq against cirq.Simulator."""
 
-import cirq
 import numpy as np
 import pytest
 import sympy
 from numpy.testing import assert_allclose
 
+import cirq
 import ketjit as kj
 from ketjit.cirq import Simulator, from_cirq
 

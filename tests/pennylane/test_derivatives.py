@@ -1,13 +1,14 @@
 """The adjoint method under each framework, against backpropagation through default.qubit."""
 
-import jax
 import numpy as np
-import pennylane as qml
 import pytest
-import torch
 from numpy.testing import assert_allclose
-from pennylane import numpy as pnp
 from pennylane.exceptions import QuantumFunctionError
+
+import jax
+import pennylane as qml
+import torch
+from pennylane import numpy as pnp
 
 jax.config.update("jax_enable_x64", True)
 

@@ -1,13 +1,13 @@
 """Results against default.qubit."""
 
 import numpy as np
-import pennylane as qml
 import pytest
 from numpy.testing import assert_allclose
 from pennylane.exceptions import DeviceError, WireError
 from scipy.stats import unitary_group
 
 import ketjit as kj
+import pennylane as qml
 from ketjit.pennylane._gates import GATES
 
 RNG = np.random.default_rng(0)

@@ -1,9 +1,9 @@
 import numpy as np
-import pennylane as qml
 import pytest
 from numpy.testing import assert_allclose
 
 import ketjit as kj
+import pennylane as qml
 
 CIRCUIT = kj.Circuit(3).ry(0.4, 0).rx(0.9, 1).cx(1, 2).ry(0.2, 2)
 SUM = qml.Hamiltonian([0.5, -2, 3], [qml.X(0) @ qml.Z(2), qml.Y(1) @ qml.X(2), qml.I(0)])

@@ -1,13 +1,13 @@
 import math
 
 import numpy as np
-import pennylane as qml
 import pytest
 from numpy.testing import assert_allclose
-from pennylane import numpy as pnp
 
 import ketjit as kj
+import pennylane as qml
 from ketjit.pennylane import trace
+from pennylane import numpy as pnp
 
 RNG = np.random.default_rng(0)
 SINGLES, DOUBLES = qml.qchem.excitations(2, 4)

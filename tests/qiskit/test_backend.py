@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister, transpile
 from qiskit.circuit import Gate, Parameter
 from qiskit.circuit.classical import expr, types
 from qiskit.circuit.library import efficient_su2
@@ -14,6 +13,7 @@ from qiskit.quantum_info import SparseObservable, SparsePauliOp, Statevector, ra
 from qiskit_aer import AerSimulator
 
 from ketjit.qiskit import Backend, Estimator, Sampler
+from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister, transpile
 
 ANSATZ = efficient_su2(3, reps=1)
 SUMS = [SparsePauliOp(random_pauli_list(3, 4, seed=s, phase=False), [1, -2, 0.5, 3]) for s in range(6)]

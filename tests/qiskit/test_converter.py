@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from qiskit import QuantumCircuit
 from qiskit.circuit import Gate, Parameter, ParameterVector
 from qiskit.circuit import library as lib
 from qiskit.circuit.random import random_circuit, random_clifford_circuit
@@ -19,6 +18,7 @@ from qiskit.quantum_info import (
 
 import ketjit as kj
 from ketjit.qiskit import from_qiskit
+from qiskit import QuantumCircuit
 
 
 def agree(circuit, values=()):

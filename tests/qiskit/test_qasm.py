@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from qiskit import qasm2, qasm3
 from qiskit.circuit.random import random_circuit
 from qiskit.quantum_info import Statevector
 
 import ketjit as kj
+from qiskit import qasm2, qasm3
 
 
 @pytest.mark.parametrize("seed", range(20))

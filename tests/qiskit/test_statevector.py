@@ -5,7 +5,6 @@ from random import Random
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from qiskit import QuantumCircuit, qasm2
 from qiskit.circuit import library
 from qiskit.circuit.random import random_circuit
 from qiskit.quantum_info import (
@@ -19,6 +18,7 @@ from qiskit.quantum_info import (
 )
 
 import ketjit as kj
+from qiskit import QuantumCircuit, qasm2
 
 GATES = {name: gate.base_class for name, gate in library.get_standard_gate_name_mapping().items()}
 GATES |= {"u0": lambda _: library.IGate(), "gphase": library.GlobalPhaseGate, "rc3x": library.RC3XGate}

@@ -80,6 +80,8 @@ static PyMethodDef functions[] = {
     KJPY_METHOD("abandon_readout", kjpy_abandon_readout, METH_O),
     KJPY_METHOD("check_closure", kjpy_check_closure, METH_O),
     KJPY_METHOD("compile", kjpy_compile, METH_VARARGS),
+    KJPY_METHOD("xla_handler", kjpy_xla_handler, METH_NOARGS),
+    KJPY_METHOD("xla_register", kjpy_xla_register, METH_VARARGS),
     {0},
 };
 

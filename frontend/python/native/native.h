@@ -149,6 +149,11 @@ bool kjpy_bind_externs(const kjpy_call *call);
 void kjpy_externs_begin(kjpy_call *call);
 void kjpy_externs_end(kjpy_call *call);
 
+/* xla.c */
+
+PyObject *kjpy_xla_handler(PyObject *module, PyObject *unused);
+PyObject *kjpy_xla_register(PyObject *module, PyObject *arguments);
+
 /* readouts.c */
 
 /* These bracket a readout: the first borrows the result's memory (unless `array` is NULL), releases the GIL

@@ -8,10 +8,10 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-import cirq
 import numpy as np
 import sympy
 
+import cirq
 from ketjit import _writer
 from ketjit._circuit import Circuit
 from ketjit._errors import InputError, UnsupportedError

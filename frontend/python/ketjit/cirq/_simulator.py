@@ -7,9 +7,9 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import cirq
 import numpy as np
 
+import cirq
 from ketjit import _writer
 from ketjit._program import Program
 from ketjit._writer import Observable

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pennylane as qml
 from pennylane.exceptions import DeviceError
 from pennylane.measurements import ExpectationMP, ProbabilityMP
 
+import pennylane as qml
 from ketjit._program import Program
 from ketjit.pennylane import _lowering
 from ketjit.pennylane._lowering import NAME

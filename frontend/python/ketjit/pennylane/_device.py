@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pennylane as qml
 from autograd.tracer import Box
 from pennylane.devices import ExecutionConfig, preprocess
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
@@ -17,6 +16,7 @@ from pennylane.math import Interface
 from pennylane.measurements import ExpectationMP, ProbabilityMP, SampleMeasurement, StateMeasurement
 from pennylane.ops import MidMeasure
 
+import pennylane as qml
 from ketjit import _writer
 from ketjit.pennylane import _lowering, _measure
 from ketjit.pennylane._adjoint import Adjoint

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-import pennylane as qml
 from pennylane.exceptions import DeviceError
 from pennylane.ops import Adjoint, Conditional, Controlled, Exp, MidMeasure
 
+import pennylane as qml
 from ketjit import _writer
 from ketjit._writer import Observable, Writer
 from ketjit.pennylane import _gates

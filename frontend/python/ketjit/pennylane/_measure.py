@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pennylane as qml
 from pennylane.devices.qubit import measure as measure_state
 from pennylane.exceptions import DeviceError
 from pennylane.measurements import (
@@ -22,6 +21,7 @@ from pennylane.measurements import (
 )
 from pennylane.transforms.dynamic_one_shot import fill_in_value, gather_mcm
 
+import pennylane as qml
 from ketjit._writer import Observable, Options, draw_seed
 from ketjit.pennylane import _lowering
 from ketjit.pennylane._gates import GATES

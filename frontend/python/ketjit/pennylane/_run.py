@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pennylane as qml
 from pennylane.operation import StatePrepBase
 
+import pennylane as qml
 from ketjit import _writer
 from ketjit._program import Program
 from ketjit._writer import Observable, Options, Writer

@@ -9,10 +9,10 @@ from typing import Any
 
 import autoray
 import numpy as np
-import pennylane as qml
 from pennylane.devices import preprocess
 from pennylane.measurements import ExpectationMP, ProbabilityMP, StateMP
 
+import pennylane as qml
 from ketjit import _convert, _writer
 from ketjit._errors import InputError, UnsupportedError
 from ketjit._program import Program

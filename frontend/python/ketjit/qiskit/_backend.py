@@ -11,8 +11,6 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from qiskit import QuantumCircuit
-from qiskit import circuit as qc
 from qiskit.circuit import library
 from qiskit.exceptions import QiskitError
 from qiskit.providers import BackendV2, JobStatus, JobV1, Options
@@ -23,6 +21,8 @@ from qiskit.transpiler import Target
 from ketjit import _convert, _native, _writer
 from ketjit.qiskit import _circuits
 from ketjit.qiskit._primitives import packed
+from qiskit import QuantumCircuit
+from qiskit import circuit as qc
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -9,8 +9,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from qiskit import QuantumCircuit, transpile
-from qiskit import circuit as qc
 from qiskit.circuit import library
 from qiskit.circuit.classical import expr
 from qiskit.exceptions import QiskitError
@@ -21,6 +19,8 @@ from ketjit._errors import InputError
 from ketjit._process import gates
 from ketjit._writer import Options, Writer
 from ketjit.qiskit._expressions import Classical, refuse, substitute
+from qiskit import QuantumCircuit, transpile
+from qiskit import circuit as qc
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -1,0 +1,223 @@
+"""A compiled circuit as a JAX primitive."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.extend
+import jax.numpy as jnp
+import numpy as np
+from jax.interpreters import ad, batching, mlir
+
+import jax
+from ketjit import _evaluate, _native, _terms
+from ketjit._errors import InputError
+from ketjit._evaluate import Request
+from ketjit._program import Program
+from ketjit._subject import Subject
+from ketjit._terms import INPUTS, Form, Term
+
+__all__ = ["function"]
+
+_TARGET = "ketjit_evaluate"
+_KINDS = ("values", "vjp", "jvp", "hvp")  # as native/xla.c numbers them
+
+_primitive = jax.extend.core.Primitive("ketjit")
+_primitive.multiple_results = True
+
+
+def _bind(subject: Subject, term: Term) -> list[Any]:
+    subject.check_order(term.order)
+    return list(_primitive.bind(*term.operands, subject=subject, form=term.form))
+
+
+def _describe_results(*operands: Any, subject: Subject, form: Form) -> list[Any]:
+    inputs = form.split(operands)[INPUTS]
+    if form.wrt:
+        return [inputs[slot].update(weak_type=False) for slot in form.wrt]
+    batch = subject.batch(array.shape for array in inputs.values())
+    with jax.numpy_dtype_promotion("standard"):
+        dtype = jnp.result_type(float, *(array.dtype for array in inputs.values()))
+    model = operands[0] if operands else jax.core.ShapedArray((), dtype)
+    whole = model.sharding.update(spec=jax.sharding.PartitionSpec())
+    return [model.update(shape=(*batch, subject.count), dtype=dtype, weak_type=False, sharding=whole)]
+
+
+def _as_rows(subject: Subject, request: Request, slot: int) -> Any:
+    """A stride describes an input that has one row or every row, so any other is broadcast."""
+    array, size = request.inputs[slot], subject.sizes[slot]
+    if math.prod(subject.own_axes(slot, array.shape)) == 1:
+        return array.reshape(1, size)
+    return jnp.broadcast_to(array, request.batch + subject.shapes[slot]).reshape(
+        math.prod(request.batch), size
+    )
+
+
+def _run_through_ffi(subject: Subject, request: Request) -> Any:
+    # A name and not an address, because XLA's persistent cache carries executables between processes.
+    name = hashlib.sha256(subject.text.encode()).hexdigest()
+    _native.xla_register(name, subject.program._handle, subject.options or {})
+    seed = [jnp.asarray(half, jnp.uint32) for half in request.seed or ()]
+    integers = [
+        np.zeros(0, np.uint32) if array is None else array for array in (subject.qubits, request.elements)
+    ]
+    vectors = [
+        np.zeros((1, 0), np.float32) if array is None else jnp.atleast_2d(array)
+        for array in (request.cotangents, request.tangents)
+    ]
+    inputs = [_as_rows(subject, request, slot) for slot in range(len(request.inputs))]
+    result = jax.ShapeDtypeStruct((request.length,), _widest(inputs + vectors))
+    sizes = [_KINDS.index(request.kind), math.prod(request.batch), request.summed, subject.shots]
+    return jax.ffi.ffi_call(_TARGET, result)(
+        jnp.array(seed, jnp.uint32),
+        *integers,
+        *vectors,
+        *inputs,
+        program=name,
+        sizes=np.array(sizes, np.uint64),
+    )
+
+
+def _run_through_callback(subject: Subject, request: Request) -> Any:
+    """For accelerators, whose buffers JAX must bring to the host."""
+    arrays = {name: getattr(request, name) for name in ("inputs", "cotangents", "tangents")}
+    dtype = _widest(jax.tree.leaves(arrays))
+    seed = None if request.seed is None else [jnp.asarray(half, jnp.uint32) for half in request.seed]
+
+    def run(arrays: dict[str, Any], seed: Any) -> Any:
+        halves = None if seed is None else (int(seed[0]), int(seed[1]))
+        on_host = request._replace(**jax.tree.map(np.asarray, arrays), seed=halves)
+        return _evaluate.run_on_host(subject, on_host).astype(dtype)
+
+    return jax.pure_callback(run, jax.ShapeDtypeStruct((request.length,), dtype), arrays, seed)
+
+
+def _widest(arrays: Sequence[Any]) -> Any:
+    sizes = {array.dtype.itemsize for array in arrays if array.size}
+    return jnp.result_type(float) if not sizes or 8 in sizes else np.dtype(np.float32)
+
+
+def _lower(run: _evaluate.Run, *operands: Any, subject: Subject, form: Form) -> list[Any]:
+    wide = [array.astype(np.float32) if array.dtype.itemsize < 4 else array for array in operands]
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        results = _evaluate.evaluate(jnp, run, subject, form.term(wide))
+    described = _describe_results(*map(jax.typeof, operands), subject=subject, form=form)
+    return [result.astype(kind.dtype) for result, kind in zip(results, described, strict=True)]
+
+
+_jitted = jax.jit(_primitive.bind, static_argnames=("subject", "form"))
+
+
+def _run_eagerly(*operands: Any, subject: Subject, form: Form) -> Any:
+    with jax.disable_jit(False):
+        return _jitted(*operands, subject=subject, form=form)
+
+
+def _present(vectors: Sequence[Any]) -> list[Any]:
+    return [None if isinstance(vector, ad.Zero) else vector for vector in vectors]
+
+
+def _push(operands: Sequence[Any], changes: Sequence[Any], *, subject: Subject, form: Form) -> Any:
+    term = form.term(operands)
+    parts = [
+        _bind(subject, term.push(index, group))
+        for index, group in enumerate(form.split(_present(changes)))
+        if group
+    ]
+    results = _bind(subject, term)
+    totals = [functools.reduce(ad.add_tangents, summands) for summands in zip(*parts, strict=True)]
+    return results, totals or [jnp.zeros_like(result) for result in results]
+
+
+def _transpose(weights: Sequence[Any], *operands: Any, subject: Subject, form: Form) -> list[Any]:
+    term = form.term(operands)
+    given = {slot: w for slot, w in zip(term.result_slots, _present(weights), strict=True) if w is not None}
+    gradients: list[_terms.Group] = []
+    for index, group in enumerate(term.groups):
+        slots = [slot for slot, array in group.items() if ad.is_undefined_primal(array)]
+        results = _bind(subject, term.pull(index, slots, given)) if slots and given else []
+        gradients.append(dict(zip(slots, results, strict=False)))
+    return form.join(gradients)
+
+
+def _map(operands: Sequence[Any], axes: Sequence[int | None], *, subject: Subject, form: Form) -> Any:
+    arrays = [
+        array if axis is None else jnp.moveaxis(array, axis, 0)
+        for array, axis in zip(operands, axes, strict=True)
+    ]
+    size = next(len(array) for array, axis in zip(arrays, axes, strict=True) if axis is not None)
+    shapes = [array.shape[axis is not None :] for array, axis in zip(arrays, axes, strict=True)]
+    plans, result_shapes = _evaluate.batch_plan(subject, form.term(arrays), shapes, axes, size)
+    mapped = [
+        jnp.broadcast_to(array.reshape(plan[0]), plan[1]) if plan else array
+        for array, plan in zip(arrays, plans, strict=False)
+    ]
+    if form.seeded:  # The rows of one call draw independently.
+        mapped.append(arrays[-1].sum(dtype=jnp.uint32))
+    results = _bind(subject, form.term(mapped))
+    return [result.reshape(shape) for result, shape in zip(results, result_shapes, strict=True)], [0] * len(
+        results
+    )
+
+
+jax.ffi.register_ffi_target(_TARGET, _native.xla_handler(), platform="cpu")
+_primitive.def_impl(_run_eagerly)
+_primitive.def_abstract_eval(_describe_results)
+mlir.register_lowering(_primitive, mlir.lower_fun(functools.partial(_lower, _run_through_callback)))
+mlir.register_lowering(_primitive, mlir.lower_fun(functools.partial(_lower, _run_through_ffi)), "cpu")
+ad.primitive_jvps[_primitive] = _push
+ad.primitive_transposes[_primitive] = _transpose
+batching.primitive_batchers[_primitive] = _map
+
+
+def _inputs(subject: Subject, arguments: Sequence[Any]) -> list[Any]:
+    """Python's numbers and integer arrays take the type of the other inputs."""
+    subject.check_count(len(arguments))
+    arrays, imaginary = [jnp.asarray(argument) for argument in arguments], []
+    for slot, array in enumerate(arrays):
+        if jnp.iscomplexobj(array):
+            subject.check_real(slot)
+            arrays[slot], imaginary = array.real, [array.imag]
+    arrays += imaginary
+    typed = [jnp.issubdtype(array.dtype, jnp.floating) and not array.weak_type for array in arrays]
+    with jax.numpy_dtype_promotion("standard"):
+        dtype = jnp.result_type(float, *(a.dtype for a, flag in zip(arrays, typed, strict=True) if flag))
+    return [array if flag else array.astype(dtype) for array, flag in zip(arrays, typed, strict=True)]
+
+
+def _place_alike(arrays: list[Any]) -> list[Any]:
+    """Gives the operands one type of placement, which the results then have: each is whole on a device, and
+    under `shard_map` varies along the same axes. Adding a zero of another operand's type does the second."""
+    whole, zeros = [], []
+    for array in arrays:
+        sharding = jax.typeof(array).sharding
+        if any(sharding.spec):
+            array = jax.sharding.reshard(array, sharding.update(spec=jax.sharding.PartitionSpec()))
+        if sharding.mesh.manual_axes:
+            zeros.append(jnp.zeros_like(array, bool, ()))
+        whole.append(array)
+    if not zeros:
+        return whole
+    zero = functools.reduce(jnp.logical_or, zeros)
+    return [array + zero.astype(array.dtype) for array in whole]
+
+
+def function(program: Program, method: str = "adjoint", **options: Any) -> Callable[..., jax.Array]:
+    """A differentiable function from one array for each declared name, in order, to the values (..., M).
+
+    `method` and `options` are as for `Program.vjp`. For shots and SPSA, the function takes a random `key=`.
+    """
+    subject = Subject(program, method, options)
+
+    def circuit(*arguments: Any, key: jax.Array | None = None) -> jax.Array:
+        if key is not None and subject.seed is not None:
+            raise InputError("the function has a seed, so it takes no key")
+        seed = jax.random.bits(key, (), jnp.uint32) if key is not None and subject.draws else None
+        term = _terms.values(_inputs(subject, arguments), seed)
+        return _bind(subject, term.form.term(_place_alike(term.operands)))[0]
+
+    return circuit

@@ -1,0 +1,279 @@
+"""A compiled circuit as a TensorFlow function and as a Keras layer."""
+
+from __future__ import annotations
+
+import json
+import math
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+import tensorflow as tf
+from ketjit import _evaluate, _terms
+from ketjit._errors import InputError
+from ketjit._program import Program
+from ketjit._subject import Subject, from_text
+from ketjit._terms import COTANGENT, INPUTS, Term
+
+__all__ = ["Layer", "function"]
+
+
+class _Tap:
+    """An identity on one operand, through which we learn whether anything wants that operand's gradient.
+
+    TensorFlow does not tell a custom gradient so. But the gradient can only leave through this node's rule,
+    and a rule that no tape holds is freed at once. In a graph, every rule that will run has been traced by
+    the time that the op runs.
+    """
+
+    def __init__(self, tensor: Any) -> None:
+        self._called, self._eager = False, tf.executing_eagerly()
+        self.tensor = tf.custom_gradient(self._identity)(tensor)
+        self.has_tangent = self._called  # Only a ForwardAccumulator calls the rule at once.
+
+    def _identity(self, tensor: Any) -> Any:
+        def rule(weight: Any) -> Any:
+            self._called = True
+            return weight
+
+        self._rule = weakref.ref(rule)
+        return tensor, rule
+
+    @property
+    def wanted(self) -> bool:
+        return self._called or (self._eager and self._rule() is not None)
+
+
+Taps = Mapping[int, _Tap]
+
+
+def _value_type(inputs: Iterable[Any]) -> Any:
+    dtypes = {tensor.dtype for tensor in inputs}
+    if len(dtypes) == 1:
+        return dtypes.pop()
+    return tf.float64 if not dtypes or tf.float64 in dtypes else tf.float32
+
+
+def _to_host(tensor: Any) -> Any:
+    if tf.as_dtype(tensor.dtype).size >= 4:
+        return np.asarray(tensor)  # .numpy() would copy
+    return (tensor.numpy() if tf.is_tensor(tensor) else tensor).astype(float)
+
+
+def _run_on_host(subject: Subject, term: Term, readers: Taps) -> list[Any]:
+    # TensorFlow gives a weight of zero to whatever is unused, and differentiates that too.
+    vectors = term.groups[COTANGENT:]
+    nonzero = [{slot: array for slot, array in group.items() if array.any()} for group in vectors]
+    vanishes = any(group and not kept for group, kept in zip(vectors, nonzero, strict=True))
+    inputs, wanted = term.groups[INPUTS], tuple(slot for slot in term.wrt if readers[slot].wanted)
+    found = {}
+    if not vanishes and (wanted or not term.wrt):
+        subject.check_order(term.order)
+        narrowed = Term((inputs, *nonzero), wanted, term.seed)
+        results = _evaluate.evaluate(np, _evaluate.run_on_host, subject, narrowed)
+        found = dict(zip(narrowed.result_slots, results, strict=True))
+    if not term.wrt:
+        return [found[0] if found else np.zeros(_value_shape(subject, inputs.values()))]
+    return [found[slot] if slot in found else np.zeros(inputs[slot].shape) for slot in term.wrt]
+
+
+def _run(subject: Subject, term: Term, readers: Taps) -> list[Any]:
+    """The term's results, with no gradient. One that its reader does not want is zero."""
+    form, inputs = term.form, term.groups[INPUTS]
+    dtypes = [inputs[slot].dtype for slot in term.wrt] or [_value_type(inputs.values())]
+
+    def on_host(*operands: Any) -> list[Any]:
+        results = _run_on_host(subject, form.term(list(map(_to_host, operands))), readers)
+        return [np.asarray(array, dtype.as_numpy_dtype) for array, dtype in zip(results, dtypes, strict=True)]
+
+    if tf.executing_eagerly():
+        results = []
+        for slot, array in zip(term.result_slots, on_host(*term.operands), strict=True):
+            with tf.device(inputs[slot].device if inputs else None):
+                results.append(tf.convert_to_tensor(array))
+        return results
+    results = tf.numpy_function(on_host, list(map(tf.stop_gradient, term.operands)), dtypes, stateful=False)
+    shapes = [inputs[slot].shape for slot in term.wrt] or [_value_shape(subject, inputs.values())]
+    for result, shape in zip(results, shapes, strict=True):
+        result.set_shape(shape)
+    return list(results)
+
+
+def _value_shape(subject: Subject, inputs: Iterable[Any]) -> Any:
+    shapes = [tf.TensorShape(tensor.shape) for tensor in inputs]
+    return None if any(shape.rank is None for shape in shapes) else (*subject.batch(shapes), subject.count)
+
+
+def _attach(subject: Subject, term: Term, index: int, taps: Taps, results: list[Any]) -> Any:
+    """Gives `results` their derivative by one group."""
+
+    def rule(*weights: Any) -> Any:
+        given = {
+            slot: tf.convert_to_tensor(weight)
+            for slot, weight in zip(term.result_slots, weights, strict=True)
+            if weight is not None
+        }
+        if not given:
+            return [None] * len(taps)
+        pulled = term.pull(index, taps, given)
+        return _apply(subject, pulled, taps if pulled.wrt else {})
+
+    node, tapped = tf.custom_gradient(lambda *_: (results, rule)), [tap.tensor for tap in taps.values()]
+    if tf.executing_eagerly() or not any(tap.has_tangent for tap in taps.values()):
+        return node(*tapped)
+    # In a graph, a ForwardAccumulator sees the identity op behind a custom gradient before its rule, and
+    # keeps that op's tangent of zero. No public function can show it the rule alone.
+    from tensorflow.python.eager import record
+
+    with record.stop_recording():
+        outputs = node(*tapped)
+    record.record_operation("ketjit", outputs, tapped, rule)
+    return outputs
+
+
+def _apply(subject: Subject, term: Term, readers: Taps) -> list[Any]:
+    """A sum with a node for each group, so that a tape runs the rules of only the groups that it watches."""
+    if not tf.executing_eagerly():  # A rule may capture only the tensors of the graph that it belongs to.
+        term = term.form.term(list(map(tf.identity, term.operands)))
+    results = _run(subject, term, readers)
+    total = None
+    for index, group in enumerate(term.groups):
+        taps = {slot: _Tap(tensor) for slot, tensor in group.items()}
+        if tf.executing_eagerly():
+            taps = {slot: tap for slot, tap in taps.items() if tap.wanted}
+        if not taps:
+            continue
+        if total is None:
+            total = _attach(subject, term, index, taps, results)
+        else:
+            zeros = _attach(subject, term, index, taps, list(map(tf.zeros_like, results)))
+            total = list(map(tf.add, total, zeros))
+    return total or results
+
+
+def _inputs(subject: Subject, arguments: Sequence[Any]) -> list[Any]:
+    """Python's numbers and integer tensors take the type of the other inputs."""
+    subject.check_count(len(arguments))
+    plain = [not any(hasattr(leaf, "dtype") for leaf in tf.nest.flatten(item)) for item in arguments]
+    tensors, imaginary = [], []
+    for slot, item in enumerate(arguments):
+        tensor = tf.convert_to_tensor(np.array(item) if plain[slot] else item)
+        if tensor.dtype.is_complex:
+            subject.check_real(slot)
+            tensor, imaginary = tf.math.real(tensor), [tf.math.imag(tensor)]
+        tensors.append(tensor)
+    typed = [t.dtype.is_floating and not flag for t, flag in zip(tensors, plain, strict=True)]
+    others = [tensor for tensor, flag in zip(tensors, typed, strict=True) if flag]
+    dtype = _value_type(others) if others else tf.float32
+    tensors = [t if flag else tf.cast(t, dtype) for t, flag in zip(tensors, typed, strict=True)]
+    return tensors + [tf.cast(part, tensors[subject.state or 0].dtype) for part in imaginary]
+
+
+@tf.autograph.experimental.do_not_convert
+def _call(subject: Subject, *arguments: Any) -> Any:
+    seed = tf.random.uniform((), 0, 2**32, tf.int64) if subject.draws else None
+    return _apply(subject, _terms.values(_inputs(subject, arguments), seed), {})[0]
+
+
+def function(program: Program, method: str = "adjoint", **options: Any) -> Callable[..., Any]:
+    """A differentiable function from one tensor for each declared name, in order, to the values (..., M).
+
+    `method` and `options` are as for `Program.vjp`. Without `seed`, TensorFlow's generator drives shots and
+    SPSA.
+    """
+    subject = Subject(program, method, options)
+
+    @tf.autograph.experimental.do_not_convert
+    def circuit(*arguments: Any) -> Any:
+        return _call(subject, *arguments)
+
+    return circuit  # type: ignore[no-any-return]
+
+
+_KERAS_OPTIONS = ("name", "dtype", "trainable", "autocast", "activity_regularizer")
+
+
+@keras.saving.register_keras_serializable(package="ketjit")
+class Layer(keras.layers.Layer):
+    """Takes the names in `inputs`, as one tensor or a list, and owns the others as weights of the same names.
+
+    `init` is a value, a Keras initializer or its name, or a dict of those by name. By default, weights are
+    uniform in [0, 2 pi). `method` and `options` are as for `function`, beside those of every Keras layer.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        inputs: Iterable[str] | str = ("x",),
+        init: Any = None,
+        *,
+        method: str = "adjoint",
+        **options: Any,
+    ) -> None:
+        super().__init__(**{name: options.pop(name) for name in _KERAS_OPTIONS if name in options})
+        self.supports_jit = False
+        self._subject = Subject(program, method, options)
+        self._inputs = (inputs,) if isinstance(inputs, str) else tuple(inputs)
+        init = dict(init) if isinstance(init, Mapping) else init
+        for name, shape in self._subject.weights(self._inputs, init).items():
+            initializer = _initializer(name, shape, init.get(name) if isinstance(init, dict) else init)
+            self.add_weight(shape=shape, initializer=initializer, name=name)
+        self.built = True
+
+    @property
+    def program(self) -> Program:
+        return self._subject.program
+
+    def _arguments(self, inputs: Sequence[Any], read: Callable[[Any], Any]) -> list[Any]:
+        if len(inputs) != len(self._inputs):
+            raise InputError(f"expected one tensor for each of {list(self._inputs)}, but got {len(inputs)}")
+        given = dict(zip(self._inputs, inputs, strict=True))
+        given |= {weight.name: read(weight) for weight in self.weights}
+        return [given[name] for name in self._subject.declared]
+
+    def call(self, inputs: Any = ()) -> Any:
+        tensors = inputs if isinstance(inputs, list | tuple) else [inputs]
+        return _call(self._subject, *self._arguments(tensors, _read))
+
+    def compute_output_shape(self, input_shape: Any) -> tuple[Any, ...]:
+        several = len(self._inputs) != 1 or (input_shape and isinstance(input_shape[0], list | tuple))
+        shapes = self._arguments(input_shape if several else [input_shape], lambda weight: weight.shape)
+        return (*self._subject.batch(shapes), self._subject.count)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "circuit": self._subject.text, "inputs": list(self._inputs)}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Layer:
+        config = dict(config)
+        subject = from_text(config.pop("circuit"))
+        return cls(subject.program, **json.loads(subject.text)["function"], **config)
+
+    def save_own_variables(self, store: Any) -> None:
+        for weight in self.weights:
+            store[weight.name] = weight
+
+    def load_own_variables(self, store: Any) -> None:
+        if set(store.keys()) != {weight.name for weight in self.weights}:
+            names = [weight.name for weight in self.weights]
+            raise InputError(f"the layer's weights are {names}, but the file has {list(store.keys())}")
+        for weight in self.weights:
+            weight.assign(store[weight.name])
+
+
+def _read(weight: Any) -> Any:
+    """A tape still watches the variable of a weight that Keras has frozen."""
+    return weight.value if weight.trainable else tf.stop_gradient(weight.value)
+
+
+def _initializer(name: str, shape: tuple[int, ...], init: Any) -> Any:
+    if init is None:
+        return keras.initializers.RandomUniform(0, 2 * math.pi)
+    if isinstance(init, str) or callable(init):
+        return init
+    if np.shape(init) not in ((), shape):
+        raise InputError(f"init gives {name!r} the shape {np.shape(init)}, but it has {shape}")
+    return lambda shape, dtype: np.broadcast_to(init, shape).astype(dtype)

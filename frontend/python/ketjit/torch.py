@@ -1,0 +1,330 @@
+"""A compiled circuit as a PyTorch op and as a layer."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import torch
+from ketjit import _evaluate, _terms
+from ketjit._errors import InputError
+from ketjit._program import Program
+from ketjit._subject import Subject, from_text
+from ketjit._terms import INPUTS, Term
+from torch import Tensor
+
+__all__ = ["Function", "Layer", "function"]
+
+_HOST = torch.device("cpu")
+
+
+def _placements(term: Term) -> list[tuple[torch.dtype, torch.device]]:
+    inputs = term.groups[INPUTS]
+    if term.wrt:
+        return [(inputs[slot].dtype, inputs[slot].device) for slot in term.wrt]
+    if not inputs:
+        return [(torch.float64, _HOST)]
+    dtype = functools.reduce(torch.promote_types, {tensor.dtype for tensor in inputs.values()})
+    return [(dtype, next((tensor.device for tensor in inputs.values() if not tensor.is_cpu), _HOST))]
+
+
+def _to_host(tensor: Tensor) -> Any:
+    return (tensor.double() if tensor.dtype.itemsize < 4 else tensor).numpy(force=True)
+
+
+def _run(function: str, form: str, operands: list[Tensor]) -> list[Tensor]:
+    layout = _terms.decode(form)
+    term = layout.term([_to_host(tensor) for tensor in operands])
+    results = _evaluate.evaluate(np, _evaluate.run_on_host, from_text(function), term)
+    # The gradients are slices of one array, and an op's results must be dense and start their storage.
+    return [
+        torch.from_numpy(np.array(result, order="C", copy=not result.flags.c_contiguous)).to(device, dtype)
+        for result, (dtype, device) in zip(results, _placements(layout.term(operands)), strict=True)
+    ]
+
+
+def _describe_results(function: str, form: str, operands: list[Tensor]) -> list[Tensor]:
+    subject, term = from_text(function), _terms.decode(form).term(operands)
+    inputs = term.groups[INPUTS]
+    batch = subject.batch(tensor.shape for tensor in inputs.values())
+    shapes = [inputs[slot].shape for slot in term.wrt] or [(*batch, subject.count)]
+    return [
+        torch.empty(shape, dtype=dtype, device=device)
+        for shape, (dtype, device) in zip(shapes, _placements(term), strict=True)
+    ]
+
+
+def _apply(subject: Subject, term: Term) -> tuple[Tensor, ...]:
+    if term.order == subject.highest_order:
+        guarded = {slot: _Limit.apply(subject.text, tensor) for slot, tensor in term.groups[INPUTS].items()}
+        term = term.replace(INPUTS, guarded)
+    return tuple(_Evaluate.apply(subject.text, _terms.encode(term.form), *term.operands))
+
+
+def _pull(subject: Subject, term: Term, needed: Sequence[bool], weights: Sequence[Any]) -> list[Any]:
+    """The operands' gradients, with one run for each group that needs any."""
+    form = term.form
+    given = {slot: w for slot, w in zip(term.result_slots, weights, strict=True) if w is not None}
+    gradients: list[_terms.Group] = []
+    for index, group in enumerate(form.split([flag or None for flag in needed])):
+        beyond = index == INPUTS and term.order == subject.highest_order  # _Limit reports it.
+        results = _apply(subject, term.pull(index, group, given)) if group and given and not beyond else ()
+        gradients.append(dict(zip(group, results, strict=False)))
+    return form.join(gradients)
+
+
+def _map(subject: Subject, term: Term, size: int, axes: Sequence[int | None]) -> tuple[Term, list[Any]]:
+    pairs = list(zip(term.operands, axes, strict=True))
+    tensors = [tensor if axis is None else tensor.movedim(axis, 0) for tensor, axis in pairs]
+    shapes = [tensor.shape[axis is not None :] for tensor, axis in zip(tensors, axes, strict=True)]
+    plans, results = _evaluate.batch_plan(subject, term, shapes, axes, size)
+    operands = [
+        tensor.reshape(plan[0]).expand(plan[1]) if plan else tensor
+        for tensor, plan in zip(tensors, plans, strict=False)
+    ]
+    if term.seed is not None:  # The rows of one call draw independently.
+        operands.append(tensors[-1] if axes[-1] is None else tensors[-1].sum() % 2**31)
+    return term.form.term(operands), results
+
+
+class _Limit(torch.autograd.Function):
+    """Stands between an input and a derivative of the highest order.
+
+    A node cannot tell whether the gradient that it is asked for will be used, but autograd runs this one
+    only if it will.
+    """
+
+    @staticmethod
+    def forward(function: str, tensor: Tensor) -> Tensor:
+        return tensor.detach()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.subject = from_text(inputs[0])
+
+    @staticmethod
+    def backward(ctx: Any, *_: Any) -> Any:
+        ctx.subject.check_order(ctx.subject.highest_order + 1)
+
+    jvp = backward
+
+    @staticmethod
+    def vmap(info: Any, axes: tuple[Any, ...], function: str, tensor: Tensor) -> tuple[Tensor, Any]:
+        return _Limit.apply(function, tensor), axes[1]
+
+
+class _Add(torch.autograd.Function):
+    """In a `jvp` rule, a plain + would lose the tangents of an enclosing `torch.func.jvp`."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(a: Tensor, b: Tensor) -> Tensor:
+        return a + b
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        pass
+
+    @staticmethod
+    def backward(ctx: Any, weight: Tensor) -> tuple[Tensor, Tensor]:
+        return weight, weight
+
+    @staticmethod
+    def jvp(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
+        return _Add.apply(a, b)
+
+
+class _Evaluate(torch.autograd.Function):
+    """Adds to the op what a custom op cannot have: forward mode, and the transforms of `torch.func`."""
+
+    @staticmethod
+    def forward(*arguments: Any) -> tuple[Tensor, ...]:
+        return tuple(_operator(arguments[0], arguments[1], arguments[2:]))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.subject, ctx.form = from_text(inputs[0]), _terms.decode(inputs[1])
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*inputs[2:])
+        ctx.save_for_forward(*inputs[2:])
+
+    @staticmethod
+    def backward(ctx: Any, *weights: Any) -> tuple[Any, ...]:
+        return (
+            None,
+            None,
+            *_pull(ctx.subject, ctx.form.term(ctx.saved_tensors), ctx.needs_input_grad[2:], weights),
+        )
+
+    @staticmethod
+    def jvp(ctx: Any, *changes: Any) -> tuple[Tensor, ...]:
+        term = ctx.form.term(ctx.saved_tensors)
+        terms = [term.push(index, group) for index, group in enumerate(ctx.form.split(changes[2:])) if group]
+        parts = zip(*(_apply(ctx.subject, each) for each in terms), strict=True)
+        return tuple(functools.reduce(_Add.apply, summands) for summands in parts)
+
+    @staticmethod
+    def vmap(info: Any, axes: tuple[Any, ...], function: str, form: str, *operands: Tensor) -> Any:
+        subject = from_text(function)
+        term, shapes = _map(subject, _terms.decode(form).term(operands), info.batch_size, axes[2:])
+        results = _Evaluate.apply(function, form, *term.operands)
+        return tuple(result.reshape(shape) for result, shape in zip(results, shapes, strict=True)), 0
+
+
+# An exported graph holds the bare op, so that has a backward rule and a vmap rule too.
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    ctx.subject, ctx.form = from_text(inputs[0]), _terms.decode(inputs[1])
+    ctx.needed = [tensor.requires_grad for tensor in inputs[2]]
+    ctx.save_for_backward(*inputs[2])
+
+
+def _backward(ctx: Any, weights: list[Tensor]) -> tuple[Any, ...]:
+    term = ctx.form.term(ctx.saved_tensors)
+    if any(ctx.needed[: len(term.groups[INPUTS])]):
+        ctx.subject.check_order(term.order + 1)
+    return None, None, _pull(ctx.subject, term, ctx.needed, weights)
+
+
+def _vmap(info: Any, axes: tuple[Any, ...], function: str, form: str, operands: list[Tensor]) -> Any:
+    term, shapes = _map(from_text(function), _terms.decode(form).term(operands), info.batch_size, axes[2])
+    results = _operator(function, form, term.operands)
+    return [result.reshape(shape) for result, shape in zip(results, shapes, strict=True)], [0] * len(shapes)
+
+
+# `function` is the whole program as text, so a graph needs nothing from the process that traced it.
+torch.library.define("ketjit::evaluate", "(str function, str form, Tensor[] operands) -> Tensor[]")
+torch.library.impl("ketjit::evaluate", "default", _run)
+torch.library.register_fake("ketjit::evaluate", _describe_results)
+torch.library.register_autograd("ketjit::evaluate", _backward, setup_context=_save)
+torch.library.register_vmap("ketjit::evaluate", _vmap)
+_operator = torch.ops.ketjit.evaluate.default
+
+
+# Dynamo refuses or drops a `jvp` rule. This hides the call from it; the later stages still trace through.
+@torch.compiler.allow_in_graph
+def _call(function: str, *arguments: Any) -> Tensor:
+    subject = from_text(function)
+    subject.check_count(len(arguments))
+    tensors, imaginary = [], []
+    for slot, argument in enumerate(arguments):
+        if not (isinstance(argument, Tensor) and argument.is_floating_point()):
+            argument = _floating(argument, arguments)
+            if argument.is_complex():
+                subject.check_real(slot)
+                argument, imaginary = argument.real, [argument.imag]
+        tensors.append(argument)
+    seed = torch.randint(2**31, (), device=_HOST) if subject.draws else None
+    return _apply(subject, _terms.values(tensors + imaginary, seed))[0]
+
+
+def _floating(argument: Any, others: Sequence[Any]) -> Tensor:
+    """Python's numbers and integer tensors take the type of the other inputs."""
+    tensor = torch.as_tensor(argument if isinstance(argument, Tensor) else np.array(argument))
+    typed = isinstance(argument, Tensor | np.ndarray)
+    if typed and (tensor.is_floating_point() or tensor.is_complex()):
+        return tensor
+    dtypes = [
+        t.dtype.to_real()
+        for t in others
+        if isinstance(t, Tensor) and (t.is_floating_point() or t.is_complex())
+    ]
+    dtype = functools.reduce(torch.promote_types, dtypes or [torch.get_default_dtype()])
+    return tensor.to(dtype.to_complex() if tensor.is_complex() else dtype)
+
+
+class Function:
+    """What `function` returns. It can be pickled and copied."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject, self._text = subject, subject.text
+
+    @property
+    def program(self) -> Program:
+        return self._subject.program
+
+    def __call__(self, *inputs: Any) -> Tensor:
+        return _call(self._text, *inputs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._subject,)
+
+
+def function(program: Program, method: str = "adjoint", **options: Any) -> Function:
+    """A differentiable function from one tensor for each declared name, in order, to the values (..., M).
+
+    `method` and `options` are as for `Program.vjp`. Without `seed`, PyTorch's generator drives shots and SPSA.
+    """
+    return Function(Subject(program, method, options))
+
+
+class Layer(torch.nn.Module):
+    """Takes the names in `inputs`, in that order, and owns the others as parameters of the same names.
+
+    `init` is a value, a function that fills a tensor (as in `torch.nn.init`), or a dict of either by name.
+    By default, weights are uniform in [0, 2 pi). `method` and `options` are as for `function`.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        inputs: Iterable[str] | str = ("x",),
+        init: Any = None,
+        *,
+        method: str = "adjoint",
+        device: Any = None,
+        dtype: torch.dtype | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        subject = Subject(program, method, options)
+        self._function, self._names = Function(subject), tuple(subject.declared)
+        self._inputs = (inputs,) if isinstance(inputs, str) else tuple(inputs)
+        init = dict(init) if isinstance(init, Mapping) else init
+        for name, shape in subject.weights(self._inputs, init).items():
+            if hasattr(self, name):
+                raise InputError(f"a weight cannot be called {name!r}, which torch.nn.Module uses")
+            self.register_parameter(name, torch.nn.Parameter(torch.empty(shape, device=device, dtype=dtype)))
+        self.reset_parameters(init)
+
+    @property
+    def program(self) -> Program:
+        return self._function.program
+
+    def reset_parameters(self, init: Any = None) -> None:
+        with torch.no_grad():
+            for name, weight in self.named_parameters(recurse=False):
+                _initialize(name, weight, init.get(name) if isinstance(init, Mapping) else init)
+
+    def forward(self, *inputs: Any) -> Tensor:
+        if len(inputs) != len(self._inputs):
+            raise InputError(f"expected one tensor for each of {list(self._inputs)}, but got {len(inputs)}")
+        given = dict(zip(self._inputs, inputs, strict=True))
+        return self._function(
+            *[given[name] if name in given else getattr(self, name) for name in self._names]
+        )
+
+    def extra_repr(self) -> str:
+        weights = {name: tuple(weight.shape) for name, weight in self.named_parameters(recurse=False)}
+        return f"qubits={self.program.num_qubits}, inputs={list(self._inputs)}, weights={weights}"
+
+
+def _initialize(name: str, weight: Tensor, init: Any) -> None:
+    if init is None:
+        weight.uniform_(0, 2 * math.pi)
+        return
+    value = init(weight) if callable(init) else init
+    if value is None or value is weight:
+        return
+    value = torch.as_tensor(value, dtype=weight.dtype)
+    if value.ndim and value.shape != weight.shape:
+        raise InputError(
+            f"init gives {name!r} the shape {tuple(value.shape)}, but it has {tuple(weight.shape)}"
+        )
+    weight.copy_(value)

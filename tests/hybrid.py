@@ -1,0 +1,78 @@
+"""A circuit whose values have a closed form, which the tests of each framework differentiate for themselves."""
+
+import doctest
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+
+import ketjit as kj
+from ketjit import _evaluate
+
+ROOT = Path(__file__).parents[1]
+METHODS = ["adjoint", "parameter-shift", "finite-diff"]
+
+# The batch axes of x, t and w.
+BATCHES = [((), (), ()), ((4,), (), ()), ((1,), (4,), ()), ((3, 1), (4,), (1, 1)), ((3, 4), (), (3, 4))]
+
+
+def program(**options):
+    circuit = kj.Circuit(2)
+    x, t, w = circuit.parameters("x", 2), circuit.parameter("t"), circuit.parameters("w", (1, 2))
+    circuit.ry(x[0] * w[0, 0], 0).rx(t, 0).ry(x[1] + w[0, 1] + 2 * t, 1).cx(0, 1)
+    return kj.compile(circuit, ["Z0", "Z1", "X1 - 0.5 Z0"], **options)
+
+
+def closed_form(xp):
+    def values(x, t, w):
+        a, b = x[..., 0] * w[..., 0, 0], x[..., 1] + w[..., 0, 1] + 2 * t
+        z = xp.cos(a) * xp.cos(t)
+        return xp.stack([z, z * xp.cos(b), xp.sin(b) - 0.5 * z], -1)
+
+    return values
+
+
+def inputs(batches=BATCHES[1], seed=0):
+    rng = np.random.default_rng(seed)
+    return [
+        rng.uniform(-1, 1, batch + shape) for batch, shape in zip(batches, [(2,), (), (1, 2)], strict=True)
+    ]
+
+
+def state_program():
+    circuit = kj.Circuit(1)
+    circuit.state_input("psi")
+    circuit.rz(circuit.parameter("t"), 0)
+    return kj.compile(circuit, ["X0"])
+
+
+def data():
+    """Inputs, and the values that some weights give for them."""
+    x = np.random.default_rng(1).uniform(-1, 1, (32, 2))
+    return x.astype("f"), closed_form(np)(x, 0.4, np.array([[1.2, 0.7]])).astype("f")
+
+
+def record_calls(monkeypatch):
+    """A list that receives each request that Python makes of the library."""
+    calls, run = [], _evaluate.run_on_host
+    monkeypatch.setattr(_evaluate, "run_on_host", lambda s, request: calls.append(request) or run(s, request))
+    return calls
+
+
+def summary(calls):
+    return [(c.kind, None if c.elements is None else sorted(c.elements.tolist())) for c in calls]
+
+
+def example_accuracy(framework, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(ROOT / "examples/hybrid")
+    runpy.run_path(ROOT / f"examples/hybrid/train_{framework}.py")
+    return float(capsys.readouterr().out.split()[-1])
+
+
+def check_manual(framework):
+    blocks = re.findall(r"```pycon\n(.*?)```", (ROOT / "docs/autodiff.md").read_text(), re.DOTALL)
+    text = blocks[0] + "".join(block for block in blocks[1:] if f"ketjit.{framework}" in block)
+    results = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, framework, None, 0))
+    assert results.attempted > 9
+    assert not results.failed

@@ -1,0 +1,9 @@
+import hybrid
+
+
+def test_the_classifier_learns(monkeypatch, capsys):
+    assert hybrid.example_accuracy("torch", monkeypatch, capsys) > 0.95
+
+
+def test_the_manual_is_true():
+    hybrid.check_manual("torch")
