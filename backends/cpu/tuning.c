@@ -4,7 +4,7 @@
 
 #include "support/bits.h"
 
-enum { USUAL_CACHE_BYTES = 1 << 19, ONE_THREAD_BYTES = 1 << 16, RUN_BYTES = 256 };
+enum { USUAL_CACHE_BYTES = 1 << 19, ONE_THREAD_BYTES = 1 << 16, CACHED_BYTES = 1 << 23, RUN_BYTES = 256 };
 
 /* Half of the second-level cache, which leaves room for the tables and for the state as it streams by. */
 static uint32_t tile_byte_bits(void)
@@ -35,14 +35,14 @@ kj_target kj_cpu_target(const kj_fragment *fragment, uint32_t vector_bits, bool 
     target.cached_qubits = kj_lowest(CACHED_BYTES) - amplitude_bits;
 
     /* A state that is worth sharing between threads has at least four tiles. Rows share themselves. */
-    uint32_t most = knob("KJ_T", tile_byte_bits()) - amplitude_bits,
+    uint32_t most = tile_byte_bits() - amplitude_bits,
              least = kj_lowest(ONE_THREAD_BYTES) - amplitude_bits;
-    uint32_t qubits = fragment->ir.qubits, split = knob("KJ_S", 2);
+    uint32_t qubits = fragment->ir.qubits, split = 2;
     target.tile_qubits = rows_in_lanes ? most : KJ_MIN(most, KJ_MAX(qubits, least + split) - split);
     if (settings->tile_qubits)
         target.tile_qubits = KJ_MAX(settings->tile_qubits, lanes + 1);
     target.low_qubits =
-        KJ_MAX(lanes, KJ_MIN(knob("KJ_LOW", kj_lowest(RUN_BYTES)) - amplitude_bits, target.tile_qubits / 2));
+        KJ_MAX(lanes, KJ_MIN(kj_lowest(RUN_BYTES) - amplitude_bits, target.tile_qubits / 2));
     return target;
 }
 
@@ -51,6 +51,5 @@ bool kj_prefers_rows(const kj_fragment *fragment, uint32_t vector_bits, uint64_t
     const kj_settings *settings = &fragment->settings;
     uint32_t lanes = lane_bits(settings, vector_bits);
     return rows > 1 && 4 * rows >= 3U << lanes && kj_is_enabled(settings, KJ_SWITCH_ROWS) &&
-           fragment->ir.qubits + lanes + kj_lowest(kj_amplitude_bytes(settings)) <=
-               knob("KJ_ROWS", tile_byte_bits());
+           fragment->ir.qubits + lanes + kj_lowest(kj_amplitude_bytes(settings)) < tile_byte_bits();
 }
