@@ -65,13 +65,10 @@ typedef struct kj_host {
     /* For the process's counters. */
     void (*count_kernels)(kj_usage *usage, uint64_t compiled, uint64_t loaded);
     const kj_store *host_store;
-<<<<<<< HEAD
     /* For a backend that is built on another. Not from within kj_backend_entry. */
     kj_status (*find_backend)(const char *name, const kj_backend **backend, kj_error **error);
-=======
     /* Held while LLVM runs, since every backend shares the one copy of it. A fork waits for it. */
     void (*lock_compiler)(void), (*unlock_compiler)(void);
->>>>>>> 1eddf2a (Test the library as a guest, and take every lock in one order at a fork)
 } kj_host;
 
 #endif

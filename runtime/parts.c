@@ -98,19 +98,12 @@ static kj_status split(analysis *a, const kj_ir *circuit, const kj_table *joined
  * not depend on the machine, and gain from any narrowing. */
 static uint32_t find_fit(const analysis *a, uint32_t most, kj_goal goal)
 {
-<<<<<<< HEAD
-    if (find_widest(&a->pieces) < LARGE_QUBITS)
-        return LARGE_QUBITS;
-    double amplitudes = kj_context_memory(a->context) / (2 * kj_amplitude_bytes(a->settings));
-    return amplitudes < 1 ? 0 : (uint32_t)ilogb(amplitudes);
-=======
     if (goal == KJ_GOAL_SAMPLES)
         return PLAIN_QUBITS;
     uint32_t width = KJ_MIN(most, KJ_MAX_STATE_QUBITS);
     while (width > SMALL_QUBITS && kj_check_store(a->context, width, 2, NULL) != KJ_OK)
         width--;
     return width;
->>>>>>> bf9df3e (Document gradients and wide circuits)
 }
 
 static kj_status find_regions(analysis *a, const kj_ir *ir, const kj_table *strings, kj_goal goal,
