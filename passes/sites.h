@@ -2,7 +2,7 @@
 #ifndef KJ_PASSES_SITES_H
 #define KJ_PASSES_SITES_H
 
-#include "execute/chain.h"
+#include "support/links.h"
 #include "ir/ir.h"
 
 /* Copies the declarations, nodes and numbers, but no op or name, to a zeroed IR. False if memory ran out. */

@@ -3,6 +3,7 @@
 #ifndef KJ_RUNTIME_SUBJECT_H
 #define KJ_RUNTIME_SUBJECT_H
 
+#include "execute/chain.h"
 #include "runtime/call.h"
 #include "runtime/differentiator.h"
 #include "runtime/program.h"

@@ -7,7 +7,7 @@ from pathlib import Path
 # What a folder may include besides its own files, as prefixes of paths. The longest folder that matches counts.
 SUPPORT = ("ketjit.h", "support/")
 IR = (*SUPPORT, "ir/")
-PASSES = (*IR, "passes/", "execute/plan.h", "execute/chain.h")
+PASSES = (*IR, "passes/", "execute/plan.h")
 SEAMS = ("ketjit/backend.h", "backends/host.h", "backends/store.h", "backends/group.h", "backends/freezer.h")
 BACKEND = (*PASSES, *SEAMS, "execute/")
 ALLOWED = {

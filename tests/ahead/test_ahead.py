@@ -291,3 +291,7 @@ def test_scipy_integrates_a_closure():
     assert np.isnan(plain(np.nan, 1))
     with pytest.raises(ValueError, match="'a' is NaN"):
         plain.check()
+
+
+def test_the_manual_is_true(check_manual):
+    assert check_manual("ahead-of-time.md") == 3

@@ -237,3 +237,9 @@ def test_a_rank_that_exits_early_leaves_none_waiting(status, printed):
         """,
     )
     assert (done.returncode, done.stdout) == (status, printed)
+
+
+def test_the_manual_is_true(check_manual, monkeypatch):
+    for name, value in ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
+    assert check_manual("mpi.md") == 2
