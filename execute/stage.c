@@ -63,7 +63,9 @@ static void run_tile(const kj_stage_run *run, uint64_t tile, char *workspace)
 {
     const kj_plan *plan = run->plan;
     const kj_sweep *sweeps = &plan->sweeps.items[run->stage->first_sweep];
-    kj_launch launch = {.coefficients = run->binder->coefficients, .sums = workspace + scratch_bytes(plan), .ahead = run->stage->writes ? run->state : run->source};
+    kj_launch launch = {.coefficients = run->binder->coefficients,
+                        .sums = workspace + scratch_bytes(plan),
+                        .ahead = run->stage->writes ? run->state : run->source};
     for (uint32_t i = 0; i < run->stage->sweep_count; i++) {
         const kj_sweep *sweep = &sweeps[i];
         const kj_shape *shape = &plan->shapes.items[sweep->shape];
@@ -74,7 +76,8 @@ static void run_tile(const kj_stage_run *run, uint64_t tile, char *workspace)
         launch.count = kj_bit(sweep->loop_bits);
         launch.start = find_start(plan, sweep, tile);
         if (shape->prefetches)
-            launch.start.ahead = find_start(plan, sweep, (tile + 1) & kj_low_bits(run->stage->tile_count_bits)).ahead;
+            launch.start.ahead =
+                find_start(plan, sweep, (tile + 1) & kj_low_bits(run->stage->tile_count_bits)).ahead;
         kj_kernel kernel = atomic_load_explicit(&run->kernels[sweep->shape], memory_order_acquire);
         if (kernel && !run->binder->careful[i])
             kernel(&launch);

@@ -2,8 +2,8 @@
 #ifndef KJ_PASSES_SITES_H
 #define KJ_PASSES_SITES_H
 
-#include "support/links.h"
 #include "ir/ir.h"
+#include "support/links.h"
 
 /* Copies the declarations, nodes and numbers, but no op or name, to a zeroed IR. False if memory ran out. */
 bool kj_ir_copy_data(const kj_ir *ir, kj_ir *copy);

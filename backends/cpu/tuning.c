@@ -35,14 +35,12 @@ kj_target kj_cpu_target(const kj_fragment *fragment, uint32_t vector_bits, bool 
     target.cached_qubits = kj_lowest(CACHED_BYTES) - amplitude_bits;
 
     /* A state that is worth sharing between threads has at least four tiles. Rows share themselves. */
-    uint32_t most = tile_byte_bits() - amplitude_bits,
-             least = kj_lowest(ONE_THREAD_BYTES) - amplitude_bits;
+    uint32_t most = tile_byte_bits() - amplitude_bits, least = kj_lowest(ONE_THREAD_BYTES) - amplitude_bits;
     uint32_t qubits = fragment->ir.qubits, split = 2;
     target.tile_qubits = rows_in_lanes ? most : KJ_MIN(most, KJ_MAX(qubits, least + split) - split);
     if (settings->tile_qubits)
         target.tile_qubits = KJ_MAX(settings->tile_qubits, lanes + 1);
-    target.low_qubits =
-        KJ_MAX(lanes, KJ_MIN(kj_lowest(RUN_BYTES) - amplitude_bits, target.tile_qubits / 2));
+    target.low_qubits = KJ_MAX(lanes, KJ_MIN(kj_lowest(RUN_BYTES) - amplitude_bits, target.tile_qubits / 2));
     return target;
 }
 

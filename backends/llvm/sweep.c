@@ -122,10 +122,13 @@ static void emit_prefetch(const loop *l)
 {
     const kj_emitter *e = l->e;
     enum { READ = 0, SECOND_LEVEL = 2, DATA = 1 };
-    LLVMValueRef address = kj_emit_offset(e, read_launch(l, e->pointer, offsetof(kj_launch, ahead)), l->cursor[AHEAD]);
+    LLVMValueRef address =
+        kj_emit_offset(e, read_launch(l, e->pointer, offsetof(kj_launch, ahead)), l->cursor[AHEAD]);
     for (uint32_t line = 0; line < 4 * kj_vector_bytes(e->layout); line += KJ_CACHE_LINE) {
-        LLVMValueRef arguments[] = {kj_emit_offset(e, address, LLVMConstInt(e->wide, line, false)), LLVMConstInt(e->word, READ, false),
-                                    LLVMConstInt(e->word, SECOND_LEVEL, false), LLVMConstInt(e->word, DATA, false)};
+        LLVMValueRef arguments[] = {kj_emit_offset(e, address, LLVMConstInt(e->wide, line, false)),
+                                    LLVMConstInt(e->word, READ, false),
+                                    LLVMConstInt(e->word, SECOND_LEVEL, false),
+                                    LLVMConstInt(e->word, DATA, false)};
         call_intrinsic(e, "llvm.prefetch", e->pointer, arguments, KJ_LENGTH(arguments));
     }
 }
@@ -178,7 +181,11 @@ void kj_emit_sweep(kj_emitter *e, const kj_kernel_source *source)
     LLVMBasicBlockRef entry = LLVMAppendBasicBlockInContext(e->context, function, "entry");
     LLVMBasicBlockRef body = LLVMAppendBasicBlockInContext(e->context, function, "turn");
     LLVMBasicBlockRef done = LLVMAppendBasicBlockInContext(e->context, function, "done");
-    loop l = {.e = e, .shape = shape, .launch = LLVMGetParam(function, 0), .used[SOURCE] = true, .used[AHEAD] = shape->prefetches};
+    loop l = {.e = e,
+              .shape = shape,
+              .launch = LLVMGetParam(function, 0),
+              .used[SOURCE] = true,
+              .used[AHEAD] = shape->prefetches};
     l.used[DESTINATION] =
         shape->destination == KJ_STATE || (shape->destination == KJ_SCRATCH && shape->source == KJ_STATE);
     for (uint32_t i = 0; i < shape->form_count; i++)

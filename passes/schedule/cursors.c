@@ -32,7 +32,7 @@ static void order_loop(kj_cursor *steps, uint32_t count, bool by_destination)
             if (i != end - 1 && (by_destination ? steps[i].destination : steps[i].source) >> bit & 1)
                 kj_cursor_add(&steps[i], &pivot);
     }
-    }
+}
 
 /* Counting up clears every bit below the one that it sets. */
 static void accumulate(kj_cursor *steps, uint32_t count)
@@ -126,11 +126,13 @@ bool kj_finish_stage(kj_planner *p, bool stores)
             draft->shape.destination = !i || draft->writes ? KJ_SCRATCH : KJ_NOWHERE;
         settle_cursors(p, draft);
     }
-    if (p->drafts.count && p->target.cached_qubits && stage->tile_count_bits && p->space.count + p->target.layout.lane_bits > p->target.cached_qubits)
+    if (p->drafts.count && p->target.cached_qubits && stage->tile_count_bits &&
+        p->space.count + p->target.layout.lane_bits > p->target.cached_qubits)
         plan_prefetch(p);
     for (size_t i = 0; i < p->drafts.count; i++) {
         kj_draft *draft = &p->drafts.items[i];
-        accumulate(&plan->cursors.items[draft->sweep.first_cursor + 1 + draft->shape.register_bits], draft->sweep.loop_bits);
+        accumulate(&plan->cursors.items[draft->sweep.first_cursor + 1 + draft->shape.register_bits],
+                   draft->sweep.loop_bits);
 
         if (!find_shape(p, draft) || !KJ_PUSH(plan->sweeps, draft->sweep))
             return false;

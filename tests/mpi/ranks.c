@@ -219,8 +219,8 @@ START_TEST(bad_groups_are_refused)
     ASSERT_FAILS(try_compile(ladder, MPI_Comm_c2f(three)), KJ_INVALID,
                  rank < 3 ? "a power of two, such as 2 or 4, but is 3" : "MPI_Comm_c2f");
     ASSERT_FAILS(try_compile(ladder, 123456), KJ_INVALID, "MPI_Comm_c2f");
-    ASSERT_FAILS(try_compile(rank == 2 ? "qubit[9] q; h q;" : ladder, MPI_Comm_c2f(MPI_COMM_WORLD)), KJ_INVALID,
-                 "the ranks disagree");
+    ASSERT_FAILS(try_compile(rank == 2 ? "qubit[9] q; h q;" : ladder, MPI_Comm_c2f(MPI_COMM_WORLD)),
+                 KJ_INVALID, "the ranks disagree");
     if (three != MPI_COMM_NULL)
         MPI_Comm_free(&three);
 }
@@ -240,8 +240,8 @@ START_TEST(a_mistake_on_one_rank_fails_the_call_on_all)
     t = 1;
     ASSERT_FAILS(kj_program_amplitudes(program, call, (uint64_t[]){odd_one ? 256 : 0}, 1, values, 2, &error),
                  KJ_INVALID, "there is no amplitude 256");
-    ASSERT_FAILS(kj_program_probabilities(program, call, (uint32_t[]){odd_one}, 1, values, 2, &error), KJ_INVALID,
-                 "the ranks disagree");
+    ASSERT_FAILS(kj_program_probabilities(program, call, (uint32_t[]){odd_one}, 1, values, 2, &error),
+                 KJ_INVALID, "the ranks disagree");
     ASSERT_FAILS(kj_program_jacobian(program, call, NULL, 0, values, !odd_one, &error), KJ_INVALID, "buffer");
     ASSERT_FAILS(odd_one ? kj_program_sample(program, call, 1, (uint8_t *)values, 8, &error)
                          : kj_program_expectation(program, call, values, 1, &error),
@@ -259,7 +259,8 @@ START_TEST(unseeded_samples_are_the_same_on_every_rank)
 {
     uint8_t samples[2][8 * 50] = {0};
     kj_program *program =
-        compile(parse("qubit[8] q; bit[8] c; h q; c[0] = measure q[7]; h q[7]; c[1:7] = measure q[1:7];"), NULL, WHOLE);
+        compile(parse("qubit[8] q; bit[8] c; h q; c[0] = measure q[7]; h q[7]; c[1:7] = measure q[1:7];"),
+                NULL, WHOLE);
     ASSERT_OK(kj_program_sample(program, NULL, 50, samples[0], sizeof samples[0], &error));
     ck_assert_mem_ne(samples[0], samples[1], sizeof samples[0]);
     MPI_Allreduce(samples[0], samples[1], sizeof samples[0], MPI_BYTE, MPI_BOR, MPI_COMM_WORLD);
