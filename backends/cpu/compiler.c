@@ -8,8 +8,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
-enum { STACK_BYTES = 8 << 20 };
+enum { STACK_BYTES = 8 << 20, MODULE_BYTES = 64 << 20, WORKING_BYTES = 128 << 20 };
 
 static const kj_host *host;
 static _Atomic(const kj_llvm *) module;
@@ -119,8 +120,19 @@ static int run_on_thread(errand *e)
     return failure ? failure : pthread_join(thread, NULL);
 }
 
+/* LLVM ends the process if an allocation fails, so it is entered only with room to spare. */
+static bool has_room(void)
+{
+    size_t bytes = STACK_BYTES + WORKING_BYTES + (module ? 0 : MODULE_BYTES);
+    void *probe = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return probe != MAP_FAILED && munmap(probe, bytes) == 0;
+}
+
 kj_status kj_with_llvm(kj_llvm_task task, void *context, kj_error **error)
 {
+    if (!has_room())
+        return kj_fail(error, KJ_TOO_LARGE,
+                       "too little memory is left to compile kernels; set specialize to auto or never");
     errand e = {task, context, error, KJ_OK};
     host->lock_compiler();
     int failure = exiting ? 0 : run_on_thread(&e);

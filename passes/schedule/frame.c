@@ -274,12 +274,11 @@ static bool disturbs(const kj_planner *p, const kj_move *a, const kj_move *b)
     return false;
 }
 
-bool kj_moves_conflict(const kj_planner *p, const kj_move *a, const kj_move *b)
+bool kj_close_moves_conflict(const kj_planner *p, const kj_move *a, const kj_move *b)
 {
     if (a->kind == KJ_MEMBER_WEIGHT || b->kind == KJ_MEMBER_WEIGHT)
         return a->kind != b->kind || p->tests.items[a->first_test] != p->tests.items[b->first_test];
-    if (!((a->any_flip & (b->any_test | b->sign)) | (b->any_flip & (a->any_test | a->sign))) ||
-        (a->kind == KJ_MEMBER_EXPECT && b->kind == KJ_MEMBER_EXPECT))
+    if (a->kind == KJ_MEMBER_EXPECT && b->kind == KJ_MEMBER_EXPECT)
         return false;
     for (uint32_t i = 0; i < a->targets; i++)
         for (uint32_t j = 0; j < b->targets; j++)

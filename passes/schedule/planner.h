@@ -115,7 +115,16 @@ static inline bool kj_is_wide(const kj_item *item)
 bool kj_choose_stage(kj_planner *planner);
 /* Fills the moves, their tests, the rows and the space. */
 bool kj_make_moves(kj_planner *planner);
-bool kj_moves_conflict(const kj_planner *planner, const kj_move *a, const kj_move *b);
+bool kj_close_moves_conflict(const kj_planner *planner, const kj_move *a, const kj_move *b);
+
+/* Most pairs are settled by their masks, and there are many pairs. */
+static inline bool kj_moves_conflict(const kj_planner *planner, const kj_move *a, const kj_move *b)
+{
+    uint64_t touches = (a->any_flip & (b->any_test | b->sign)) | (b->any_flip & (a->any_test | a->sign));
+    return (touches || a->kind == KJ_MEMBER_WEIGHT || b->kind == KJ_MEMBER_WEIGHT) &&
+           kj_close_moves_conflict(planner, a, b);
+}
+
 /* `stores` is false if nothing will read the state again; `last`, if no stage follows. */
 bool kj_plan_sweeps(kj_planner *planner, bool stores, bool last);
 bool kj_finish_stage(kj_planner *planner, bool stores);

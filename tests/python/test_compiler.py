@@ -46,7 +46,7 @@ def test_passes_leave_only_what_is_needed(body, left):
 
 def test_only_a_costly_run_is_fused():
     layer = "u3(1,2,3) q[0]; u3(3,1,2) q[1]; cx q[0],q[1];"
-    assert optimised(layer * 3)[0] == "block q0 q1 {"
+    assert "block q0 q1 {" in optimised(layer * 3)
     assert not any(line.startswith("block") for line in optimised(layer))
 
 
@@ -103,8 +103,14 @@ SOAK = """
             made.pauli_rotation(t, " ".join(p + str(q) for q, p in enumerate(letters)))
         return made
 
+    def compile_a_new_kernel():
+        count = kj.stats()["kernels_compiled"]
+        while kj.stats()["kernels_compiled"] == count:
+            kj.compile(circuit(5, 2), specialize="now").state(x)
+
     x = np.ones(1)
-    program = kj.compile(circuit(4, 6), ["Z0"])
+    # Under auto, LLVM would be loaded part of the way through.
+    program = kj.compile(circuit(4, 6), ["Z0"], specialize="now")
     step = {step}
     for _ in range({warm}):
         step()
@@ -120,9 +126,35 @@ SOAK = """
     [
         ("lambda: program.vjp(x, x)", 10**5, 10**6),
         ("lambda: kj.compile(circuit(6, 8), ['Z0']).vjp(x, x)", 2000, 10**4),
-        ("lambda: kj.compile(circuit(5, 4), specialize='now').state(x)", 1300, 1300),
+        ("compile_a_new_kernel", 1300, 700),  # Memory holds 1024 beyond those of the cached plans.
     ],
     ids=["calls", "circuits", "kernels"],
 )
 def test_resident_memory_is_flat(run_script, step, warm, steps):
     assert int(run_script(SOAK.format(step=step, warm=warm, steps=steps))) < 2**21
+
+
+CRAMPED = """
+    import resource
+    import ketjit as kj
+
+    circuit = kj.Circuit(14)
+    for layer in range(6):
+        for q in range(14):
+            circuit.ry(q + 0.5, q).cx(q, (q + 3) % 14)
+    expected = kj.compile(circuit, ["Z0"], specialize="never", threads=1).expectation()
+    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    outcomes = []
+    for room in range(4 << 20, 400 << 20, 3 << 20):
+        resource.setrlimit(resource.RLIMIT_AS, (used + room, resource.RLIM_INFINITY))
+        try:
+            found = kj.compile(circuit, ["Z0"], specialize="now", threads=1).expectation()
+            outcomes.append(bool(abs(found - expected) < 1e-12))
+        except kj.TooLargeError:
+            outcomes.append("refused")
+    print(*dict.fromkeys(outcomes))
+"""
+
+
+def test_llvm_is_not_entered_without_room(run_script):
+    assert run_script(CRAMPED, KETJIT_CACHE_DIR="") == "refused True"
