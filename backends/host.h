@@ -37,7 +37,7 @@ struct kj_job {
 
 /* Of one run; the fields are statistics of ketjit.h. */
 typedef struct kj_cost {
-    double passes, kernels, arithmetic, traffic_bytes, state_bytes, rank_bytes, exchange_bytes;
+    double passes, kernels, arithmetic, traffic_bytes, state_bytes, rank_bytes, exchange_bytes, launches;
 } kj_cost;
 
 typedef struct kj_emission {

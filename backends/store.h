@@ -60,6 +60,10 @@ typedef struct kj_store {
                        kj_half_weights *weights, kj_error **error);
     kj_status (*collapse)(const kj_team *team, kj_held state, kj_split split, bool from, bool to,
                           double scale, kj_error **error);
+
+    /* Optional. Says whether a caller's memory is inside the store's. If so, it can stand for an allocation,
+     * and for host memory in `upload`, `fetch` and a job. */
+    kj_status (*locate)(const void *memory, bool *inside, kj_error **error);
 } kj_store;
 
 #endif

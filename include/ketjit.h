@@ -217,16 +217,17 @@ KJ_API uint32_t kj_program_amplitude_bytes(const kj_program *program);
 KJ_API const char *kj_program_hash(const kj_program *program);
 /* A copy of the circuit that was compiled. */
 KJ_API kj_status kj_program_circuit(const kj_program *program, kj_circuit **circuit, kj_error **error);
-/* `kind` is ir, qasm, plan, llvm or asm, of which only ir is a stable format; or object, shared or header, to
- * compile ahead of time. The first two of those are binary, and run the C compiler that CC names. */
+/* `kind` is ir, qasm, plan, llvm, asm or ptx, of which only ir is a stable format; or object, shared or
+ * header, to compile ahead of time. The first two of those are binary, and run the C compiler that CC names.
+ */
 KJ_API kj_status kj_program_emit(const kj_program *program, const char *kind, kj_text **text,
                                  kj_error **error);
 /* Totals since kj_compile began:
  *   kernels_compiled, kernels_loaded (from disk), compile_seconds (all work but running), run_seconds, and,
  *   as parts of compile_seconds, optimize_seconds and plan_seconds.
  * For one run, or 0 where the backend cannot say:
- *   threads, state_bytes, passes (over the state), kernels (distinct), arithmetic (scalar multiply-adds,
- *   multiplies and adds), traffic_bytes (read from and written to the state).
+ *   threads, state_bytes, passes (over the state), kernels (distinct), launches (on a GPU), arithmetic
+ * (scalar multiply-adds, multiplies and adds), traffic_bytes (read from and written to the state).
  * Predicted for one run on `ranks` ranks:
  *   rank_bytes (the memory for amplitudes on each), exchange_bytes (that they send each other, in all).
  * With the backend mpi only:
@@ -261,6 +262,10 @@ KJ_API kj_status kj_call_bind_extern(kj_call *call, const char *name, const char
  * strided as in kj_call_bind, but counted in bytes. NULL undoes this. */
 KJ_API void kj_call_set_initial_state(kj_call *call, const void *states, uint64_t bytes,
                                       uint64_t stride_bytes);
+/* For the cuda backend: the CUstream or cudaStream_t on which readouts do their work, after what is already
+ * on it. NULL, as at first, is the legacy default stream. The work is done when a readout returns. With that
+ * backend, initial states and the result of kj_program_state may be in the device's memory. */
+KJ_API void kj_call_set_stream(kj_call *call, void *stream);
 /* Without a seed, each readout that samples draws fresh entropy. */
 KJ_API void kj_call_set_seed(kj_call *call, uint64_t seed);
 /* Long readouts call `progress` about 20 times a second, with a fraction from 0 to 1. To cancel, it returns

@@ -11,8 +11,15 @@ AS_IF([test "0${kj_llvm_version%%.*}" -lt 19],
     [AC_MSG_ERROR([the development files of LLVM 19 or later are missing. $kj_llvm_advice])])
 AC_DEFINE_UNQUOTED([KJ_LLVM_VERSION], ["$kj_llvm_version"], [Part of every cached kernel's key.])
 
+AC_MSG_CHECKING([whether LLVM makes SPIR-V, for the opencl backend])
+kj_spirv= kj_has_spirv=no
+AS_CASE([" `"$LLVM_CONFIG" --targets-built` "], [*" SPIRV "*],
+    [kj_spirv=spirv kj_has_spirv=yes; AC_DEFINE([KJ_HAVE_SPIRV], [1], [LLVM has the SPIR-V target.])])
+AC_MSG_RESULT([$kj_has_spirv])
+AM_CONDITIONAL([HAVE_SPIRV], [test -n "$kj_spirv"])
+
 # The components are named because the full list asks for Polly, which distributions package apart.
-kj_llvm_archives=`"$LLVM_CONFIG" --link-static --libfiles core analysis orcjit x86 aarch64` ||
+kj_llvm_archives=`"$LLVM_CONFIG" --link-static --libfiles core analysis orcjit x86 aarch64 nvptx $kj_spirv` ||
     AC_MSG_ERROR([LLVM's static libraries are missing. $kj_llvm_advice])
 LLVM_CPPFLAGS="-isystem `"$LLVM_CONFIG" --includedir`"
 # As one flag, or libtool would move the libraries ahead of the archives that need them.

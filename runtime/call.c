@@ -46,6 +46,11 @@ void kj_call_set_initial_state(kj_call *call, const void *states, uint64_t bytes
     call->initial_stride = stride_bytes;
 }
 
+void kj_call_set_stream(kj_call *call, void *stream)
+{
+    call->stream = stream;
+}
+
 void kj_call_set_seed(kj_call *call, uint64_t seed)
 {
     call->seed = seed;

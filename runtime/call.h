@@ -36,6 +36,7 @@ struct kj_call {
     KJ_ARRAY(kj_host_function) functions;
     const void *initial;
     uint64_t initial_bytes, initial_stride;
+    void *stream;
     uint64_t seed;
     bool seeded;
     kj_progress progress;

@@ -28,6 +28,7 @@ static kj_status begin(task *t, const kj_program *program, const kj_call *call, 
     *t = (task){.run = &t->readout.run, .request = request, .product.mode = mode};
     KJ_TRY(kj_readout_begin(&t->readout, program, call, request.shots || request.method == KJ_SPSA, error));
     KJ_TRY(kj_check_request(&request, error));
+    KJ_TRY(kj_readout_fetch_initial(&t->readout, error));
     kj_use use = {mode < KJ_MODE_METRIC ? KJ_MODE_REVERSE : mode, t->run->batch.initial};
     KJ_TRY(kj_subject_acquire(program, &request, use, &t->subject, error));
     t->values = t->subject->terms->observables;

@@ -192,6 +192,7 @@ kj_status kj_program_statistic(const kj_program *program, const char *name, doub
         {"state_bytes", 0, &cost.state_bytes},
         {"passes", 0, &cost.passes},
         {"kernels", 0, &cost.kernels},
+        {"launches", 0, &cost.launches},
         {"arithmetic", 0, &cost.arithmetic},
         {"traffic_bytes", 0, &cost.traffic_bytes},
         {"rank_bytes", 0, &cost.rank_bytes},

@@ -170,7 +170,7 @@ kj_status kj_routine_prepare(const kj_routine *routine, kj_error **error)
 {
     kj_watch watch = {0};
     kj_run run = {
-        .team = {&kj_this_machine, routine->context->options.threads, &watch, routine->context->group}};
+        .team = {&kj_this_machine, routine->context->options.threads, &watch, routine->context->group, NULL}};
     return kj_routine_run(routine, &run, NULL, NULL, error);
 }
 

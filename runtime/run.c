@@ -6,13 +6,13 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "execute/readout.h"
 #include "runtime/buffers.h"
 #include "runtime/call.h"
 #include "runtime/group.h"
 #include "runtime/limits.h"
 #include "runtime/program.h"
 #include "runtime/state_input.h"
+#include "runtime/store.h"
 #include "support/bits.h"
 
 enum { SLICE_BYTES = 1 << 22 };
@@ -63,7 +63,7 @@ static kj_status bind_parameter(const kj_ir *ir, const kj_call *call, size_t ind
     return KJ_OK;
 }
 
-static kj_status check_initial(const kj_readout *readout, const kj_call *call, kj_error **error)
+static kj_status check_initial(kj_readout *readout, const kj_call *call, kj_error **error)
 {
     const kj_program *program = readout->program;
     uint32_t qubits = program->ir.qubits, size = kj_program_amplitude_bytes(program);
@@ -73,21 +73,35 @@ static kj_status check_initial(const kj_readout *readout, const kj_call *call, k
                        "the initial state needs 2^%u amplitudes of %u bytes for each of %" PRIu64
                        " rows, but has %" PRIu64 " bytes, with rows %" PRIu64 " apart",
                        qubits, size, call->rows, call->initial_bytes, call->initial_stride);
+    const kj_store *store = program->context.store;
+    if (store->locate && call->rows)
+        KJ_TRY(store->locate(call->initial, &readout->starts_in_store, error));
+    if (readout->starts_in_store && call->initial_stride % size)
+        return kj_fail(error, KJ_INVALID, "initial states on a device must be whole amplitudes apart");
     return KJ_OK;
+}
+
+static kj_held initial_state(const kj_readout *readout, uint64_t row)
+{
+    return (kj_held){(void *)kj_batch_initial(&readout->run.batch, row), 0, readout->program->ir.qubits,
+                     readout->program->context.options.settings.single};
+}
+
+static uint64_t distinct_initial_rows(const kj_batch *batch)
+{
+    return batch->initial_stride ? batch->rows : KJ_MIN(batch->rows, 1);
 }
 
 static kj_status check_norms(const kj_readout *readout, kj_error **error)
 {
     const kj_program *program = readout->program;
-    const kj_batch *batch = &readout->run.batch;
+    const kj_store *store = readout->starts_in_store ? program->context.store : &kj_host_store;
     /* Loose enough for a state that was made in single precision, or has been through many steps. */
     bool single = program->context.options.settings.single;
     double tolerance = single ? 1e-3 : 1e-5;
-    uint64_t rows = batch->initial_stride ? batch->rows : KJ_MIN(batch->rows, 1);
-    for (uint64_t row = 0; row < rows; row++) {
-        kj_state state = {kj_batch_initial(batch, row), program->ir.qubits, single};
+    for (uint64_t row = 0; row < distinct_initial_rows(&readout->run.batch); row++) {
         double weight;
-        KJ_TRY(kj_explain(kj_state_marginal(&readout->run.team, state, NULL, 0, &weight), error));
+        KJ_TRY(store->marginal(&readout->run.team, initial_state(readout, row), NULL, 0, &weight, error));
         if (!(fabs(sqrt(weight) - 1) <= tolerance))
             return kj_fail(error, KJ_INVALID,
                            "the initial state is not normalised: row %" PRIu64 " has norm %g", row,
@@ -118,7 +132,7 @@ kj_status kj_readout_begin(kj_readout *readout, const kj_program *program, const
     run->batch =
         (kj_batch){0, call->rows, readout->bindings, (uint32_t)count, call->initial, call->initial_stride};
     run->team = (kj_team){&kj_this_machine, program->context.options.threads, &readout->watch,
-                          program->context.group};
+                          program->context.group, call->stream};
     run->seed = call->seed;
     run->call = call;
     if (!readout->bindings)
@@ -140,6 +154,27 @@ kj_status kj_readout_begin(kj_readout *readout, const kj_program *program, const
     if (random)
         KJ_TRY(kj_context_share(&program->context, &run->seed, sizeof run->seed, error));
     return kj_watch_stopped(&readout->watch) ? kj_explain(KJ_CANCELLED, error) : KJ_OK;
+}
+
+kj_status kj_readout_fetch_initial(kj_readout *readout, kj_error **error)
+{
+    if (!readout->starts_in_store)
+        return KJ_OK;
+    const kj_program *program = readout->program;
+    kj_batch *batch = &readout->run.batch;
+    uint32_t size = kj_program_amplitude_bytes(program);
+    uint64_t rows = distinct_initial_rows(batch), bytes = size * kj_bit(program->ir.qubits);
+    KJ_TRY(kj_check_states(program->ir.qubits, size, (double)rows, error));
+    char *states = readout->states = kj_buffer_acquire(rows * bytes);
+    if (!states)
+        return kj_out_of_memory(error);
+    for (uint64_t row = 0; row < rows; row++)
+        KJ_TRY(program->context.store->fetch(&readout->run.team, initial_state(readout, row),
+                                             states + row * bytes, error));
+    batch->initial = states;
+    batch->initial_stride = batch->initial_stride ? bytes : 0;
+    readout->starts_in_store = false;
+    return KJ_OK;
 }
 
 kj_status kj_readout_end(kj_readout *readout, kj_status status)

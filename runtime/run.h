@@ -20,7 +20,8 @@ typedef struct kj_readout {
     const kj_program *program;
     kj_watch watch;
     kj_binding *bindings, few[4];
-    void *states; /* made from the state input */
+    void *states;         /* made from the state input, or fetched */
+    bool starts_in_store; /* the initial states are not in host memory */
     uint64_t started;
     kj_error **error;
 } kj_readout;
@@ -29,6 +30,8 @@ typedef struct kj_readout {
  * `random` says that the seed will be used. Call kj_readout_end even after a failure. */
 kj_status kj_readout_begin(kj_readout *readout, const kj_program *program, const kj_call *call, bool random,
                            kj_error **error);
+/* For work that reads the initial states on the host. */
+kj_status kj_readout_fetch_initial(kj_readout *readout, kj_error **error);
 /* Returns `status`, or the failure of another rank, whose error goes where kj_readout_begin was told. */
 kj_status kj_readout_end(kj_readout *readout, kj_status status);
 /* Whether `length` holds `each` for every row, with the rows `stride` apart. */

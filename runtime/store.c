@@ -108,5 +108,5 @@ static kj_status collapse(const kj_team *team, kj_held state, kj_split split, bo
     return kj_halves_collapse(team, &halves, from, to, scale) ? KJ_OK : kj_explain(KJ_CANCELLED, error);
 }
 
-const kj_store kj_host_store = {kj_check_states, allocate, kj_buffer_release, upload, fetch,   copy, pick,
-                                marginal,        draw,     end_draws,         weigh,  collapse};
+const kj_store kj_host_store = {kj_check_states, allocate, kj_buffer_release, upload, fetch,    copy, pick,
+                                marginal,        draw,     end_draws,         weigh,  collapse, NULL};

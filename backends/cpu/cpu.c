@@ -7,6 +7,7 @@
 #include "backends/cpu/freeze.h"
 #include "backends/cpu/tiers.h"
 #include "backends/cpu/tuning.h"
+#include "backends/gpu/listing.h"
 #include "execute/variant.h"
 #include "support/bits.h"
 
@@ -118,6 +119,8 @@ static kj_status list_kernels(const kj_llvm *llvm, void *context, kj_error **err
 
 static kj_status emit(void *compiled, const kj_emission *emission, kj_text *text, kj_error **error)
 {
+    if (strcmp(emission->kind, "ptx") == 0)
+        return kj_gpu_list(((program *)compiled)->fragment, NULL, emission, text, error);
     bool wants_plan = strcmp(emission->kind, "plan") == 0;
     if (!wants_plan && strcmp(emission->kind, "llvm") != 0 && strcmp(emission->kind, "asm") != 0)
         return kj_fail(error, KJ_INVALID, "the backend 'cpu' cannot emit '%s'", emission->kind);

@@ -6,6 +6,11 @@
 
 enum { MAX_LANES = KJ_MAX_VECTOR_BYTES / sizeof(float), MAX_ENTRY_VECTORS = 2 * KJ_MAX_REGISTERS };
 
+static LLVMTypeRef lanes_of(LLVMTypeRef type, kj_layout layout)
+{
+    return layout.lane_bits ? LLVMVectorType(type, 1U << layout.lane_bits) : type;
+}
+
 void kj_emitter_start(kj_emitter *e, LLVMModuleRef module, LLVMBuilderRef builder, kj_layout layout)
 {
     LLVMContextRef context = LLVMGetModuleContext(module);
@@ -19,12 +24,21 @@ void kj_emitter_start(kj_emitter *e, LLVMModuleRef module, LLVMBuilderRef builde
         .word = LLVMInt32TypeInContext(context),
         .wide = LLVMInt64TypeInContext(context),
         .pointer = LLVMPointerTypeInContext(context, 0),
-        .vector = LLVMVectorType(real, 1U << layout.lane_bits),
+        .vector = lanes_of(real, layout),
     };
     /* Unlike llvm.fma, this falls back to two instructions, and not to a library call. */
     unsigned intrinsic = LLVMLookupIntrinsicID("llvm.fmuladd", strlen("llvm.fmuladd"));
     e->multiply_add = LLVMGetIntrinsicDeclaration(module, intrinsic, &e->vector, 1);
     e->multiply_add_type = LLVMGlobalGetValueType(e->multiply_add);
+}
+
+void kj_emit_attribute(const kj_emitter *e, LLVMValueRef function, const char *name, const char *value)
+{
+    unsigned length = (unsigned)strlen(name);
+    LLVMAddAttributeAtIndex(
+        function, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
+        value ? LLVMCreateStringAttribute(e->context, name, length, value, (unsigned)strlen(value))
+              : LLVMCreateEnumAttribute(e->context, LLVMGetEnumAttributeKindForName(name, length), 0));
 }
 
 LLVMValueRef kj_emit_offset(const kj_emitter *e, LLVMValueRef pointer, LLVMValueRef bytes)
@@ -79,9 +93,8 @@ static LLVMValueRef add_product(const kj_emitter *e, LLVMValueRef sum, LLVMValue
                           "");
 }
 
-/* sum + factor value, where the factor is real or, if `imaginary`, times i. */
-static kj_complex add_multiple(const kj_emitter *e, kj_complex sum, LLVMValueRef factor, kj_complex value,
-                               bool imaginary, bool subtract)
+kj_complex kj_emit_multiple(const kj_emitter *e, kj_complex sum, LLVMValueRef factor, kj_complex value,
+                            bool imaginary, bool subtract)
 {
     return (kj_complex){
         add_product(e, sum.real, factor, imaginary ? value.imaginary : value.real, subtract != imaginary),
@@ -97,32 +110,51 @@ typedef struct action {
     kj_complex before[KJ_MAX_REGISTERS], shuffled[KJ_MAX_REGISTERS][MAX_LANES];
 } action;
 
+LLVMValueRef kj_emit_index(const kj_emitter *e, const kj_form *form)
+{
+    LLVMBuilderRef b = e->builder;
+    if (!form->index_bits && !form->predicate_bits)
+        return NULL;
+    LLVMValueRef field =
+        LLVMBuildAnd(b, LLVMBuildLShr(b, e->selector, wide_constant(e, form->shift), ""),
+                     wide_constant(e, kj_low_bits(form->index_bits + form->predicate_bits)), "");
+    LLVMValueRef idle = wide_constant(e, kj_bit(form->index_bits));
+    if (form->predicate_bits > 1 || (form->predicate_bits && form->index_bits))
+        field = LLVMBuildSelect(b, LLVMBuildICmp(b, LLVMIntULT, field, idle, ""), field, idle, "");
+    return field;
+}
+
+static uint64_t index_bytes(const kj_emitter *e, const kj_form *form)
+{
+    return (uint64_t)kj_entry_vectors(form) * kj_vector_bytes(e->layout) << form->class_bits;
+}
+
 static LLVMValueRef find_entries(const kj_emitter *e, const kj_form *form, uint32_t index)
 {
     LLVMBuilderRef b = e->builder;
-    LLVMValueRef offset =
-        kj_emit_load(e, e->word, e->actions, index * sizeof(kj_action) + offsetof(kj_action, table), 4);
-    offset = LLVMBuildZExt(b, offset, e->wide, "");
-    if (form->index_bits + form->predicate_bits) {
-        LLVMValueRef field =
-            LLVMBuildAnd(b, LLVMBuildLShr(b, e->selector, wide_constant(e, form->shift), ""),
-                         wide_constant(e, kj_low_bits(form->index_bits + form->predicate_bits)), "");
-        LLVMValueRef idle = wide_constant(e, kj_bit(form->index_bits));
-        if (form->predicate_bits > 1 || (form->predicate_bits && form->index_bits))
-            field = LLVMBuildSelect(b, LLVMBuildICmp(b, LLVMIntULT, field, idle, ""), field, idle, "");
-        uint64_t stride = (uint64_t)kj_entry_vectors(form) * kj_vector_bytes(e->layout) << form->class_bits;
-        offset = LLVMBuildAdd(b, offset, LLVMBuildShl(b, field, wide_constant(e, kj_lowest(stride)), ""), "");
-    }
-    return kj_emit_offset(e, form->kind == KJ_FORM_EXPECT ? e->sums : e->coefficients, offset);
+    LLVMValueRef tables = form->kind == KJ_FORM_EXPECT ? e->sums : e->coefficients;
+    if (!tables || form->kind == KJ_FORM_SWAP)
+        return NULL;
+    size_t place = index * sizeof(kj_action) + offsetof(kj_action, table);
+    LLVMValueRef offset = e->actions
+                              ? LLVMBuildZExt(b, kj_emit_load(e, e->word, e->actions, place, 4), e->wide, "")
+                              : wide_constant(e, e->table);
+    LLVMValueRef field = kj_emit_index(e, form);
+    if (field)
+        offset = LLVMBuildAdd(
+            b, offset, LLVMBuildShl(b, field, wide_constant(e, kj_lowest(index_bytes(e, form))), ""), "");
+    return kj_emit_offset(e, tables, offset);
 }
 
 static LLVMValueRef coefficient(action *a, uint32_t r, uint32_t which)
 {
     uint32_t class = a->form->classes[r], bytes = kj_vector_bytes(a->e->layout);
+    uint64_t offset = (uint64_t)(class * kj_entry_vectors(a->form) + which) * bytes;
+    /* A GPU loads neighbouring entries together, if it knows them to be aligned. */
+    uint64_t strides = a->e->actions ? bytes : (a->e->table + offset) | index_bytes(a->e, a->form) | 16;
     if (!a->loaded[class][which])
         a->loaded[class][which] =
-            kj_emit_load(a->e, a->e->vector, a->entries,
-                         (uint64_t)(class * kj_entry_vectors(a->form) + which) * bytes, bytes);
+            kj_emit_load(a->e, a->e->vector, a->entries, offset, 1U << kj_lowest(strides));
     return a->loaded[class][which];
 }
 
@@ -152,7 +184,7 @@ static LLVMValueRef select_lanes(const kj_emitter *e, LLVMValueRef mask, LLVMVal
 {
     if (!chosen && !otherwise)
         return NULL;
-    LLVMTypeRef integers = LLVMVectorType(e->layout.single ? e->word : e->wide, 1U << e->layout.lane_bits);
+    LLVMTypeRef integers = lanes_of(e->layout.single ? e->word : e->wide, e->layout);
     LLVMValueRef zero = LLVMConstNull(e->vector);
     LLVMValueRef set = LLVMBuildICmp(e->builder, LLVMIntSLT, LLVMBuildBitCast(e->builder, mask, integers, ""),
                                      LLVMConstNull(integers), "");
@@ -171,16 +203,16 @@ static kj_complex emit_register(action *a, uint32_t r)
                             select_lanes(e, coefficient(a, r, 0), partner(a, r, 1).imaginary, own.imaginary)};
     case KJ_FORM_SHEAR:
     case KJ_FORM_TURN:
-        sum =
-            form->kind == KJ_FORM_TURN ? add_multiple(e, sum, coefficient(a, r, 1), own, false, false) : own;
-        return add_multiple(e, sum, coefficient(a, r, 0), partner(a, r, 1), form->imaginary,
-                            form->negative >> r & 1);
+        sum = form->kind == KJ_FORM_TURN ? kj_emit_multiple(e, sum, coefficient(a, r, 1), own, false, false)
+                                         : own;
+        return kj_emit_multiple(e, sum, coefficient(a, r, 0), partner(a, r, 1), form->imaginary,
+                                form->negative >> r & 1);
     default:
         /* A diagonal is a matrix with no targets. */
         for (uint32_t term = 0; term < 1U << form->targets; term++)
             for (uint32_t part = 0; part <= form->imaginary; part++)
-                sum = add_multiple(e, sum, coefficient(a, r, 2 * term + part), partner(a, r, term), part,
-                                   false);
+                sum = kj_emit_multiple(e, sum, coefficient(a, r, 2 * term + part), partner(a, r, term), part,
+                                       false);
         return sum;
     }
 }
@@ -208,7 +240,8 @@ static void emit_sums(action *a)
         LLVMValueRef sum = sums[0] && sums[1] ? LLVMBuildFAdd(e->builder, sums[0], sums[1], "")
                            : sums[0]          ? sums[0]
                                               : sums[1];
-        if (!sum)
+        a->e->class_sums[class] = sum;
+        if (!sum || !e->sums)
             continue;
         uint32_t bytes = kj_vector_bytes(e->layout);
         LLVMValueRef total = kj_emit_load(e, e->vector, a->entries, (uint64_t)class * bytes, bytes);
@@ -219,8 +252,7 @@ static void emit_sums(action *a)
 
 void kj_emit_action(kj_emitter *e, const kj_form *form, uint32_t index)
 {
-    action a = {
-        .e = e, .form = form, .entries = form->kind == KJ_FORM_SWAP ? NULL : find_entries(e, form, index)};
+    action a = {.e = e, .form = form, .entries = find_entries(e, form, index)};
     memcpy(a.before, e->registers, sizeof a.before);
     if (form->kind == KJ_FORM_EXPECT) {
         emit_sums(&a);

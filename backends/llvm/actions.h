@@ -22,12 +22,22 @@ typedef struct kj_emitter {
     /* Set by the caller before it emits actions. */
     LLVMValueRef coefficients, sums, actions, selector;
     kj_complex registers[KJ_MAX_REGISTERS];
+    /* Without `actions`, the caller sets each action's table. Without `sums`, EXPECT leaves its sums here. */
+    uint32_t table;
+    LLVMValueRef class_sums[KJ_MAX_REGISTERS];
 } kj_emitter;
 
 /* The module and the builder stay the caller's. */
 void kj_emitter_start(kj_emitter *e, LLVMModuleRef module, LLVMBuilderRef builder, kj_layout layout);
 /* `index` is the action's place in its sweep. */
 void kj_emit_action(kj_emitter *e, const kj_form *form, uint32_t index);
+/* The index of the action's entries, or NULL if it is always 0. */
+LLVMValueRef kj_emit_index(const kj_emitter *e, const kj_form *form);
+/* sum + factor value, or sum - factor value, where the factor is real or, if `imaginary`, times i. */
+kj_complex kj_emit_multiple(const kj_emitter *e, kj_complex sum, LLVMValueRef factor, kj_complex value,
+                            bool imaginary, bool subtract);
+/* A NULL value makes it one of LLVM's own attributes. */
+void kj_emit_attribute(const kj_emitter *e, LLVMValueRef function, const char *name, const char *value);
 
 LLVMValueRef kj_emit_offset(const kj_emitter *e, LLVMValueRef pointer, LLVMValueRef bytes);
 LLVMValueRef kj_emit_load(const kj_emitter *e, LLVMTypeRef type, LLVMValueRef pointer, uint64_t offset,

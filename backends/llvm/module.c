@@ -2,6 +2,7 @@
 #include <llvm-c/LLJIT.h>
 #include <string.h>
 
+#include "backends/llvm/gpu.h"
 #include "backends/llvm/sweep.h"
 #include "backends/llvm/targets.h"
 
@@ -79,5 +80,6 @@ static kj_status link_kernel(const kj_text *object, const char *name, kj_kernel 
     return KJ_OK;
 }
 
-const kj_llvm kj_llvm_module = {PACKAGE_VERSION, identify,      generate,
-                                link_kernel,     unlink_kernel, kj_llvm_vector_bits};
+const kj_llvm kj_llvm_module = {PACKAGE_VERSION,     identify,      generate,
+                                link_kernel,         unlink_kernel, kj_llvm_vector_bits,
+                                kj_llvm_generate_gpu};

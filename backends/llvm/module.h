@@ -3,7 +3,7 @@
 #ifndef KJ_BACKENDS_LLVM_MODULE_H
 #define KJ_BACKENDS_LLVM_MODULE_H
 
-#include "execute/plan.h"
+#include "backends/gpu/kernel.h"
 #include "support/error.h"
 
 typedef enum kj_code_kind { KJ_CODE_IR, KJ_CODE_ASSEMBLY, KJ_CODE_OBJECT } kj_code_kind;
@@ -22,6 +22,14 @@ typedef struct kj_code_request {
     kj_code_kind kind;
 } kj_code_request;
 
+typedef struct kj_gpu_request {
+    kj_gpu_target target;
+    const char *cpu; /* for PTX */
+    const kj_gpu_source *kernels;
+    size_t kernel_count;
+    kj_code_kind kind;
+} kj_gpu_request;
+
 typedef struct kj_llvm {
     const char *version; /* of ketjit; checked before anything else is read */
     /* Appends LLVM's version, and this processor's name and features: all that its code depends on. */
@@ -33,6 +41,8 @@ typedef struct kj_llvm {
     void (*unlink)(void *handle);
     /* The widest vectors of a target. */
     kj_status (*vector_bits)(const char *target, const char *cpu, uint32_t *bits, kj_error **error);
+    /* PTX is assembly, and SPIR-V an object. It may run beside any of the others. */
+    kj_status (*generate_gpu)(const kj_gpu_request *request, kj_text *code, kj_error **error);
 } kj_llvm;
 
 KJ_API extern const kj_llvm kj_llvm_module;

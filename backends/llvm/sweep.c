@@ -25,15 +25,6 @@ static LLVMValueRef call_intrinsic(const kj_emitter *e, const char *name, LLVMTy
     return LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(function), function, arguments, count, "");
 }
 
-static void add_attribute(const kj_emitter *e, LLVMValueRef function, const char *name, const char *value)
-{
-    unsigned length = (unsigned)strlen(name);
-    LLVMAddAttributeAtIndex(
-        function, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
-        value ? LLVMCreateStringAttribute(e->context, name, length, value, (unsigned)strlen(value))
-              : LLVMCreateEnumAttribute(e->context, LLVMGetEnumAttributeKindForName(name, length), 0));
-}
-
 static LLVMValueRef declare(const kj_emitter *e, const char *name)
 {
     LLVMTypeRef pointer = e->pointer;
@@ -42,8 +33,8 @@ static LLVMValueRef declare(const kj_emitter *e, const char *name)
     /* Without this, LLVM splits 512-bit vectors on processors that it tunes for 256. */
     char bits[16];
     snprintf(bits, sizeof bits, "%u", 8 * kj_vector_bytes(e->layout));
-    add_attribute(e, function, "min-legal-vector-width", bits);
-    add_attribute(e, function, "nounwind", NULL);
+    kj_emit_attribute(e, function, "min-legal-vector-width", bits);
+    kj_emit_attribute(e, function, "nounwind", NULL);
     return function;
 }
 

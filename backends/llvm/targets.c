@@ -2,6 +2,7 @@
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Core.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -47,12 +48,8 @@ static const processor arm_processors[] = {
     {"neoverse-v1", 128}, {"neoverse-v2", 128}, {"a64fx", 128},       {"ampere1", 128},
     {"apple-m1", 128},    {"apple-m2", 128},    {"apple-m3", 128},    {NULL, 0}};
 
-void kj_llvm_start(void)
+static void register_targets(void)
 {
-    static bool started;
-    if (started)
-        return;
-    started = true;
     LLVMInitializeX86TargetInfo();
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
@@ -61,6 +58,22 @@ void kj_llvm_start(void)
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+#if defined(KJ_HAVE_SPIRV)
+    LLVMInitializeSPIRVTargetInfo();
+    LLVMInitializeSPIRVTarget();
+    LLVMInitializeSPIRVTargetMC();
+    LLVMInitializeSPIRVAsmPrinter();
+#endif
+}
+
+void kj_llvm_start(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_targets);
 }
 
 static kj_status refuse_processor(const char *cpu, const processor *known, kj_error **error)
@@ -106,7 +119,7 @@ kj_status kj_llvm_vector_bits(const char *target, const char *cpu, uint32_t *bit
     return KJ_OK;
 }
 
-static LLVMTargetMachineRef create_machine(const char *triple, const char *cpu, const char *features)
+LLVMTargetMachineRef kj_llvm_create_machine(const char *triple, const char *cpu, const char *features)
 {
     LLVMTargetRef target;
     char *message = NULL;
@@ -128,11 +141,12 @@ kj_status kj_llvm_machine(const char *target, const char *cpu, LLVMTargetMachine
     if (*target || *cpu) {
         if (foreign)
             LLVMDisposeTargetMachine(foreign);
-        *machine = foreign = create_machine(triple, found->name, "");
+        *machine = foreign = kj_llvm_create_machine(triple, found->name, "");
     } else if (!native) {
         /* The name alone may imply features that a virtual machine has hidden. */
         char *name = LLVMGetHostCPUName(), *features = LLVMGetHostCPUFeatures();
-        *machine = native = create_machine(triple, strcmp(name, "generic") ? name : found->name, features);
+        *machine = native =
+            kj_llvm_create_machine(triple, strcmp(name, "generic") ? name : found->name, features);
         LLVMDisposeMessage(name);
         LLVMDisposeMessage(features);
     } else {

@@ -25,7 +25,9 @@ typedef int64_t integer;
 #define NUMBERS(i) 2 * (i), 2 * (i) + 1
 #endif
 #define WORD_NUMBERS(i) 4 * (i), 4 * (i) + 1, 4 * (i) + 2, 4 * (i) + 3
-#if VECTOR_BYTES == 16
+#if VECTOR_BYTES == REAL_BYTES /* a GPU's thread, for which only the binder is compiled */
+#define EACH_PART(part) 0
+#elif VECTOR_BYTES == 16
 #define EACH_PART(part) part(0)
 #elif VECTOR_BYTES == 32
 #define EACH_PART(part) part(0), part(1)

@@ -8,7 +8,7 @@
 #include "frontend/cli/ranks.h"
 
 /* The first is the default. */
-static const char *const kinds[] = {"ir", "qasm", "plan", "llvm", "asm", "object", "shared", "header"};
+static const char *const kinds[] = {"ir", "qasm", "plan", "llvm", "asm", "ptx", "object", "shared", "header"};
 
 static const char *choose_kind(const char *typed)
 {
@@ -66,7 +66,7 @@ static int compile(const arguments *given)
 }
 
 static const flag compile_flags[] = {
-    {"--emit", "KIND", "ir (the default), qasm, plan, llvm, asm, object, shared or header", FLAG_ONCE},
+    {"--emit", "KIND", "ir (the default), qasm, plan, llvm, asm, ptx, object, shared or header", FLAG_ONCE},
     {"-o", "OUT", "write to this file; also spelt --output", FLAG_ONCE},
     OBSERVABLE_FLAG,
     {"--dump-after", "PASS", "emit the circuit as this pass leaves it; 'input' is before the first",
@@ -74,7 +74,7 @@ static const flag compile_flags[] = {
     {"--name", "PREFIX", "what a library's functions begin with; 'circuit' by default", FLAG_OPTION},
     {"--ranks", "N", "with --emit plan: predict the memory and the traffic of N MPI ranks", FLAG_OPTION},
     {"--target", "TRIPLE", "the LLVM target to write code for", FLAG_OPTION},
-    {"--cpu", "NAME", "the processor to write code for, such as haswell", FLAG_OPTION},
+    {"--cpu", "NAME", "the processor to write code for, such as haswell or sm_90", FLAG_OPTION},
     {0},
 };
 
@@ -88,6 +88,7 @@ const command compile_command = {
                "  plan  the stages and sweeps over the state\n"
                "  llvm  the kernels as LLVM IR\n"
                "  asm   the kernels as assembly\n"
+               "  ptx   the kernels for NVIDIA GPUs, which needs no GPU\n"
                "Or it compiles the expectations, their gradients and the state ahead of time,\n"
                "with the C compiler that CC names, to code that needs nothing of ketjit:\n"
                "  object  an object file\n"

@@ -168,7 +168,8 @@ void close_job_json(const circuit_job *job)
         json_number(always[i], job_statistic(job, always[i]));
     for (size_t i = 0; i < LENGTH(by_backend); i++) {
         double value;
-        if (kj_program_statistic(job->program, by_backend[i], &value, NULL) == KJ_OK)
+        if (kj_program_statistic(job->program, by_backend[i], &value, NULL) == KJ_OK &&
+            (value > 0 || strcmp(by_backend[i], "launches") != 0))
             json_number(by_backend[i], value);
     }
     json_close('}');

@@ -258,7 +258,10 @@ static bool start_sweep(window *w)
     for (uint32_t i = 0; i < front.count; i++)
         least = front.moves[i]->kind == KJ_MEMBER_EXPECT ? least : KJ_MIN(p->target.register_bits, 2);
     for (uint32_t i = 0; i < p->space.inner; i++)
-        add_register(p, g, p->space.vectors[i], front.count ? least : 2);
+        add_register(p, g, p->space.vectors[i],
+                     p->target.fills_registers ? KJ_MAX_REGISTER_BITS
+                     : front.count             ? least
+                                               : 2);
 
     g->loop = p->space;
     remove_registers(g);

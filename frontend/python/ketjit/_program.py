@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 States: TypeAlias = "NDArray[np.complexfloating[Any, Any]]"
 
-_COUNTS = ("kernels_compiled", "kernels_loaded", "threads", "state_bytes", "passes", "kernels")
+_COUNTS = ("kernels_compiled", "kernels_loaded", "threads", "state_bytes", "passes", "kernels", "launches")
 _RANK_COUNTS = ("bytes_exchanged", "exchange_bytes", "rank_bytes")
 _MEASURES = (
     "compile_seconds",
@@ -219,9 +219,9 @@ class Program(Derivatives):
     @overload
     def emit(self, kind: Literal["object", "shared"]) -> bytes: ...
     @overload
-    def emit(self, kind: Literal["ir", "qasm", "plan", "llvm", "asm", "header"] = "ir") -> str: ...
+    def emit(self, kind: Literal["ir", "qasm", "plan", "llvm", "asm", "ptx", "header"] = "ir") -> str: ...
     def emit(self, kind: str = "ir") -> str | bytes:
-        """The program as text: "ir", "qasm", "plan", "llvm" or "asm". Only "ir" is a stable format.
+        """The program as text: "ir", "qasm", "plan", "llvm", "asm" or "ptx". Only "ir" is a stable format.
 
         "object" and "shared" are the bytes of a library that needs nothing of ketjit; "header" declares it.
         """

@@ -1,0 +1,109 @@
+/* What the host and the generator of GPU kernels agree on: the kinds of kernel, their arguments, and a stage
+ * in the form that a GPU runs. */
+#ifndef KJ_BACKENDS_GPU_KERNEL_H
+#define KJ_BACKENDS_GPU_KERNEL_H
+
+#include "execute/plan.h"
+
+/* Every kernel takes this many buffers, then an offset in bytes for each, then the numbers. */
+enum { KJ_GPU_POINTERS = 3, KJ_GPU_NUMBERS = 6 };
+enum {
+    KJ_WARP_BITS = 5,         /* the threads that share one sum */
+    KJ_PLAIN_THREAD_BITS = 8, /* the most in a block that is not a tile */
+    KJ_WIDE_BLOCK_BITS = KJ_MAX_WIDE_TARGETS,
+};
+
+typedef enum kj_gpu_language { KJ_PTX, KJ_SPIRV } kj_gpu_language;
+
+/* Each has its pointers, then its numbers. An `item` is a thread's number in the whole launch, and threads
+ * from `count` on do nothing. Sums are doubles. */
+typedef enum kj_gpu_kind {
+    /* A block is a tile, and the bits of its number above the tile's are the row. Each warp leaves its share
+     * of each result in [result][warp].
+     * states, tables, shares; first block, bytes of a state, bytes of a row's tables, warps in the launch,
+     * bytes of the kj_gpu_stage that precedes the tables */
+    KJ_GPU_STAGE,
+    KJ_GPU_INTERPRET, /* the same, for any stage */
+    /* A point's bits are a column within the block, the targets, the other qubits, and the row.
+     * states, matrix by columns, the offset for each bit; column bits, targets, bits below the
+     * row, origin, bytes of a state */
+    KJ_GPU_WIDE,
+    /* Writes the first 2^bits amplitudes of states with every qubit 0.
+     * states; count, bits, qubits of a state */
+    KJ_GPU_START,
+    /* state, indices, amplitudes; count */
+    KJ_GPU_PICK,
+    /* An item's bits are spread round those of `skipped`. It sums Re(conj(a) b) over the subsets of `summed`,
+     * where b is the amplitude that differs from a by `flip`, times i if `turned`.
+     * state, sums; count, summed, skipped, origin, flip, turned */
+    KJ_GPU_WEIGH,
+    /* The same over sums, and it may add to what is there.
+     * sums, sums; count, summed, skipped, origin, accumulates */
+    KJ_GPU_ADD,
+    /* Each shot appends to its index the bits of the entry at which its weight runs out.
+     * sums, indices, weights; count, bits */
+    KJ_GPU_DESCEND,
+    KJ_GPU_DRAW, /* the same, in the state itself */
+    /* An item is spread as above. Its amplitude at `from` is scaled and stored at `to`, and `to ^ flip` gets
+     * 0. state; count, skipped, from, to, flip, the bits of the scale */
+    KJ_GPU_COLLAPSE,
+    KJ_GPU_KINDS
+} kj_gpu_kind;
+
+/* Offsets in bytes, and the bits that choose entries. */
+typedef struct kj_gpu_step {
+    uint64_t source, destination, selector;
+} kj_gpu_step;
+
+/* A sweep's steps are its origin, then one for each register bit, bit of the thread and bit of the tile. */
+enum { KJ_REGISTER_STEPS = 1, KJ_THREAD_STEPS = KJ_REGISTER_STEPS + KJ_MAX_REGISTER_BITS };
+
+/* A thread is one turn of the loop. `steps` and `actions` are places in the stage, as `weights` is below. */
+typedef struct kj_gpu_sweep {
+    uint32_t source, destination; /* each a kj_place */
+    uint32_t loaded, stored;      /* masks of registers */
+    uint32_t thread_bits;
+    uint32_t moves; /* it stores where other threads load, so it has a barrier between the two */
+    uint32_t steps, actions, action_count, padding;
+} kj_gpu_sweep;
+
+/* For EXPECT, each member is a result. It has a word for each index of the table, in which bit c says that
+ * class c counts, and bit 8 + c that it is negated. */
+typedef struct kj_gpu_action {
+    uint32_t table; /* for EXPECT, where the results' factor is */
+    uint32_t weights, first_result, results, indices;
+    uint32_t classes; /* the form's, three bits each */
+    kj_form form;
+} kj_gpu_action;
+
+/* The sweeps follow it, and then their parts. A place is an offset in bytes from its start, so it runs
+ * wherever it is copied. It is also all that its own kernel is compiled for. */
+typedef struct kj_gpu_stage {
+    uint32_t bytes; /* a multiple of 16 */
+    uint32_t thread_bits, tile_count_bits, scratch_bytes;
+    uint32_t sweep_count, action_count, result_count, padding;
+} kj_gpu_stage;
+
+static inline const void *kj_gpu_part(const kj_gpu_stage *stage, uint32_t place)
+{
+    return (const char *)stage + place;
+}
+
+static inline const kj_gpu_sweep *kj_gpu_sweeps(const kj_gpu_stage *stage)
+{
+    return kj_gpu_part(stage, sizeof *stage);
+}
+
+typedef struct kj_gpu_source {
+    const char *name;
+    kj_gpu_kind kind;
+    const kj_gpu_stage *stage; /* for KJ_GPU_STAGE */
+} kj_gpu_source;
+
+typedef struct kj_gpu_target {
+    kj_gpu_language language;
+    uint32_t single;
+    uint32_t tile_qubits; /* the most that the interpreter will meet */
+} kj_gpu_target;
+
+#endif

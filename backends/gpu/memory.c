@@ -1,0 +1,148 @@
+#include "backends/gpu/memory.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "backends/gpu/device.h"
+#include "support/bits.h"
+
+enum {
+    MOST_SPARES = 16,
+    MOST_SPARE_BYTES = 1 << 28,
+    LEAST_BYTES = 256,
+    UNCHECKED_BYTES = 1 << 20, /* asking costs more than a failure to allocate does */
+    WORKING_BYTES = 1 << 27,   /* the most that tables and the warps' shares take */
+    WORKING_SHARE = 32,        /* the sums of a readout take less than this part of the state */
+};
+
+typedef struct allocation {
+    void *memory;
+    uint64_t bytes;
+    bool spare;
+} allocation;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static KJ_ARRAY(allocation) allocations; /* the spares are in the order of their release */
+
+static allocation take_out(size_t index)
+{
+    allocation taken = allocations.items[index];
+    memmove(&allocations.items[index], &allocations.items[index + 1],
+            (--allocations.count - index) * sizeof taken);
+    return taken;
+}
+
+/* Keeps the newest spares that fit the limits. */
+static void shed(size_t most)
+{
+    uint64_t bytes = 0;
+    for (size_t i = allocations.count, kept = 0; i--;) {
+        allocation *a = &allocations.items[i];
+        if (a->spare && kept < most && bytes + a->bytes <= MOST_SPARE_BYTES) {
+            kept++;
+            bytes += a->bytes;
+        } else if (a->spare) {
+            kj_gpu_device.release(take_out(i).memory);
+        }
+    }
+}
+
+static kj_status allocate_locked(uint64_t bytes, void **memory, kj_error **error)
+{
+    for (size_t i = allocations.count; i--;) {
+        if (allocations.items[i].spare && allocations.items[i].bytes == bytes) {
+            allocations.items[i].spare = false;
+            *memory = allocations.items[i].memory;
+            return KJ_OK;
+        }
+    }
+    if (!KJ_RESERVE(allocations, 1))
+        return kj_out_of_memory(error);
+    kj_error *cause = NULL;
+    kj_status status = kj_gpu_device.allocate(bytes, memory, &cause);
+    if (status == KJ_TOO_LARGE) {
+        shed(0);
+        status = kj_gpu_device.allocate(bytes, memory, error);
+    } else if (status != KJ_OK) {
+        kj_error_copy(error, cause);
+    }
+    kj_error_free(cause);
+    if (status == KJ_OK)
+        allocations.items[allocations.count++] = (allocation){*memory, bytes, false};
+    return status;
+}
+
+kj_status kj_gpu_allocate(uint64_t bytes, void **memory, kj_error **error)
+{
+    *memory = NULL;
+    KJ_TRY(kj_gpu_check_process(error));
+    /* Small sizes are rounded, so that they recur. */
+    if (bytes < UNCHECKED_BYTES)
+        bytes = kj_bit(kj_highest(2 * KJ_MAX(bytes, LEAST_BYTES) - 1));
+    pthread_mutex_lock(&lock);
+    kj_status status = allocate_locked(bytes, memory, error);
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+void kj_gpu_release(void *memory)
+{
+    if (!memory)
+        return;
+    pthread_mutex_lock(&lock);
+    size_t index = allocations.count - 1;
+    while (allocations.items[index].memory != memory)
+        index--;
+    allocation spare = take_out(index);
+    spare.spare = true;
+    allocations.items[allocations.count++] = spare;
+    shed(MOST_SPARES);
+    pthread_mutex_unlock(&lock);
+}
+
+static double with_working_room(double bytes)
+{
+    return bytes + bytes / WORKING_SHARE + fmin(bytes / 4, WORKING_BYTES);
+}
+
+static kj_status refuse(uint32_t qubits, uint32_t amplitude_bytes, double copies, double room,
+                        kj_error **error)
+{
+    kj_text message = {0};
+    double bytes = ldexp(amplitude_bytes * copies, (int)qubits);
+    if (copies > 1)
+        kj_text_format(&message, "%.0f states of ", copies);
+    kj_text_format(&message, "%u qubits need ", qubits);
+    if (bytes < 0x1p80)
+        kj_text_size(&message, bytes);
+    else
+        kj_text_format(&message, "2^%.0f bytes", qubits + log2(amplitude_bytes * copies));
+    kj_text_format(&message, " and some room to work; ");
+    kj_text_size(&message, room);
+    int fit = 0;
+    while (with_working_room(ldexp(amplitude_bytes * copies, fit + 1)) <= room)
+        fit++;
+    kj_text_format(&message, " is available on the device. %d qubits fit", fit);
+    if (amplitude_bytes > 8)
+        kj_text_format(&message, ", or %d in single precision", fit + 1);
+    kj_error_set(error, KJ_TOO_LARGE, "%s", kj_text_data(&message));
+    kj_text_release(&message);
+    return KJ_TOO_LARGE;
+}
+
+kj_status kj_gpu_check_states(uint32_t qubits, uint32_t amplitude_bytes, double copies, kj_error **error)
+{
+    double bytes = with_working_room(ldexp(amplitude_bytes * copies, (int)qubits)), room;
+    KJ_TRY(kj_gpu_check_process(error));
+    if (bytes < UNCHECKED_BYTES)
+        return KJ_OK;
+    KJ_TRY(kj_gpu_device.room(&room, error));
+    if (bytes <= room)
+        return KJ_OK;
+    pthread_mutex_lock(&lock);
+    shed(0);
+    pthread_mutex_unlock(&lock);
+    KJ_TRY(kj_gpu_device.room(&room, error));
+    return bytes <= room ? KJ_OK : refuse(qubits, amplitude_bytes, copies, room, error);
+}

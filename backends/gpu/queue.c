@@ -1,0 +1,103 @@
+#include "backends/gpu/queue.h"
+
+#include "backends/gpu/memory.h"
+#include "support/bits.h"
+
+kj_queue kj_queue_begin(const kj_team *team, bool single, kj_usage *usage, kj_error **error)
+{
+    static kj_usage unclaimed;
+    kj_queue q = {team, single, usage ? usage : &unclaimed, kj_gpu_check_process(error), .error = error};
+    if (q.status == KJ_OK && kj_watch_stopped(team->watch))
+        q.status = kj_explain(KJ_CANCELLED, error);
+    return q;
+}
+
+kj_status kj_queue_end(kj_queue *q)
+{
+    if (q->status == KJ_OK)
+        q->status = kj_gpu_device.finish(q->team->stream, q->error);
+    else if (kj_gpu_check_process(NULL) == KJ_OK)
+        kj_gpu_device.finish(q->team->stream, NULL);
+    while (q->borrowed_count)
+        kj_gpu_release(q->borrowed[--q->borrowed_count]);
+    return q->status;
+}
+
+kj_address kj_queue_borrow(kj_queue *q, uint64_t bytes)
+{
+    kj_address address = {0};
+    if (q->status == KJ_OK && bytes)
+        q->status = kj_gpu_allocate(bytes, &address.memory, q->error);
+    q->borrowed[q->borrowed_count++] = address.memory;
+    return address;
+}
+
+void *kj_queue_host_memory(kj_queue *q, size_t bytes)
+{
+    void *memory = q->status == KJ_OK ? q->team->machine->acquire(bytes) : NULL;
+    if (q->status == KJ_OK && !memory)
+        q->status = kj_out_of_memory(q->error);
+    return memory;
+}
+
+void kj_queue_write(kj_queue *q, kj_address to, const void *from, uint64_t bytes)
+{
+    if (q->status == KJ_OK && bytes)
+        q->status = kj_gpu_device.write(q->team->stream, to, from, bytes, q->error);
+}
+
+void kj_queue_read(kj_queue *q, void *to, kj_address from, uint64_t bytes)
+{
+    if (q->status == KJ_OK && bytes)
+        q->status = kj_gpu_device.read(q->team->stream, to, from, bytes, q->error);
+}
+
+void kj_queue_copy(kj_queue *q, kj_address to, kj_address from, uint64_t bytes)
+{
+    if (q->status == KJ_OK)
+        q->status = kj_gpu_device.copy(q->team->stream, to, from, bytes, q->error);
+}
+
+void kj_queue_launch(kj_queue *q, kj_gpu_kind kind, kj_gpu_kernel *kernel, uint64_t blocks,
+                     uint32_t thread_bits, const kj_gpu_arguments *arguments)
+{
+    if (q->status == KJ_OK && blocks > INT32_MAX)
+        q->status = kj_fail(q->error, KJ_TOO_LARGE, "a launch on a GPU may have at most 2^31 - 1 blocks");
+    if (q->status == KJ_OK && !kernel)
+        q->status = kj_gpu_shared_kernel(kind, q->single, q->usage, &kernel, q->error);
+    if (q->status == KJ_OK && blocks)
+        q->status = kj_gpu_device.launch(q->team->stream, kernel->function, (uint32_t)blocks,
+                                         1U << thread_bits, arguments, q->error);
+}
+
+void kj_queue_each(kj_queue *q, kj_gpu_kind kind, const kj_gpu_arguments *arguments)
+{
+    uint64_t blocks = (arguments->numbers[0] + kj_low_bits(KJ_PLAIN_THREAD_BITS)) >> KJ_PLAIN_THREAD_BITS;
+    kj_queue_launch(q, kind, NULL, blocks, KJ_PLAIN_THREAD_BITS, arguments);
+}
+
+uint64_t kj_sum_scratch_bytes(uint64_t terms)
+{
+    return terms / kj_low_bits(KJ_SUM_BITS) * sizeof(double);
+}
+
+uint64_t kj_first_summed(uint64_t summed)
+{
+    while (kj_count_bits(summed) > KJ_SUM_BITS)
+        summed &= summed - 1;
+    return summed;
+}
+
+void kj_queue_sum(kj_queue *q, kj_sums s)
+{
+    do {
+        uint64_t now = kj_first_summed(s.summed);
+        s.summed ^= now;
+        uint64_t count = s.count << kj_count_bits(s.summed);
+        kj_address to = s.summed ? s.scratch : s.to;
+        kj_queue_each(q, KJ_GPU_ADD,
+                      &(kj_gpu_arguments){{s.from, to}, {count, now, now, 0, !s.summed && s.accumulates}});
+        s.from = to;
+        s.scratch.offset += count * sizeof(double);
+    } while (s.summed);
+}

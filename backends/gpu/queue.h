@@ -1,0 +1,53 @@
+/* One call's work on the device. After a failure, the rest of it does nothing, and kj_queue_end reports that.
+ */
+#ifndef KJ_BACKENDS_GPU_QUEUE_H
+#define KJ_BACKENDS_GPU_QUEUE_H
+
+#include "backends/gpu/kernels.h"
+
+/* One thread adds at most 2^this terms, and a longer sum takes more launches. */
+enum { KJ_SUM_BITS = 6, KJ_MAX_BORROWED = 6 };
+
+typedef struct kj_queue {
+    const kj_team *team;
+    bool single;
+    kj_usage *usage;
+    kj_status status;
+    kj_error **error;
+    void *borrowed[KJ_MAX_BORROWED];
+    uint32_t borrowed_count;
+} kj_queue;
+
+/* `usage` may be NULL. */
+kj_queue kj_queue_begin(const kj_team *team, bool single, kj_usage *usage, kj_error **error);
+/* Waits for the work, so that nothing is pending between calls. */
+kj_status kj_queue_end(kj_queue *q);
+
+/* Memory that lasts until the end. */
+kj_address kj_queue_borrow(kj_queue *q, uint64_t bytes);
+/* The same on the host, but the caller releases it to the team's machine. NULL after a failure. */
+void *kj_queue_host_memory(kj_queue *q, size_t bytes);
+void kj_queue_write(kj_queue *q, kj_address to, const void *from, uint64_t bytes);
+void kj_queue_read(kj_queue *q, void *to, kj_address from, uint64_t bytes);
+void kj_queue_copy(kj_queue *q, kj_address to, kj_address from, uint64_t bytes);
+/* A NULL kernel stands for the shared one of that kind. */
+void kj_queue_launch(kj_queue *q, kj_gpu_kind kind, kj_gpu_kernel *kernel, uint64_t blocks,
+                     uint32_t thread_bits, const kj_gpu_arguments *arguments);
+/* A thread for each of the items that the first number counts. */
+void kj_queue_each(kj_queue *q, kj_gpu_kind kind, const kj_gpu_arguments *arguments);
+
+/* `count` sums, each over the subsets of `summed` in the index. */
+typedef struct kj_sums {
+    kj_address from, to;
+    kj_address scratch; /* of kj_sum_scratch_bytes */
+    uint64_t count, summed;
+    bool accumulates;
+} kj_sums;
+
+uint64_t kj_sum_scratch_bytes(uint64_t terms);
+/* The bits of the mask that the first launch sums: the highest, so that neighbouring threads read neighbours.
+ */
+uint64_t kj_first_summed(uint64_t summed);
+void kj_queue_sum(kj_queue *q, kj_sums sums);
+
+#endif

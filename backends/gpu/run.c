@@ -1,0 +1,291 @@
+/* A group is the rows of a batch that share each launch. The host binds a stage's tables for all of them
+ * while the device is still running the stage before. */
+#include "backends/gpu/run.h"
+
+#include <string.h>
+
+#include "backends/gpu/memory.h"
+#include "backends/gpu/queue.h"
+#include "backends/gpu/store.h"
+#include "execute/stage.h"
+#include "support/bits.h"
+
+/* A group stays within these, unless it is one row. */
+enum {
+    GROUP_STATE_BYTES = 1 << 28,
+    GROUP_HOST_BYTES = 1 << 24,
+    SHARE_BYTES = 1 << 26,
+    MOST_BLOCK_BITS = 24,
+    PARALLEL_ROWS = 16,
+};
+
+typedef struct running {
+    const kj_gpu_plan *lowered;
+    const kj_plan *plan;
+    const kj_gpu_slot *kernels;
+    const kj_work *work;
+    const kj_variant *variant;
+    kj_queue q;
+    uint64_t state_bytes, table_bytes, binder_bytes;
+    uint64_t most_rows, message_bytes, share_count;
+    bool in_place; /* the caller's states are on the device */
+
+    char *binders, *message; /* on the host; a message is a stage and its tables */
+    kj_address states, tables, shares, scratch, totals;
+
+    /* Of the group, and the stage. */
+    uint64_t first_row, rows;
+    const kj_stage *stage;
+    const kj_gpu_stage *lowered_stage;
+    atomic_bool invalid;
+} running;
+
+static const kj_gpu_stage *find_stage(const kj_gpu_plan *plan, size_t index)
+{
+    uint32_t number = plan->stage_numbers[index];
+    return number == KJ_NOT_FOUND ? NULL : kj_gpu_distinct_stage(plan, number);
+}
+
+static uint64_t shares_of_block(const kj_gpu_stage *stage)
+{
+    return (uint64_t)stage->result_count << (stage->thread_bits - KJ_WARP_BITS);
+}
+
+static uint32_t most_block_bits(const kj_gpu_stage *stage)
+{
+    return KJ_MIN(kj_highest(SHARE_BYTES / sizeof(double) / KJ_MAX(shares_of_block(stage), 1)),
+                  MOST_BLOCK_BITS);
+}
+
+/* A launch has whole rows or, of one row, 2^this tiles. */
+static uint32_t launch_bits(const kj_gpu_stage *stage)
+{
+    return KJ_MIN(stage->tile_count_bits, most_block_bits(stage));
+}
+
+static uint64_t matrix_bytes(const kj_plan *plan, const kj_wide *wide)
+{
+    return (uint64_t)2 * kj_real_bytes(plan->layout) << 2 * wide->target_count;
+}
+
+static void measure(running *r)
+{
+    const kj_plan *plan = r->plan;
+    r->state_bytes = (uint64_t)2 * kj_real_bytes(plan->layout) << plan->state_qubits;
+    r->table_bytes = kj_align(plan->coefficient_bytes);
+    r->binder_bytes = kj_align(sizeof(kj_binder) + kj_angles_bytes(plan) + plan->sweeps_at_once);
+    uint64_t host_bytes = r->table_bytes + r->binder_bytes + plan->results.count * sizeof(double);
+    uint64_t rows = KJ_MIN(GROUP_STATE_BYTES / r->state_bytes, GROUP_HOST_BYTES / host_bytes),
+             stage_bytes = 0;
+    rows = KJ_MIN(rows, r->work->batch.rows);
+    for (uint32_t i = 0; i < r->lowered->stages.ends.count; i++) {
+        const kj_gpu_stage *stage = kj_gpu_distinct_stage(r->lowered, i);
+        rows = KJ_MIN(rows, kj_bit(most_block_bits(stage)) >> stage->tile_count_bits);
+        stage_bytes = KJ_MAX(stage_bytes, stage->bytes);
+        r->share_count = KJ_MAX(r->share_count, shares_of_block(stage) << launch_bits(stage));
+    }
+    r->most_rows = KJ_MAX(rows, 1);
+    r->share_count *= r->most_rows;
+    r->message_bytes = KJ_MAX(stage_bytes + r->most_rows * r->table_bytes,
+                              r->most_rows * plan->results.count * sizeof(double));
+    for (size_t i = 0; i < plan->wides.count; i++)
+        r->message_bytes =
+            KJ_MAX(r->message_bytes, matrix_bytes(plan, &plan->wides.items[i]) + 64 * sizeof(uint64_t));
+}
+
+static kj_binder *binder_of(const running *r, uint64_t row)
+{
+    return (kj_binder *)(r->binders + row * r->binder_bytes);
+}
+
+static void start_binder(void *context, uint64_t row, uint32_t worker)
+{
+    (void)worker;
+    running *r = context;
+    kj_binder *binder = binder_of(r, row);
+    kj_work work = *r->work;
+    work.batch = kj_batch_slice(work.batch, r->first_row + row, 1);
+    binder->numbers = work.numbers;
+    binder->careful = (bool *)(binder + 1) + kj_angles_bytes(r->plan);
+    r->variant->start(binder);
+    if (!kj_angles_start(&binder->angles, r->plan, &work, kj_double_128.trigonometry, binder + 1))
+        r->invalid = true;
+}
+
+static void bind_row(void *context, uint64_t row, uint32_t worker)
+{
+    (void)worker;
+    const running *r = context;
+    kj_binder *binder = binder_of(r, row);
+    binder->coefficients =
+        r->message + (r->lowered_stage ? r->lowered_stage->bytes : 0) + row * r->table_bytes;
+    r->variant->bind(r->plan, r->stage, binder);
+}
+
+static void for_each_row(running *r, kj_task task)
+{
+    const kj_team *team = &r->work->team;
+    team->machine->parallel(r->rows < PARALLEL_ROWS ? 1 : team->threads, r->rows, task, r);
+}
+
+/* From all zeros, only the first amplitude is set: the plan's births fill in the rest. */
+static void start_states(running *r)
+{
+    const kj_batch *batch = &r->work->batch;
+    uint64_t bytes = r->state_bytes;
+    if (!batch->initial) {
+        kj_queue_each(&r->q, KJ_GPU_START,
+                      &(kj_gpu_arguments){{r->states}, {r->rows, 0, r->plan->state_qubits}});
+    } else if (r->in_place && kj_batch_initial(batch, 0) == r->work->states) {
+        return;
+    } else if (batch->initial_stride == bytes) {
+        kj_queue_write(&r->q, r->states, kj_batch_initial(batch, r->first_row), r->rows * bytes);
+    } else {
+        uint64_t written = batch->initial_stride ? r->rows : 1;
+        for (uint64_t row = 0; row < written; row++)
+            kj_queue_write(&r->q, kj_address_after(r->states, row * bytes),
+                           kj_batch_initial(batch, r->first_row + row), bytes);
+        for (; written < r->rows; written *= 2)
+            kj_queue_copy(&r->q, kj_address_after(r->states, written * bytes), r->states,
+                          KJ_MIN(written, r->rows - written) * bytes);
+    }
+}
+
+static uint32_t wide_column_bits(const kj_wide *wide)
+{
+    return KJ_MIN(KJ_WIDE_BLOCK_BITS - wide->target_count, kj_count_bits(wide->others));
+}
+
+static void run_wide(running *r, const kj_wide *wide)
+{
+    const double *matrix = r->work->numbers + wide->numbers;
+    size_t size = kj_bit(wide->target_count), amplitude_bytes = 2 * kj_real_bytes(r->plan->layout);
+    for (size_t i = 0; i < 2 * size * size; i++) {
+        double part = matrix[2 * (i / 2 % size * size + i / 2 / size) + i % 2];
+        if (r->plan->layout.single)
+            ((float *)r->message)[i] = (float)part;
+        else
+            ((double *)r->message)[i] = part;
+    }
+    uint64_t bytes = matrix_bytes(r->plan, wide), *steps = (uint64_t *)(r->message + bytes);
+    uint32_t columns = wide_column_bits(wide), block_bits = columns + wide->target_count, others = 0;
+    for (uint32_t i = 0; i < wide->target_count; i++)
+        steps[columns + i] = amplitude_bytes << wide->targets[i];
+    KJ_EACH_BIT (qubit, wide->others) {
+        steps[others + (others < columns ? 0 : wide->target_count)] = amplitude_bytes << qubit;
+        others++;
+    }
+    uint32_t point_bits = others + wide->target_count;
+    kj_queue_write(&r->q, r->tables, r->message, bytes + point_bits * sizeof *steps);
+    kj_queue_launch(&r->q, KJ_GPU_WIDE, NULL, r->rows << (point_bits - block_bits),
+                    KJ_MIN(block_bits, KJ_PLAIN_THREAD_BITS),
+                    &(kj_gpu_arguments){{r->states, r->tables, kj_address_after(r->tables, bytes)},
+                                        {columns, wide->target_count, point_bits,
+                                         wide->ones * amplitude_bytes, r->state_bytes}});
+}
+
+static void run_tiles(running *r, kj_gpu_kernel *kernel)
+{
+    const kj_gpu_stage *stage = r->lowered_stage;
+    memcpy(r->message, stage, stage->bytes);
+    kj_queue_write(&r->q, r->tables, r->message, stage->bytes + r->rows * r->table_bytes);
+    uint32_t warp_bits = launch_bits(stage) + stage->thread_bits - KJ_WARP_BITS;
+    uint64_t blocks = r->rows << launch_bits(stage);
+    kj_address totals = kj_address_after(r->totals, r->stage->first_result * r->rows * sizeof(double));
+    for (uint64_t first = 0; first < r->rows << stage->tile_count_bits; first += blocks) {
+        kj_queue_launch(
+            &r->q, KJ_GPU_INTERPRET, kernel, blocks, stage->thread_bits,
+            &(kj_gpu_arguments){{r->states, r->tables, r->shares},
+                                {first, r->state_bytes, r->table_bytes, r->rows << warp_bits, stage->bytes}});
+        if (stage->result_count)
+            kj_queue_sum(&r->q, (kj_sums){r->shares, totals, r->scratch, stage->result_count * r->rows,
+                                          kj_low_bits(warp_bits), first > 0});
+    }
+}
+
+static void collect_outputs(running *r)
+{
+    const kj_plan *plan = r->plan;
+    const double *totals = (const double *)r->message;
+    kj_queue_read(&r->q, r->message, r->totals, plan->results.count * r->rows * sizeof *totals);
+    if (r->q.status != KJ_OK || !plan->outputs)
+        return;
+    double *outputs = r->work->outputs + r->first_row * plan->outputs;
+    memset(outputs, 0, r->rows * plan->outputs * sizeof *outputs);
+    for (size_t i = 0; i < plan->results.count; i++)
+        for (uint64_t row = 0; row < r->rows; row++)
+            outputs[row * plan->outputs + plan->results.items[i]] += *totals++;
+}
+
+static void run_group(running *r)
+{
+    const kj_plan *plan = r->plan;
+    for_each_row(r, start_binder);
+    if (r->invalid)
+        r->q.status = kj_explain(KJ_INVALID, r->q.error);
+    start_states(r);
+    for (size_t i = 0; r->q.status == KJ_OK && i < plan->stages.count; i++) {
+        r->stage = &plan->stages.items[i];
+        r->lowered_stage = find_stage(r->lowered, i);
+        double done = (double)r->first_row + (double)r->rows * r->stage->work_before / KJ_MAX(plan->work, 1);
+        if (kj_watch_poll(r->work->team.watch, done / (double)r->work->batch.rows))
+            r->q.status = kj_explain(KJ_CANCELLED, r->q.error);
+        for_each_row(r, bind_row);
+        if (r->stage->wide)
+            run_wide(r, &plan->wides.items[r->stage->wide - 1]);
+        else if (r->lowered_stage)
+            run_tiles(r, r->kernels[r->lowered->stage_numbers[i]]);
+    }
+    collect_outputs(r);
+    if (r->work->states && !r->in_place)
+        kj_queue_read(&r->q, (char *)r->work->states + r->first_row * r->state_bytes, r->states,
+                      r->rows * r->state_bytes);
+}
+
+kj_status kj_gpu_run(const kj_gpu_plan *plan, const kj_gpu_slot *kernels, const kj_job *job, kj_error **error)
+{
+    const kj_work *work = &job->work;
+    bool single = plan->plan.layout.single;
+    running r = {plan,
+                 &plan->plan,
+                 kernels,
+                 work,
+                 single ? &kj_gpu_single_binder : &kj_gpu_double_binder,
+                 .in_place = job->held};
+    if (work->states && !job->held)
+        KJ_TRY(kj_gpu_store.locate(work->states, &r.in_place, error));
+    if (work->states && !r.in_place)
+        KJ_TRY(
+            kj_gpu_check_states(plan->plan.qubits, kj_amplitude_bytes(&job->fragment->settings), 1, error));
+    measure(&r);
+    r.q = kj_queue_begin(&work->team, single, job->usage, error);
+    r.states =
+        r.in_place ? (kj_address){work->states, 0} : kj_queue_borrow(&r.q, r.most_rows * r.state_bytes);
+    r.tables = kj_queue_borrow(&r.q, r.message_bytes);
+    r.shares = kj_queue_borrow(&r.q, r.share_count * sizeof(double));
+    r.scratch = kj_queue_borrow(&r.q, kj_sum_scratch_bytes(r.share_count));
+    r.totals = kj_queue_borrow(&r.q, plan->plan.results.count * r.most_rows * sizeof(double));
+    r.binders = kj_queue_host_memory(&r.q, r.most_rows * r.binder_bytes + r.message_bytes);
+    for (; r.q.status == KJ_OK && r.first_row < work->batch.rows; r.first_row += r.rows) {
+        r.message = r.binders + r.most_rows * r.binder_bytes;
+        r.rows = KJ_MIN(r.most_rows, work->batch.rows - r.first_row);
+        run_group(&r);
+        r.states.offset += r.in_place ? r.rows * r.state_bytes : 0;
+    }
+    work->team.machine->release(r.binders);
+    return kj_queue_end(&r.q);
+}
+
+double kj_gpu_launches(const kj_gpu_plan *plan, bool given)
+{
+    double launches = (double)(plan->plan.wides.count + !given);
+    for (size_t i = 0; i < plan->plan.stages.count; i++) {
+        const kj_gpu_stage *stage = find_stage(plan, i);
+        if (!stage)
+            continue;
+        uint32_t warp_bits = launch_bits(stage) + stage->thread_bits - KJ_WARP_BITS;
+        uint32_t sums = stage->result_count ? (KJ_MAX(warp_bits, 1) - 1) / KJ_SUM_BITS + 1 : 0;
+        launches += (double)((1 + sums) * kj_bit(stage->tile_count_bits - launch_bits(stage)));
+    }
+    return launches;
+}

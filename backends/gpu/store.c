@@ -1,0 +1,223 @@
+#include "backends/gpu/store.h"
+
+#include <string.h>
+
+#include "backends/gpu/memory.h"
+#include "backends/gpu/queue.h"
+#include "support/bits.h"
+
+static uint64_t state_bytes(uint32_t qubits, bool single)
+{
+    return 2 * (single ? sizeof(float) : sizeof(double)) << qubits;
+}
+
+static kj_address address_of(kj_held state)
+{
+    return (kj_address){state.states, state.row * state_bytes(state.qubits, state.single)};
+}
+
+static kj_status allocate(uint32_t qubits, bool single, uint64_t rows, void **states, kj_error **error)
+{
+    return kj_gpu_allocate(rows * state_bytes(qubits, single), states, error);
+}
+
+static kj_status upload(const kj_team *team, kj_held to, const void *amplitudes, kj_error **error)
+{
+    kj_queue q = kj_queue_begin(team, to.single, NULL, error);
+    if (amplitudes)
+        kj_queue_write(&q, address_of(to), amplitudes, state_bytes(to.qubits, to.single));
+    else
+        kj_queue_each(&q, KJ_GPU_START,
+                      &(kj_gpu_arguments){{address_of(to)}, {kj_bit(to.qubits), to.qubits, to.qubits}});
+    return kj_queue_end(&q);
+}
+
+static kj_status fetch(const kj_team *team, kj_held from, void *amplitudes, kj_error **error)
+{
+    kj_queue q = kj_queue_begin(team, from.single, NULL, error);
+    kj_queue_read(&q, amplitudes, address_of(from), state_bytes(from.qubits, from.single));
+    return kj_queue_end(&q);
+}
+
+static kj_status copy(const kj_team *team, kj_held to, kj_held from, kj_error **error)
+{
+    kj_queue q = kj_queue_begin(team, to.single, NULL, error);
+    kj_queue_copy(&q, address_of(to), address_of(from), state_bytes(to.qubits, to.single));
+    return kj_queue_end(&q);
+}
+
+static kj_status pick(const kj_team *team, kj_held state, const uint64_t *indices, uint64_t count,
+                      double *parts, kj_error **error)
+{
+    kj_queue q = kj_queue_begin(team, state.single, NULL, error);
+    kj_address wanted = kj_queue_borrow(&q, count * sizeof *indices),
+               found = kj_queue_borrow(&q, 2 * count * sizeof *parts);
+    kj_queue_write(&q, wanted, indices, count * sizeof *indices);
+    kj_queue_each(&q, KJ_GPU_PICK, &(kj_gpu_arguments){{address_of(state), wanted, found}, {count}});
+    kj_queue_read(&q, parts, found, 2 * count * sizeof *parts);
+    return kj_queue_end(&q);
+}
+
+/* A sum for each value of the `kept` qubits, where the `fixed` ones are as in `origin`; see KJ_GPU_WEIGH. */
+typedef struct weighing {
+    uint64_t kept, fixed, origin, flip;
+    bool turned;
+} weighing;
+
+static kj_status weigh_into(const kj_team *team, kj_held state, weighing w, double *sums, kj_error **error)
+{
+    kj_queue q = kj_queue_begin(team, state.single, NULL, error);
+    uint64_t summed = kj_low_bits(state.qubits) & ~w.kept & ~w.fixed, first = kj_first_summed(summed);
+    uint64_t count = kj_bit(kj_count_bits(w.kept)), terms = count << kj_count_bits(summed ^ first);
+    kj_address totals = kj_queue_borrow(&q, terms * sizeof *sums);
+    kj_queue_each(&q, KJ_GPU_WEIGH,
+                  &(kj_gpu_arguments){{address_of(state), totals},
+                                      {terms, first, first | w.fixed, w.origin, w.flip, w.turned}});
+    if (terms > count) {
+        kj_sums rest = {totals, .count = count, .summed = kj_extract_bits(summed, ~(first | w.fixed))};
+        rest.scratch = kj_queue_borrow(&q, kj_sum_scratch_bytes(terms));
+        totals = rest.to = kj_queue_borrow(&q, count * sizeof *sums);
+        kj_queue_sum(&q, rest);
+    }
+    kj_queue_read(&q, sums, totals, count * sizeof *sums);
+    return kj_queue_end(&q);
+}
+
+static void exchange_bits(double *table, uint32_t bits, uint32_t a, uint32_t b)
+{
+    for (uint64_t index = 0; index < kj_bit(bits); index++) {
+        if (index >> a & 1 && !(index >> b & 1)) {
+            double saved = table[index];
+            table[index] = table[index ^ kj_bit(a) ^ kj_bit(b)];
+            table[index ^ kj_bit(a) ^ kj_bit(b)] = saved;
+        }
+    }
+}
+
+/* The device sums with the qubits in ascending order, in which it reads the state fastest. */
+static kj_status marginal(const kj_team *team, kj_held state, const uint32_t *qubits, uint32_t count,
+                          double *probabilities, kj_error **error)
+{
+    uint64_t kept = 0;
+    for (uint32_t i = 0; i < count; i++)
+        kept |= kj_bit(qubits[i]);
+    KJ_TRY(weigh_into(team, state, (weighing){.kept = kept}, probabilities, error));
+    uint32_t order[64] = {0}, placed = 0;
+    KJ_EACH_BIT (qubit, kept)
+        order[placed++] = (uint32_t)qubit;
+    for (uint32_t bit = 0; bit < count; bit++) {
+        for (uint32_t other = bit + 1; other < count; other++) {
+            if (order[other] == qubits[bit]) {
+                exchange_bits(probabilities, count, bit, other);
+                order[other] = order[bit];
+                break;
+            }
+        }
+    }
+    return KJ_OK;
+}
+
+/* A sampler is a tree of sums. Each level's entries sum runs of the one below, and the lowest is the state.
+ */
+static uint32_t count_levels(uint32_t qubits)
+{
+    return (KJ_MAX(qubits, 1) - 1) / KJ_SUM_BITS + 1;
+}
+
+static uint32_t level_bits(uint32_t qubits, uint32_t level)
+{
+    return qubits - KJ_MIN(qubits, level * KJ_SUM_BITS);
+}
+
+static kj_address find_level(const kj_draws *draws, uint32_t level)
+{
+    kj_address address = {draws->sampler, 0};
+    for (uint32_t below = 1; below < level; below++)
+        address.offset += sizeof(double) << level_bits(draws->state.qubits, below);
+    return level ? address : address_of(draws->state);
+}
+
+static void build_tree(kj_queue *q, kj_draws *draws)
+{
+    uint32_t qubits = draws->state.qubits, levels = count_levels(qubits);
+    if (q->status == KJ_OK)
+        q->status = kj_gpu_allocate(find_level(draws, levels + 1).offset, &draws->sampler, q->error);
+    for (uint32_t level = 0; level < levels; level++) {
+        uint32_t above = level_bits(qubits, level + 1);
+        uint64_t summed = kj_low_bits(level_bits(qubits, level) - above);
+        kj_queue_each(q, level ? KJ_GPU_ADD : KJ_GPU_WEIGH,
+                      &(kj_gpu_arguments){{find_level(draws, level), find_level(draws, level + 1)},
+                                          {kj_bit(above), summed, summed}});
+    }
+}
+
+static kj_status draw(const kj_team *team, kj_draws *draws, uint64_t first_shot, uint64_t count,
+                      uint64_t *indices, kj_error **error)
+{
+    kj_queue q = kj_queue_begin(team, draws->state.single, NULL, error);
+    uint32_t qubits = draws->state.qubits;
+    if (!draws->sampler)
+        build_tree(&q, draws);
+    double total = 0;
+    kj_queue_read(&q, &total, find_level(draws, count_levels(qubits)), sizeof total);
+    size_t bytes = count * sizeof *indices;
+    kj_address found = kj_queue_borrow(&q, bytes), weights = kj_queue_borrow(&q, bytes);
+    for (uint64_t i = 0; i < count; i++)
+        memcpy(&indices[i], &(double){total * kj_random_uniform(draws->stream, first_shot + i)},
+               sizeof(double));
+    kj_queue_write(&q, weights, indices, bytes);
+    memset(indices, 0, bytes);
+    kj_queue_write(&q, found, indices, bytes);
+    for (uint32_t level = count_levels(qubits); level--;)
+        kj_queue_each(
+            &q, level ? KJ_GPU_DESCEND : KJ_GPU_DRAW,
+            &(kj_gpu_arguments){{find_level(draws, level), found, weights},
+                                {count, level_bits(qubits, level) - level_bits(qubits, level + 1)}});
+    kj_queue_read(&q, indices, found, bytes);
+    return kj_queue_end(&q);
+}
+
+static void end_draws(kj_draws *draws)
+{
+    kj_gpu_release(draws->sampler);
+}
+
+static kj_status weigh(const kj_team *team, kj_held state, kj_split split, bool overlap,
+                       kj_half_weights *weights, kj_error **error)
+{
+    uint64_t bit = kj_bit(split.qubit);
+    KJ_TRY(weigh_into(team, state, (weighing){bit, split.known, split.ones, 0, false}, weights->of, error));
+    weights->overlap = 0;
+    for (int turned = 0; overlap && turned < 2; turned++) {
+        double part = 0;
+        KJ_TRY(
+            weigh_into(team, state, (weighing){0, split.known | bit, split.ones, bit, turned}, &part, error));
+        weights->overlap += part * part;
+    }
+    return KJ_OK;
+}
+
+static kj_status collapse(const kj_team *team, kj_held state, kj_split split, bool from, bool to,
+                          double scale, kj_error **error)
+{
+    kj_queue q = kj_queue_begin(team, state.single, NULL, error);
+    uint64_t bit = kj_bit(split.qubit), skipped = split.known | bit, scale_bits;
+    memcpy(&scale_bits, &scale, sizeof scale);
+    kj_queue_each(
+        &q, KJ_GPU_COLLAPSE,
+        &(kj_gpu_arguments){{address_of(state)},
+                            {kj_bit(state.qubits - kj_count_bits(skipped)), skipped,
+                             split.ones | (from ? bit : 0), split.ones | (to ? bit : 0), bit, scale_bits}});
+    return kj_queue_end(&q);
+}
+
+static kj_status locate(const void *memory, bool *inside, kj_error **error)
+{
+    *inside = false;
+    KJ_TRY(kj_gpu_check_process(error));
+    return kj_gpu_device.locate ? kj_gpu_device.locate(memory, inside, error) : KJ_OK;
+}
+
+const kj_store kj_gpu_store = {
+    kj_gpu_check_states, allocate, kj_gpu_release, upload, fetch, copy, pick, marginal, draw,
+    end_draws,           weigh,    collapse,       locate};

@@ -1,0 +1,74 @@
+/* The pieces that GPU kernels are made of. Only this knows how the targets differ. */
+#ifndef KJ_BACKENDS_LLVM_GPU_BUILDER_H
+#define KJ_BACKENDS_LLVM_GPU_BUILDER_H
+
+#include "backends/gpu/kernel.h"
+#include "backends/llvm/actions.h"
+
+enum { KJ_MAX_CARRIED = 2 * KJ_MAX_REGISTERS };
+
+/* One kernel being emitted. Its integers have 64 bits unless they are said to be words. */
+typedef struct kj_gpu {
+    kj_emitter e;
+    kj_gpu_target target;
+    uint32_t thread_bits; /* the most */
+    LLVMTypeRef sum;      /* double */
+    LLVMValueRef function, exchange;
+    LLVMValueRef pointers[KJ_GPU_POINTERS], numbers[KJ_GPU_NUMBERS];
+    LLVMValueRef thread, threads, block;
+} kj_gpu;
+
+/* The emitter and the target are already there. */
+void kj_gpu_begin(kj_gpu *g, const char *name, uint32_t thread_bits);
+void kj_gpu_end(const kj_gpu *g);
+/* An array of amplitudes in the block's shared memory. */
+LLVMValueRef kj_gpu_shared(const kj_gpu *g, uint32_t bytes);
+void kj_gpu_barrier(const kj_gpu *g);
+/* The sum of a real over the warp, at least in its first thread. All the block's threads must come here. */
+LLVMValueRef kj_gpu_warp_sum(kj_gpu *g, LLVMValueRef value);
+
+/* Integers. `_by` takes a constant, of the other operand's type. */
+LLVMValueRef kj_gpu_number(const kj_gpu *g, uint64_t value);
+LLVMValueRef kj_gpu_op(const kj_gpu *g, LLVMOpcode op, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef kj_gpu_op_by(const kj_gpu *g, LLVMOpcode op, LLVMValueRef a, uint64_t b);
+LLVMValueRef kj_gpu_is(const kj_gpu *g, LLVMIntPredicate predicate, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef kj_gpu_is_by(const kj_gpu *g, LLVMIntPredicate predicate, LLVMValueRef a, uint64_t b);
+LLVMValueRef kj_gpu_has(const kj_gpu *g, LLVMValueRef value, uint64_t mask);
+LLVMValueRef kj_gpu_select(const kj_gpu *g, LLVMValueRef condition, LLVMValueRef a, LLVMValueRef b);
+/* 2^bits */
+LLVMValueRef kj_gpu_power(const kj_gpu *g, LLVMValueRef bits);
+/* Widens or narrows an integer or a real. */
+LLVMValueRef kj_gpu_cast(const kj_gpu *g, LLVMValueRef value, LLVMTypeRef type);
+
+/* The place of element `index` of an array. */
+LLVMValueRef kj_gpu_element(const kj_gpu *g, LLVMValueRef array, LLVMValueRef index, uint64_t element_bytes);
+/* An amplitude is moved by one instruction. */
+kj_complex kj_gpu_load(const kj_gpu *g, LLVMValueRef pointer);
+void kj_gpu_store(const kj_gpu *g, kj_complex value, LLVMValueRef pointer);
+kj_complex kj_gpu_choose(const kj_gpu *g, LLVMValueRef condition, kj_complex a, kj_complex b);
+/* sum + a b */
+kj_complex kj_gpu_add_product(const kj_gpu *g, kj_complex sum, kj_complex a, kj_complex b);
+/* Re(conj(a) b) */
+LLVMValueRef kj_gpu_dot(const kj_gpu *g, kj_complex a, kj_complex b);
+/* The value, times i if `turned`. */
+kj_complex kj_gpu_turn(const kj_gpu *g, kj_complex value, LLVMValueRef turned);
+/* The exclusive-or of the steps for the set ones among `count` low bits of `point`. Each step is `words`
+ * numbers, which are added to `sums`. */
+void kj_gpu_add_steps(const kj_gpu *g, LLVMValueRef steps, LLVMValueRef count, LLVMValueRef point,
+                      LLVMValueRef *sums, unsigned words);
+
+/* Control flow. `values` are the caller's variables that the body assigns; none may be NULL. */
+typedef struct kj_gpu_flow {
+    LLVMBasicBlockRef before, after;
+    LLVMValueRef index; /* of a loop */
+    LLVMValueRef *values, saved[KJ_MAX_CARRIED];
+    unsigned count;
+} kj_gpu_flow;
+
+kj_gpu_flow kj_gpu_loop(const kj_gpu *g, LLVMValueRef turns, LLVMValueRef *values, unsigned count);
+void kj_gpu_end_loop(const kj_gpu *g, kj_gpu_flow *loop);
+/* A NULL condition always holds. */
+kj_gpu_flow kj_gpu_if(const kj_gpu *g, LLVMValueRef condition, LLVMValueRef *values, unsigned count);
+void kj_gpu_end_if(const kj_gpu *g, kj_gpu_flow *guard);
+
+#endif

@@ -1,0 +1,206 @@
+/* The kernels that are not stages: wide matrices, and those that start, read and collapse a state. */
+#include <string.h>
+
+#include "backends/llvm/gpu.h"
+
+static uint32_t amplitude_bytes(const kj_gpu *g)
+{
+    return 2 * kj_real_bytes(g->e.layout);
+}
+
+static LLVMValueRef amplitude_at(const kj_gpu *g, LLVMValueRef index)
+{
+    return kj_gpu_element(g, g->pointers[0], index, amplitude_bytes(g));
+}
+
+static LLVMValueRef read_number(const kj_gpu *g, LLVMTypeRef type, LLVMValueRef array, LLVMValueRef index)
+{
+    return kj_emit_load(&g->e, type, kj_gpu_element(g, array, index, sizeof(double)), 0, sizeof(double));
+}
+
+static void write_number(const kj_gpu *g, LLVMValueRef value, LLVMValueRef array, LLVMValueRef index)
+{
+    kj_emit_store(&g->e, value, kj_gpu_element(g, array, index, sizeof(double)), 0, sizeof(double));
+}
+
+static kj_complex read_wide(const kj_gpu *g, LLVMValueRef index)
+{
+    kj_complex value = kj_gpu_load(g, amplitude_at(g, index));
+    value.real = kj_gpu_cast(g, value.real, g->sum);
+    value.imaginary = kj_gpu_cast(g, value.imaginary, g->sum);
+    return value;
+}
+
+static LLVMValueRef count_bits(const kj_gpu *g, LLVMValueRef mask)
+{
+    LLVMTypeRef type = g->e.wide;
+    LLVMValueRef function = LLVMGetIntrinsicDeclaration(
+        g->e.module, LLVMLookupIntrinsicID("llvm.ctpop", strlen("llvm.ctpop")), &type, 1);
+    return LLVMBuildCall2(g->e.builder, LLVMGlobalGetValueType(function), function, &mask, 1, "");
+}
+
+static LLVMValueRef low_part(const kj_gpu *g, LLVMValueRef value, LLVMValueRef bits)
+{
+    return kj_gpu_op(g, LLVMAnd, value, kj_gpu_op_by(g, LLVMSub, kj_gpu_power(g, bits), 1));
+}
+
+/* Opens a zero at each bit of the mask, from the lowest, by doubling the part of the number above it. */
+static LLVMValueRef spread(const kj_gpu *g, LLVMValueRef item, LLVMValueRef mask)
+{
+    LLVMValueRef values[] = {item, mask};
+    kj_gpu_flow loop = kj_gpu_loop(g, count_bits(g, mask), values, 2);
+    LLVMValueRef upward = kj_gpu_op(g, LLVMOr, values[1], LLVMBuildNeg(g->e.builder, values[1], ""));
+    values[0] = kj_gpu_op(g, LLVMAdd, values[0], kj_gpu_op(g, LLVMAnd, values[0], upward));
+    values[1] = kj_gpu_op(g, LLVMAnd, values[1], kj_gpu_op_by(g, LLVMSub, values[1], 1));
+    kj_gpu_end_loop(g, &loop);
+    return values[0];
+}
+
+static void emit_start(const kj_gpu *g, LLVMValueRef item)
+{
+    LLVMValueRef within = low_part(g, item, g->numbers[1]);
+    LLVMValueRef row = kj_gpu_op(g, LLVMShl, kj_gpu_op(g, LLVMLShr, item, g->numbers[1]), g->numbers[2]);
+    LLVMValueRef real = kj_gpu_select(g, kj_gpu_is_by(g, LLVMIntEQ, within, 0), LLVMConstReal(g->e.vector, 1),
+                                      LLVMConstNull(g->e.vector));
+    kj_gpu_store(g, (kj_complex){real, NULL}, amplitude_at(g, kj_gpu_op(g, LLVMOr, row, within)));
+}
+
+static void emit_pick(const kj_gpu *g, LLVMValueRef item)
+{
+    kj_complex value = read_wide(g, read_number(g, g->e.wide, g->pointers[1], item));
+    LLVMValueRef place = kj_gpu_op_by(g, LLVMShl, item, 1);
+    write_number(g, value.real, g->pointers[2], place);
+    write_number(g, value.imaginary, g->pointers[2], kj_gpu_op_by(g, LLVMOr, place, 1));
+}
+
+static LLVMValueRef read_product(const kj_gpu *g, LLVMValueRef index)
+{
+    kj_complex own = read_wide(g, index), other = read_wide(g, kj_gpu_op(g, LLVMXor, index, g->numbers[4]));
+    return kj_gpu_dot(g, own, kj_gpu_turn(g, other, kj_gpu_has(g, g->numbers[5], 1)));
+}
+
+static void emit_sum(const kj_gpu *g, LLVMValueRef item, bool of_state)
+{
+    LLVMValueRef summed = g->numbers[1],
+                 first = kj_gpu_op(g, LLVMOr, spread(g, item, g->numbers[2]), g->numbers[3]);
+    LLVMValueRef values[] = {LLVMConstNull(g->sum), kj_gpu_number(g, 0)}; /* the sum and the subset */
+    if (!of_state) {
+        kj_gpu_flow guard = kj_gpu_if(g, kj_gpu_has(g, g->numbers[4], 1), values, 1);
+        values[0] = read_number(g, g->sum, g->pointers[1], item);
+        kj_gpu_end_if(g, &guard);
+    }
+    kj_gpu_flow loop = kj_gpu_loop(g, kj_gpu_power(g, count_bits(g, summed)), values, 2);
+    LLVMValueRef index = kj_gpu_op(g, LLVMOr, first, values[1]);
+    values[0] = kj_gpu_op(g, LLVMFAdd, values[0],
+                          of_state ? read_product(g, index) : read_number(g, g->sum, g->pointers[0], index));
+    values[1] = kj_gpu_op(g, LLVMAnd, kj_gpu_op(g, LLVMSub, values[1], summed), summed);
+    kj_gpu_end_loop(g, &loop);
+    write_number(g, values[0], g->pointers[1], item);
+}
+
+/* Rounding may leave some weight over, and then the last entry that has any weight is taken. */
+static void emit_descent(const kj_gpu *g, LLVMValueRef item, bool in_state)
+{
+    enum { CHOSEN, KEPT, LEFT };
+    LLVMBuilderRef b = g->e.builder;
+    LLVMValueRef first =
+        kj_gpu_op(g, LLVMShl, read_number(g, g->e.wide, g->pointers[1], item), g->numbers[1]);
+    LLVMValueRef weight = read_number(g, g->sum, g->pointers[2], item), zero = LLVMConstNull(g->sum);
+    LLVMValueRef values[] = {first, weight, weight};
+    kj_gpu_flow loop = kj_gpu_loop(g, kj_gpu_power(g, g->numbers[1]), values, 3);
+    LLVMValueRef index = kj_gpu_op(g, LLVMAdd, first, loop.index);
+    if (in_state) {
+        kj_complex value = read_wide(g, index);
+        weight = kj_gpu_dot(g, value, value);
+    } else {
+        weight = read_number(g, g->sum, g->pointers[0], index);
+    }
+    LLVMValueRef reached = LLVMBuildFCmp(b, LLVMRealOGE, values[LEFT], zero, "");
+    reached = kj_gpu_op(g, LLVMAnd, reached, LLVMBuildFCmp(b, LLVMRealOGT, weight, zero, ""));
+    values[CHOSEN] = kj_gpu_select(g, reached, index, values[CHOSEN]);
+    values[KEPT] = kj_gpu_select(g, reached, values[LEFT], values[KEPT]);
+    values[LEFT] = kj_gpu_op(g, LLVMFSub, values[LEFT], weight);
+    kj_gpu_end_loop(g, &loop);
+    write_number(g, values[CHOSEN], g->pointers[1], item);
+    write_number(g, values[KEPT], g->pointers[2], item);
+}
+
+static void emit_collapse(const kj_gpu *g, LLVMValueRef item)
+{
+    LLVMValueRef first = spread(g, item, g->numbers[1]), to = kj_gpu_op(g, LLVMOr, first, g->numbers[3]);
+    LLVMValueRef scale =
+        kj_gpu_cast(g, LLVMBuildBitCast(g->e.builder, g->numbers[5], g->sum, ""), g->e.vector);
+    kj_complex value = kj_gpu_load(g, amplitude_at(g, kj_gpu_op(g, LLVMOr, first, g->numbers[2])));
+    value = kj_emit_multiple(&g->e, (kj_complex){0}, scale, value, false, false);
+    kj_gpu_store(g, value, amplitude_at(g, to));
+    kj_gpu_store(g, (kj_complex){0}, amplitude_at(g, kj_gpu_op(g, LLVMXor, to, g->numbers[4])));
+}
+
+enum { COLUMN_BITS, TARGETS, POINT_BITS, ORIGIN, STATE_BYTES };
+
+static LLVMValueRef find_element(const kj_gpu *g, LLVMValueRef element, LLVMValueRef block_bits)
+{
+    LLVMValueRef point = kj_gpu_op(g, LLVMShl, g->block, block_bits);
+    LLVMValueRef offset = g->numbers[ORIGIN], row = kj_gpu_op(g, LLVMLShr, point, g->numbers[POINT_BITS]);
+    kj_gpu_add_steps(g, g->pointers[2], g->numbers[POINT_BITS], kj_gpu_op(g, LLVMOr, point, element), &offset,
+                     1);
+    return kj_emit_offset(&g->e, g->pointers[0],
+                          kj_gpu_op(g, LLVMAdd, offset, kj_gpu_op(g, LLVMMul, row, g->numbers[STATE_BYTES])));
+}
+
+static kj_complex multiply_row(const kj_gpu *g, LLVMValueRef scratch, LLVMValueRef element)
+{
+    LLVMValueRef row = kj_gpu_op(g, LLVMLShr, element, g->numbers[COLUMN_BITS]);
+    LLVMValueRef column = low_part(g, element, g->numbers[COLUMN_BITS]);
+    LLVMValueRef parts[] = {LLVMConstNull(g->e.vector), LLVMConstNull(g->e.vector)};
+    kj_gpu_flow loop = kj_gpu_loop(g, kj_gpu_power(g, g->numbers[TARGETS]), parts, 2);
+    LLVMValueRef index = kj_gpu_op(g, LLVMOr, kj_gpu_op(g, LLVMShl, loop.index, g->numbers[TARGETS]), row);
+    kj_complex entry = kj_gpu_load(g, kj_gpu_element(g, g->pointers[1], index, amplitude_bytes(g)));
+    index = kj_gpu_op(g, LLVMOr, kj_gpu_op(g, LLVMShl, loop.index, g->numbers[COLUMN_BITS]), column);
+    kj_complex sum =
+        kj_gpu_add_product(g, (kj_complex){parts[0], parts[1]}, entry,
+                           kj_gpu_load(g, kj_gpu_element(g, scratch, index, amplitude_bytes(g))));
+    parts[0] = sum.real;
+    parts[1] = sum.imaginary;
+    kj_gpu_end_loop(g, &loop);
+    return (kj_complex){parts[0], parts[1]};
+}
+
+static void emit_wide(const kj_gpu *g)
+{
+    LLVMValueRef scratch = kj_gpu_shared(g, amplitude_bytes(g) << KJ_WIDE_BLOCK_BITS);
+    LLVMValueRef block_bits = kj_gpu_op(g, LLVMAdd, g->numbers[COLUMN_BITS], g->numbers[TARGETS]);
+    LLVMValueRef thread_bits = count_bits(g, kj_gpu_op_by(g, LLVMSub, g->threads, 1));
+    LLVMValueRef turns = kj_gpu_power(g, kj_gpu_op(g, LLVMSub, block_bits, thread_bits));
+    for (int stores = 0; stores < 2; stores++) {
+        if (stores)
+            kj_gpu_barrier(g);
+        kj_gpu_flow loop = kj_gpu_loop(g, turns, NULL, 0);
+        LLVMValueRef element =
+            kj_gpu_op(g, LLVMOr, kj_gpu_op(g, LLVMShl, loop.index, thread_bits), g->thread);
+        LLVMValueRef address = find_element(g, element, block_bits);
+        kj_complex value = stores ? multiply_row(g, scratch, element) : kj_gpu_load(g, address);
+        kj_gpu_store(g, value, stores ? address : kj_gpu_element(g, scratch, element, amplitude_bytes(g)));
+        kj_gpu_end_loop(g, &loop);
+    }
+}
+
+void kj_emit_plain(kj_gpu *g, kj_gpu_kind kind)
+{
+    if (kind == KJ_GPU_WIDE) {
+        emit_wide(g);
+        return;
+    }
+    LLVMValueRef item = kj_gpu_op(g, LLVMAdd, kj_gpu_op(g, LLVMMul, g->block, g->threads), g->thread);
+    kj_gpu_flow guard = kj_gpu_if(g, kj_gpu_is(g, LLVMIntULT, item, g->numbers[0]), NULL, 0);
+    switch (kind) {
+    case KJ_GPU_START: emit_start(g, item); break;
+    case KJ_GPU_PICK: emit_pick(g, item); break;
+    case KJ_GPU_WEIGH:
+    case KJ_GPU_ADD: emit_sum(g, item, kind == KJ_GPU_WEIGH); break;
+    case KJ_GPU_DESCEND:
+    case KJ_GPU_DRAW: emit_descent(g, item, kind == KJ_GPU_DRAW); break;
+    default: emit_collapse(g, item);
+    }
+    kj_gpu_end_if(g, &guard);
+}

@@ -1,0 +1,211 @@
+/* A stage's own kernel: straight code, in which every address is a constant linear map of the thread's number
+ * and the tile's. The gates are emitted as they are for the processor. */
+#include <string.h>
+
+#include "backends/llvm/gpu.h"
+#include "support/bits.h"
+
+enum { SOURCE, DESTINATION, SELECTOR };
+enum { FIRST_BLOCK, STATE_BYTES, TABLE_BYTES, WARPS, STAGE_BYTES };
+
+kj_tile kj_emit_tile(const kj_gpu *g, LLVMValueRef tile_count_bits, uint32_t scratch_bytes)
+{
+    kj_tile tile = {.number = kj_gpu_op(g, LLVMAdd, g->block, g->numbers[FIRST_BLOCK]),
+                    .stage = g->pointers[1]};
+    LLVMValueRef row = kj_gpu_op(g, LLVMLShr, tile.number, tile_count_bits);
+    tile.state = kj_emit_offset(&g->e, g->pointers[0], kj_gpu_op(g, LLVMMul, row, g->numbers[STATE_BYTES]));
+    tile.tables = kj_emit_offset(
+        &g->e, tile.stage,
+        kj_gpu_op(g, LLVMAdd, kj_gpu_op(g, LLVMMul, row, g->numbers[TABLE_BYTES]), g->numbers[STAGE_BYTES]));
+    tile.scratch = scratch_bytes ? kj_gpu_shared(g, scratch_bytes) : NULL;
+    return tile;
+}
+
+static LLVMValueRef weigh_sums(const kj_gpu *g, const kj_summands *s, LLVMValueRef weights)
+{
+    LLVMValueRef zero = LLVMConstNull(g->e.vector), total = NULL;
+    for (uint32_t i = 0; i < KJ_MAX_REGISTERS; i++) {
+        if (!s->sums[i])
+            continue;
+        LLVMValueRef bits = kj_gpu_op(g, LLVMLShr, weights, s->classes[i]);
+        LLVMValueRef negated = LLVMBuildFNeg(g->e.builder, s->sums[i], "");
+        LLVMValueRef term = kj_gpu_select(g, kj_gpu_has(g, bits, 1 << KJ_MAX_REGISTERS), negated, s->sums[i]);
+        term = kj_gpu_select(g, kj_gpu_has(g, bits, 1), term, zero);
+        total = total ? kj_gpu_op(g, LLVMFAdd, total, term) : term;
+    }
+    return total ? total : zero;
+}
+
+/* No atomic adds: the order of a sum is fixed, so a result repeats to the bit. */
+void kj_emit_results(kj_gpu *g, const kj_tile *tile, const kj_summands *s)
+{
+    const kj_emitter *e = &g->e;
+    LLVMValueRef factor =
+        kj_emit_load(e, e->vector, kj_emit_offset(e, tile->tables, s->table), 0, kj_real_bytes(e->layout));
+    LLVMValueRef weights = kj_emit_offset(e, tile->stage, s->weights);
+    LLVMValueRef item = kj_gpu_op(g, LLVMAdd, kj_gpu_op(g, LLVMMul, g->block, g->threads), g->thread);
+    kj_gpu_flow loop = kj_gpu_loop(g, s->results, NULL, 0);
+    LLVMValueRef which = kj_gpu_op(g, LLVMAdd, kj_gpu_op(g, LLVMMul, loop.index, s->indices), s->index);
+    LLVMValueRef own = kj_emit_load(e, e->word, kj_gpu_element(g, weights, which, sizeof(uint32_t)), 0, 4);
+    LLVMValueRef sum = kj_gpu_warp_sum(g, weigh_sums(g, s, own));
+
+    LLVMValueRef lane = kj_gpu_op_by(g, LLVMAnd, g->thread, kj_low_bits(KJ_WARP_BITS));
+    kj_gpu_flow leader = kj_gpu_if(g, kj_gpu_is_by(g, LLVMIntEQ, lane, 0), NULL, 0);
+    LLVMValueRef place =
+        kj_gpu_op(g, LLVMMul, kj_gpu_op(g, LLVMAdd, s->first_result, loop.index), g->numbers[WARPS]);
+    place = kj_gpu_op(g, LLVMAdd, place, kj_gpu_op_by(g, LLVMLShr, item, KJ_WARP_BITS));
+    sum = kj_gpu_cast(g, kj_gpu_op(g, LLVMFMul, sum, factor), g->sum);
+    kj_emit_store(e, sum, kj_gpu_element(g, g->pointers[2], place, sizeof(double)), 0, sizeof(double));
+    kj_gpu_end_if(g, &leader);
+    kj_gpu_end_loop(g, &loop);
+}
+
+static uint64_t word_of(const kj_gpu_step *step, int word)
+{
+    return word == SOURCE ? step->source : word == DESTINATION ? step->destination : step->selector;
+}
+
+/* Adds a matrix times `bits`, by its diagonals or by its columns, whichever are fewer. */
+static LLVMValueRef add_map(const kj_gpu *g, LLVMValueRef sum, LLVMValueRef bits, const kj_gpu_step *steps,
+                            uint32_t count, int word)
+{
+    uint64_t diagonals[128] = {0}; /* from a shift right by 64 */
+    uint32_t diagonal_count = 0, column_count = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        column_count += word_of(&steps[i], word) != 0;
+        KJ_EACH_BIT (bit, word_of(&steps[i], word)) {
+            diagonal_count += !diagonals[64 + bit - i];
+            diagonals[64 + bit - i] |= kj_bit(bit);
+        }
+    }
+    bool by_columns = column_count < diagonal_count;
+    LLVMTypeRef type = LLVMTypeOf(sum);
+    bits = count > 32 || type == g->e.wide ? bits : kj_gpu_cast(g, bits, type);
+    for (uint32_t i = 0; i < (by_columns ? count : KJ_LENGTH(diagonals)); i++) {
+        uint64_t mask = by_columns ? word_of(&steps[i], word) : diagonals[i];
+        if (!mask)
+            continue;
+        LLVMValueRef term;
+        if (by_columns) {
+            term = kj_gpu_select(g, kj_gpu_has(g, bits, kj_bit(i)), LLVMConstInt(type, mask, false),
+                                 LLVMConstNull(type));
+        } else {
+            term = i < 64 ? kj_gpu_op_by(g, LLVMLShr, bits, 64 - i) : kj_gpu_op_by(g, LLVMShl, bits, i - 64);
+            term = kj_gpu_op_by(g, LLVMAnd, kj_gpu_cast(g, term, type), mask);
+        }
+        sum = kj_gpu_op(g, LLVMXor, sum, term);
+    }
+    return sum;
+}
+
+typedef struct sweeping {
+    kj_gpu *g;
+    const kj_gpu_stage *stage;
+    kj_tile tile;
+    const kj_gpu_sweep *sweep;
+    const kj_gpu_step *steps;
+} sweeping;
+
+/* A GPU's integers have 32 bits, so that is the size of any cursor that fits. */
+static LLVMValueRef find_cursor(const sweeping *s, int word)
+{
+    const kj_gpu *g = s->g;
+    const kj_gpu_step *threads = s->steps + KJ_THREAD_STEPS, *tiles = threads + s->sweep->thread_bits;
+    uint64_t reach = 0;
+    for (const kj_gpu_step *step = s->steps; step < tiles + s->stage->tile_count_bits; step++)
+        reach |= word_of(step, word);
+    LLVMValueRef cursor = LLVMConstInt(reach >> 32 ? g->e.wide : g->e.word, word_of(s->steps, word), false);
+    cursor = add_map(g, cursor, s->tile.number, tiles, s->stage->tile_count_bits, word);
+    return add_map(g, cursor, g->thread, threads, s->sweep->thread_bits, word);
+}
+
+static LLVMValueRef find_register(const sweeping *s, LLVMValueRef cursor, int word, uint64_t r)
+{
+    uint64_t offset = 0;
+    KJ_EACH_BIT (bit, r)
+        offset ^= word_of(&s->steps[KJ_REGISTER_STEPS + bit], word);
+    uint32_t place = word == SOURCE ? s->sweep->source : s->sweep->destination;
+    return kj_gpu_element(s->g, place == KJ_STATE ? s->tile.state : s->tile.scratch,
+                          kj_gpu_op_by(s->g, LLVMXor, cursor, offset), 1);
+}
+
+/* Threads that a young state has no work for hold zeros, which add nothing to a sum. */
+static LLVMValueRef has_work(const sweeping *s)
+{
+    return s->sweep->thread_bits == s->stage->thread_bits
+               ? NULL
+               : kj_gpu_is_by(s->g, LLVMIntULT, s->g->thread, kj_bit(s->sweep->thread_bits));
+}
+
+static void load_registers(const sweeping *s, LLVMValueRef cursor)
+{
+    kj_gpu *g = s->g;
+    LLVMValueRef parts[KJ_MAX_CARRIED];
+    for (size_t i = 0; i < KJ_MAX_CARRIED; i++)
+        parts[i] = LLVMConstNull(g->e.vector);
+    kj_gpu_flow guard = kj_gpu_if(g, has_work(s), parts, KJ_MAX_CARRIED);
+    KJ_EACH_BIT (r, s->sweep->loaded) {
+        kj_complex value = kj_gpu_load(g, find_register(s, cursor, SOURCE, r));
+        parts[2 * r] = value.real;
+        parts[2 * r + 1] = value.imaginary;
+    }
+    kj_gpu_end_if(g, &guard);
+    for (size_t r = 0; r < KJ_MAX_REGISTERS; r++)
+        g->e.registers[r] =
+            s->sweep->loaded >> r & 1 ? (kj_complex){parts[2 * r], parts[2 * r + 1]} : (kj_complex){0};
+}
+
+static void apply_action(sweeping *s, const kj_gpu_action *action)
+{
+    kj_gpu *g = s->g;
+    g->e.table = action->table;
+    kj_emit_action(&g->e, &action->form, 0);
+    if (action->form.kind != KJ_FORM_EXPECT)
+        return;
+    LLVMValueRef index = kj_emit_index(&g->e, &action->form);
+    kj_summands summands = {
+        kj_gpu_number(g, action->table),        kj_gpu_number(g, action->weights),
+        kj_gpu_number(g, action->first_result), kj_gpu_number(g, action->results),
+        kj_gpu_number(g, action->indices),      .index = index ? index : kj_gpu_number(g, 0)};
+    for (uint32_t class = 0; class < 1U << action->form.class_bits; class++) {
+        summands.sums[class] = g->e.class_sums[class];
+        summands.classes[class] = LLVMConstInt(g->e.word, class, false);
+    }
+    kj_emit_results(g, &s->tile, &summands);
+}
+
+static void emit_sweep(sweeping *s)
+{
+    kj_gpu *g = s->g;
+    const kj_gpu_sweep *sweep = s->sweep;
+    LLVMValueRef cursor = find_cursor(s, SOURCE);
+    load_registers(s, cursor);
+    g->e.selector = kj_gpu_cast(g, find_cursor(s, SELECTOR), g->e.wide);
+    const kj_gpu_action *actions = kj_gpu_part(s->stage, sweep->actions);
+    for (uint32_t i = 0; i < sweep->action_count; i++)
+        apply_action(s, &actions[i]);
+    if (!sweep->stored)
+        return;
+    if (sweep->moves)
+        kj_gpu_barrier(g);
+    kj_gpu_flow guard = kj_gpu_if(g, has_work(s), NULL, 0);
+    if (sweep->moves || sweep->source != sweep->destination || sweep->source == KJ_STATE)
+        cursor = find_cursor(s, DESTINATION);
+    KJ_EACH_BIT (r, sweep->stored)
+        kj_gpu_store(g, g->e.registers[r], find_register(s, cursor, DESTINATION, r));
+    kj_gpu_end_if(g, &guard);
+}
+
+void kj_emit_stage(kj_gpu *g, const kj_gpu_stage *stage)
+{
+    sweeping s = {g, stage,
+                  .tile = kj_emit_tile(g, kj_gpu_number(g, stage->tile_count_bits), stage->scratch_bytes)};
+    g->e.coefficients = s.tile.tables;
+    for (uint32_t i = 0; i < stage->sweep_count; i++) {
+        s.sweep = &kj_gpu_sweeps(stage)[i];
+        s.steps = kj_gpu_part(stage, s.sweep->steps);
+        if (i)
+            kj_gpu_barrier(g);
+        emit_sweep(&s);
+    }
+}
