@@ -13,8 +13,13 @@ static _Atomic uint64_t counters[KJ_COUNTERS];
 /* A mutex is not fair: without this gate, threads that compile in turn could keep a fork waiting for ever. */
 static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
 
+/* A plugin's entry point may fork, as a GPU's driver can when it starts. Its thread then has this lock. */
+static _Thread_local bool loads_plugin;
+
 void kj_lock_for(kj_lock_name name)
 {
+    if (name == KJ_LOCK_PLUGINS)
+        loads_plugin = true;
     if (name == KJ_LOCK_COMPILER)
         pthread_mutex_lock(&gate);
     pthread_mutex_lock(&locks[name]);
@@ -24,6 +29,8 @@ void kj_lock_for(kj_lock_name name)
 
 void kj_unlock_for(kj_lock_name name)
 {
+    if (name == KJ_LOCK_PLUGINS)
+        loads_plugin = false;
     pthread_mutex_unlock(&locks[name]);
 }
 
@@ -39,7 +46,8 @@ void kj_unlock(void)
 
 static void lock_all(void)
 {
-    pthread_mutex_lock(&locks[KJ_LOCK_PLUGINS]);
+    if (!loads_plugin)
+        pthread_mutex_lock(&locks[KJ_LOCK_PLUGINS]);
     pthread_mutex_lock(&gate);
     pthread_mutex_lock(&locks[KJ_LOCK_COMPILER]);
     kj_lock();
@@ -48,7 +56,8 @@ static void lock_all(void)
 static void unlock_all(void)
 {
     for (int name = KJ_LOCKS; name--;)
-        pthread_mutex_unlock(&locks[name]);
+        if (name != KJ_LOCK_PLUGINS || !loads_plugin)
+            pthread_mutex_unlock(&locks[name]);
     pthread_mutex_unlock(&gate);
 }
 

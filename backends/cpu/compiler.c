@@ -103,7 +103,7 @@ static void *run_errand(void *argument)
     return NULL;
 }
 
-static int run_on_thread(errand *e)
+static int run_on_thread(void *(*function)(void *), void *argument)
 {
     pthread_attr_t attributes;
     int failure = pthread_attr_init(&attributes);
@@ -114,7 +114,7 @@ static int run_on_thread(errand *e)
     sigfillset(&all);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     pthread_sigmask(SIG_SETMASK, &all, &saved);
-    failure = pthread_create(&thread, &attributes, run_errand, e);
+    failure = pthread_create(&thread, &attributes, function, argument);
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
     pthread_attr_destroy(&attributes);
     return failure ? failure : pthread_join(thread, NULL);
@@ -128,6 +128,14 @@ static bool has_room(void)
     return probe != MAP_FAILED && munmap(probe, bytes) == 0;
 }
 
+kj_status kj_on_large_stack(void *(*function)(void *), void *argument, kj_error **error)
+{
+    int failure = run_on_thread(function, argument);
+    return failure
+               ? kj_fail(error, KJ_FAILED, "the kernel compiler's thread cannot start: %s", strerror(failure))
+               : KJ_OK;
+}
+
 kj_status kj_with_llvm(kj_llvm_task task, void *context, kj_error **error)
 {
     if (!has_room())
@@ -135,13 +143,10 @@ kj_status kj_with_llvm(kj_llvm_task task, void *context, kj_error **error)
                        "too little memory is left to compile kernels; set specialize to auto or never");
     errand e = {task, context, error, KJ_OK};
     host->lock_compiler();
-    int failure = exiting ? 0 : run_on_thread(&e);
-    if (exiting)
-        e.status = kj_fail(error, KJ_FAILED, "the process is exiting");
+    kj_status status = exiting ? kj_fail(error, KJ_FAILED, "the process is exiting")
+                               : kj_on_large_stack(run_errand, &e, error);
     host->unlock_compiler();
-    return failure
-               ? kj_fail(error, KJ_FAILED, "the kernel compiler's thread cannot start: %s", strerror(failure))
-               : e.status;
+    return status == KJ_OK ? e.status : status;
 }
 
 bool kj_llvm_is_loaded(void)
