@@ -97,11 +97,16 @@ static uint32_t amplitude_bytes(const kj_gpu *g)
 
 LLVMValueRef kj_gpu_shared(const kj_gpu *g, uint32_t bytes)
 {
-    char name[32];
+    char name[96];
+    size_t length;
     unsigned count = 0;
     for (LLVMValueRef other = LLVMGetFirstGlobal(g->e.module); other; other = LLVMGetNextGlobal(other))
         count++;
-    snprintf(name, sizeof name, "shared_%u", count);
+    /* PoCL gives each work-group its own copy only of an array that is named after its kernel. */
+    if (g->target.language == KJ_SPIRV)
+        snprintf(name, sizeof name, "%s.shared_%u", LLVMGetValueName2(g->function, &length), count);
+    else
+        snprintf(name, sizeof name, "shared_%u", count);
     LLVMTypeRef type = LLVMArrayType2(g->e.byte, bytes);
     LLVMValueRef array = LLVMAddGlobalInAddressSpace(g->e.module, type, name, SHARED_SPACE);
     LLVMSetInitializer(array, LLVMGetUndef(type));

@@ -7,6 +7,7 @@ array([1.])
 """
 
 from ketjit._circuit import Circuit
+from ketjit._cuda import cuda_stream
 from ketjit._errors import Error, InputError, TooLargeError, UnsupportedError
 from ketjit._native import Angle
 from ketjit._native import version as _version
@@ -31,6 +32,7 @@ __all__ = [
     "cache_clear",
     "cache_info",
     "compile",
+    "cuda_stream",
     "gates",
     "stats",
 ]

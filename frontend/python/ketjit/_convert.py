@@ -127,9 +127,17 @@ def empty(shape: Shape, dtype: DTypeLike = np.float64) -> NDArray[Any]:
 
 
 def broadcast(array: NDArray[Any], batch: Shape, row_shape: Shape) -> NDArray[Any]:
+    if not isinstance(array, np.ndarray):
+        raise InputError(f"a state on a GPU must have one row, or all the batch's {batch}: it has {array.shape}")
     result = empty(batch + row_shape, array.dtype)
     result[...] = array
     return result
+
+
+def check_out_shape(shape: Shape, batch: Shape, qubits: int) -> None:
+    if shape != (*batch, 1 << qubits):
+        wanted = ", ".join([*map(str, batch), f"2**{qubits}"])
+        raise InputError(f"out must have the shape ({wanted}), but has {shape}")
 
 
 def refuse_size(shape: Shape) -> NoReturn:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
 
-from ketjit import _convert, _externs, _native, _observables
+from ketjit import _convert, _cuda, _externs, _native, _observables
 from ketjit._circuit import Circuit
 from ketjit._convert import empty
 from ketjit._derivatives import Derivatives, Inputs
@@ -122,22 +122,27 @@ class Program(Derivatives):
     def state(
         self, x: Inputs = None, *, initial_state: ArrayLike | None = None, out: States | None = None
     ) -> States:
-        """The final amplitudes, (..., 2**n). `out` receives them, and may be `initial_state` itself."""
+        """The final amplitudes, (..., 2**n). `out` receives them, and may be `initial_state` itself.
+
+        On the backend "cuda", either may be an array on the GPU.
+        """
         if out is None:
             call = self._handle.bind(x, initial_state, None)
             memory = call.allocate_states()
             return call.state(np.ndarray((*call.batch, 1 << self._qubits), self._dtype, memory))
+        if self._options["backend"] == "cuda" and (array := _cuda.view(out, "out", self._dtype)):
+            _cuda.write_state(self._handle, x, initial_state, array, self._dtype)
+            return out
         if not (isinstance(out, np.ndarray) and out.dtype == self._dtype and out.flags.carray):
             raise InputError(f"out must be a writable, C-contiguous NumPy array of {self._dtype}")
-        if initial_state is not None and initial_state is not out:
+        on_device = self._options["backend"] == "cuda" and _cuda.view(initial_state, "'initial_state'", self._dtype)
+        if initial_state is not None and initial_state is not out and not on_device:
             initial_state = _convert.numbers(initial_state, "'initial_state'", self._dtype.type)
             # Writing one row must not spoil the start of another.
             if np.may_share_memory(initial_state, out) and not _same_memory(initial_state, out):
                 initial_state = initial_state.copy()
         call = self._handle.bind(x, initial_state, None)
-        if out.shape != (*call.batch, 1 << self._qubits):
-            wanted = ", ".join([*map(str, call.batch), f"2**{self._qubits}"])
-            raise InputError(f"out must have the shape ({wanted}), but has {out.shape}")
+        _convert.check_out_shape(out.shape, call.batch, self._qubits)
         return call.state(out)
 
     def amplitudes(

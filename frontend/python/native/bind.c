@@ -88,13 +88,9 @@ static bool merge_axes(batch_axes *batch, const kjpy_input *input)
     return true;
 }
 
-static bool add_input(kjpy_call *self, batch_axes *batch, const kjpy_layout *layout, PyObject *value,
-                      const char *format)
+static bool add_axes(batch_axes *batch, const kjpy_input *input, PyObject *value)
 {
-    kjpy_input *input = &self->inputs[self->input_count++];
-    input->layout = layout;
-    if (!acquire(input, value, format))
-        return false;
+    const kjpy_layout *layout = input->layout;
     PyObject *array = input->view.obj ? input->view.obj : value;
     if (!has_layout(input)) {
         Py_XDECREF(kjpy_convert("refuse_shape", "(OOO)", array, layout->name, layout->shape));
@@ -106,6 +102,57 @@ static bool add_input(kjpy_call *self, batch_axes *batch, const kjpy_layout *lay
         return false;
     }
     return true;
+}
+
+static bool add_input(kjpy_call *self, batch_axes *batch, const kjpy_layout *layout, PyObject *value,
+                      const char *format)
+{
+    kjpy_input *input = &self->inputs[self->input_count++];
+    input->layout = layout;
+    return acquire(input, value, format) && add_axes(batch, input, value);
+}
+
+/* `array` is a DeviceArray of ketjit._cuda. The view of it is never read here. */
+static bool add_device_state(kjpy_call *self, batch_axes *batch, PyObject *array)
+{
+    PyObject *shape = PyTuple_GetItem(array, 2);
+    Py_ssize_t rank = PyTuple_Size(shape);
+    if (rank > KJPY_MAX_AXES)
+        kjpy_refuse("'initial_state' has too many axes");
+    else if (!(self->device_shape = PyMem_Calloc((size_t)rank + 1, sizeof *self->device_shape)))
+        PyErr_NoMemory();
+    if (!self->device_shape)
+        return false;
+    for (Py_ssize_t axis = 0; axis < rank; axis++)
+        self->device_shape[axis] = PyLong_AsSsize_t(PyTuple_GetItem(shape, axis));
+    kjpy_input *input = &self->inputs[self->input_count++];
+    input->layout = &self->owner->state;
+    input->view = (Py_buffer){.buf = PyLong_AsVoidPtr(PyTuple_GetItem(array, 0)),
+                              .obj = Py_NewRef(array),
+                              .len = PyLong_AsSsize_t(PyTuple_GetItem(array, 1)),
+                              .ndim = (int)rank,
+                              .shape = self->device_shape};
+    return !PyErr_Occurred() && add_axes(batch, input, array);
+}
+
+/* On the backend "cuda", this also chooses the stream. */
+static bool add_initial_state(kjpy_call *self, batch_axes *batch, PyObject *value, uint32_t amplitude_bytes)
+{
+    if (self->owner->on_cuda) {
+        PyObject *module = PyImport_ImportModule("ketjit._cuda");
+        PyObject *found = module ? PyObject_CallMethod(module, "operands", "OI", value, amplitude_bytes) : NULL;
+        Py_XDECREF(module);
+        if (!found)
+            return false;
+        kj_call_set_stream(self->call, PyLong_AsVoidPtr(PyTuple_GetItem(found, 1)));
+        bool on_host = PyTuple_GetItem(found, 0) == Py_None;
+        bool ok = !PyErr_Occurred() && (on_host || add_device_state(self, batch, PyTuple_GetItem(found, 0)));
+        Py_DECREF(found);
+        if (!ok || !on_host)
+            return ok;
+    }
+    return value == Py_None ||
+           add_input(self, batch, &self->owner->state, value, amplitude_bytes == 16 ? "Zd" : "Zf");
 }
 
 static bool refuse_names(const kjpy_program *program, PyObject *x)
@@ -226,8 +273,7 @@ static bool bind(kjpy_call *self, PyObject *x, PyObject *initial_state)
     uint32_t amplitude_bytes = kj_program_amplitude_bytes(self->owner->program);
     if (!add_parameter_inputs(self, &batch, x))
         return false;
-    if (initial_state != Py_None &&
-        !add_input(self, &batch, &self->owner->state, initial_state, amplitude_bytes == 16 ? "Zd" : "Zf"))
+    if (!add_initial_state(self, &batch, initial_state, amplitude_bytes))
         return false;
     if (!count_rows(self, &batch))
         return false;
@@ -279,6 +325,7 @@ void kjpy_call_free(kjpy_call *call)
     for (size_t i = 0; i < call->input_count; i++)
         PyBuffer_Release(&call->inputs[i].view);
     PyMem_Free(call->inputs);
+    PyMem_Free(call->device_shape);
     Py_XDECREF(call->batch);
     Py_DECREF((PyObject *)call->owner);
     kjpy_deallocate(call);

@@ -45,6 +45,7 @@ typedef struct kjpy_program {
     kjpy_layout *parameters;
     PyObject *externs;   /* NULL, or a tuple of (name, signature, address) */
     int64_t state_input; /* the parameter, or -1 */
+    bool on_cuda;
 } kjpy_program;
 
 /* A contiguous array that a call borrows. */
@@ -64,6 +65,7 @@ typedef struct kjpy_call {
     uint64_t rows;
     kjpy_input *inputs;
     size_t input_count;
+    Py_ssize_t *device_shape;    /* of an initial state on a GPU */
     const kjpy_input *imaginary; /* of the state input, or NULL */
     PyThreadState *thread;       /* saved while a readout runs */
     struct kjpy_call *outer;     /* the readout whose extern began this one */

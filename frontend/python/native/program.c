@@ -111,6 +111,9 @@ PyObject *kjpy_compile(PyObject *Py_UNUSED(module), PyObject *arguments)
         !kjpy_may_enter() || !kjpy_check(kj_options_create(&options, &error), &error))
         return NULL;
     kjpy_program *self = kjpy_allocate(kjpy.program);
+    PyObject *backend = PyDict_GetItemString(dictionary, "backend");
+    if (self && backend && PyUnicode_Check(backend))
+        self->on_cuda = PyUnicode_CompareWithASCIIString(backend, "cuda") == 0;
     circuit->readers++;
     if (self && !(set_options(options, dictionary) && set_layouts(self, circuit) &&
                   compile(self, circuit, observables, options)))

@@ -70,6 +70,21 @@ static PyObject *state(kjpy_call *self, PyObject *array)
     return finish(self, array, &result, status, &error);
 }
 
+/* Into a GPU's memory, which has no buffer. */
+static PyObject *state_at(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count)
+{
+    uint64_t bytes;
+    Py_buffer unused;
+    if (!kjpy_expect_arguments(count, 2) || !kjpy_integer(arguments[1], "size", UINT64_MAX, &bytes))
+        return NULL;
+    void *states = PyLong_AsVoidPtr(arguments[0]);
+    if (PyErr_Occurred() || !kjpy_readout_begin(self, NULL, &unused))
+        return NULL;
+    kj_error *error = NULL;
+    kj_status status = kj_program_state(self->owner->program, self->call, states, bytes, &error);
+    return finish(self, Py_None, &unused, status, &error);
+}
+
 static PyObject *amplitudes(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count)
 {
     Py_buffer result, indices;
@@ -230,6 +245,7 @@ static PyGetSetDef attributes[] = {{.name = "batch", .get = (getter)batch}, {0}}
 static PyMethodDef methods[] = {
     KJPY_METHOD("allocate_states", allocate_states, METH_NOARGS),
     KJPY_METHOD("state", state, METH_O),
+    KJPY_METHOD("state_at", state_at, METH_FASTCALL),
     KJPY_METHOD("amplitudes", amplitudes, METH_FASTCALL),
     KJPY_METHOD("probabilities", probabilities, METH_FASTCALL),
     KJPY_METHOD("expectation", expectation, METH_O),

@@ -1,0 +1,277 @@
+"""The cuda backend, on whichever libcuda.so.1 is found. Tests that take `standin` need that one."""
+
+import ctypes
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import card
+import ketjit as kj
+import workloads
+
+KETJIT = Path(__file__).parents[3] / "build/ketjit"
+PRECISIONS = ["double", "single"]
+
+
+def ansatz(qubits, layers=2):
+    circuit = kj.Circuit(qubits)
+    angles = circuit.parameters("w", (layers, qubits))
+    for layer in range(layers):
+        for qubit in range(qubits):
+            circuit.ry(angles[layer][qubit], qubit).rz(0.3 + qubit, qubit)
+        for qubit in range(qubits - 1):
+            circuit.cx(qubit, qubit + 1)
+    return circuit, np.random.default_rng(qubits).normal(size=layers * qubits)
+
+
+def workload(name):
+    return kj.Circuit.from_qasm(workloads.to_qasm2(workloads.make(name)))
+
+
+def random_states(shape, dtype=np.complex128):
+    states = np.random.default_rng(0).normal(size=(*shape, 2)) @ [1, 1j]
+    return (states / np.linalg.norm(states, axis=-1, keepdims=True)).astype(dtype)
+
+
+def on_device(values, **interface):
+    array = card.Array(values.shape, values.dtype)
+    card.copy(array.address, values.ctypes.data, values.nbytes)
+    array.__cuda_array_interface__ |= interface
+    return array
+
+
+def close(found, expected, precision="double"):
+    np.testing.assert_allclose(found, expected, rtol=0, atol=2e-5 if precision == "single" else 1e-11)
+
+
+@pytest.mark.parametrize("specialize", ["never", "now"])
+def test_conformance(conform, specialize):
+    conform("cuda", f"specialize={specialize}", 40)
+
+
+@pytest.mark.parametrize("specialize", ["never", "now"])
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("name", ["qv-14", "qft-14", "rcs-14", "pauli-13"])
+def test_passes_fill_whole_lines_and_all_banks(standin, name, precision, specialize):
+    circuit = workload(name)
+    program = kj.compile(circuit, backend="cuda", precision=precision, specialize=specialize)
+    start = random_states((1 << circuit.num_qubits,), program.dtype)
+    close(program.state(initial_state=start), kj.compile(circuit).state(initial_state=start), precision)
+    assert standin.shared_accesses > 0
+    assert standin.bank_conflicts == 0
+    assert standin.state_bytes == 128 * standin.state_lines
+
+
+@pytest.mark.parametrize("specialize", ["never", "now"])
+def test_the_addresses_of_33_qubits_do_not_wrap(standin, specialize):
+    """Blocks whose addresses lost a high bit would race with block 0."""
+    standin.memory_bytes, standin.samples_blocks = 80 << 30, True
+    program = kj.compile(ansatz(33, 1)[0], backend="cuda", precision="single", specialize=specialize)
+    state = card.Array((1 << 33,), np.complex64)
+    program.state(np.ones(33), out=state)
+    assert state.nbytes // 2 <= standin.state_reach < state.nbytes
+
+
+def test_only_results_cross_the_bus(standin):
+    circuit, x = ansatz(13)
+    program = kj.compile(circuit, ["Z0 Z12 + X5"], backend="cuda")
+    dynamic = kj.compile(ansatz(13)[0].measure(3, 0).reset(3).cx(2, 3), ["Z3"], backend="cuda")
+    for readout in (
+        lambda: program.expectation([x, x + 1]),
+        lambda: program.jacobian(x),
+        lambda: program.probabilities(x, qubits=[0, 12]),
+        lambda: program.amplitudes(x, [1, 5]),
+        lambda: program.sample(x, 100),
+        lambda: dynamic.counts(x, 100),
+    ):
+        standin.clear_counts()
+        readout()
+        assert standin.launches > 0
+        assert standin.bytes_to_host <= 1000
+        assert standin.bytes_to_device < (16 << 13) / 2
+
+
+def test_the_launches_are_those_predicted(standin):
+    circuit, x = ansatz(14)
+    program = kj.compile(circuit, ["Z0 Z13 + X5"], backend="cuda", disable="cones")
+    program.expectation(x)
+    assert program.stats()["launches"] == standin.launches
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_readouts_take_a_state_on_the_device(precision):
+    circuit, x = ansatz(8)
+    program, cpu = (kj.compile(circuit, ["Z0 X7"], backend=b, precision=precision) for b in ("cuda", "cpu"))
+    for start in (random_states((256,), program.dtype), random_states((2, 3, 256), program.dtype)):
+        for readout in ("state", "expectation", "probabilities", "jacobian", "variance", "metric"):
+            expected = getattr(cpu, readout)(x, initial_state=start)
+            close(getattr(program, readout)(x, initial_state=on_device(start)), expected, precision)
+    expected, out = cpu.state([x, -x], initial_state=start[0, 0]), np.empty((2, 256), program.dtype)
+    close(program.state([x, -x], initial_state=on_device(start[0, 0]), out=out), expected, precision)
+
+
+@pytest.mark.parametrize("start", ["zero", "host", "device", "itself"])
+@pytest.mark.parametrize("loop", ["", "float t = 0; while (t < a) { rx(t) q[1]; t += 1; }"])
+def test_a_state_is_written_to_the_device(start, loop):
+    text = f'include "stdgates.inc"; input float a; qubit[7] q; h q[0]; crx(a) q[0], q[5]; {loop}'
+    circuit, x, values = kj.Circuit.from_qasm(text), [[1.5], [2.5]], random_states((2, 128))
+    out = on_device(values)
+    given = {"zero": None, "host": values, "device": on_device(values), "itself": out}[start]
+    assert kj.compile(circuit, backend="cuda").state(x, initial_state=given, out=out) is out
+    close(out.read(), kj.compile(circuit).state(x, initial_state=None if given is None else values))
+
+
+def test_a_state_on_the_device_stays_there(standin):
+    circuit, x = ansatz(13)
+    program, state = kj.compile(circuit, ["Z0"], backend="cuda"), on_device(random_states((1 << 13,)))
+    standin.clear_counts()
+    program.state(x, initial_state=state, out=state)
+    program.expectation(x, initial_state=state)
+    assert standin.bytes_to_host <= 100
+    assert standin.bytes_to_device < state.nbytes / 2
+
+
+def test_unfit_arrays_are_refused():
+    program, good = kj.compile(kj.Circuit(2).h(0), backend="cuda"), random_states((4,))
+    batched, x = ansatz(2)
+    inside = on_device(random_states((8,)), shape=(4,))
+    inside.__cuda_array_interface__["data"] = (inside.address + 8, False)
+    for array, message in [
+        (on_device(good.astype(np.complex64)), "must have the type complex128"),
+        (on_device(good, strides=(32,)), "C-contiguous"),
+        (on_device(good, mask=good), "mask"),
+        (on_device(good[:2]), r"must have the shape .* but has \(2,\)"),
+        (inside, "aligned"),
+    ]:
+        for keyword in ("initial_state", "out"):
+            with pytest.raises(kj.InputError, match=message):
+                program.state(**{keyword: array})
+    with pytest.raises(kj.InputError, match="not normalised"):
+        program.state(initial_state=on_device(2 * good))
+    with pytest.raises(kj.InputError, match="writable"):
+        program.state(out=on_device(good, data=(inside.address, True)))
+    with pytest.raises(kj.InputError, match="different streams"):
+        program.state(initial_state=on_device(good, stream=1), out=on_device(good, stream=2))
+    with pytest.raises(kj.InputError, match="one row"):
+        kj.compile(batched, backend="cuda").state([[x], [x]], initial_state=on_device(random_states((3, 4))))
+    with pytest.raises(kj.InputError, match="do not broadcast"):
+        kj.compile(batched, backend="cuda").state([x, x], initial_state=on_device(random_states((3, 4))))
+    for keyword in ("initial_state", "out"):
+        with pytest.raises(kj.InputError):
+            kj.compile(kj.Circuit(2)).state(**{keyword: on_device(good)})
+
+
+def test_all_work_is_on_the_callers_stream(standin, monkeypatch):
+    circuit, x = ansatz(6)
+    program = kj.compile(circuit, ["Z0"], backend="cuda")
+    dynamic = kj.compile(ansatz(6)[0].measure(3, 0).reset(3).cx(2, 3), ["Z3"], backend="cuda")
+    state = on_device(random_states((64,)), stream=88)
+
+    def check(stream, *readouts):
+        standin.stream = stream
+        for readout in readouts or (program.state, program.jacobian, program.sample, dynamic.counts):
+            standin.clear_counts()
+            readout(x)
+            assert (standin.launches > 0, standin.stray_work) == (True, 0)
+
+    for stream in (77, SimpleNamespace(ptr=77), SimpleNamespace(__cuda_stream__=lambda: (0, 77))):
+        with kj.cuda_stream(stream):
+            check(77)
+    check(0)
+    check(88, lambda x: program.expectation(x, initial_state=state), lambda x: program.state(x, out=state))
+    cuda = SimpleNamespace(is_initialized=lambda: True, current_stream=lambda _: SimpleNamespace(cuda_stream=99))
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
+    check(99)
+    with pytest.raises(kj.InputError, match="expected a CUDA stream"), kj.cuda_stream("default"):
+        pass
+
+
+def test_a_state_that_does_not_fit_is_refused_before_any_work(standin):
+    standin.memory_bytes = standin.allocated_bytes + (20 << 20)
+    circuit, x = ansatz(25)
+    program = kj.compile(circuit, ["Z24"], backend="cuda")
+    for readout in (program.expectation, program.state, program.sample, program.jacobian):
+        with pytest.raises(MemoryError, match=r"qubits need .* available on the device"):
+            readout(x)
+    assert standin.launches == 0
+
+
+def test_a_failure_of_any_call_is_an_error_and_harms_nothing(standin):
+    circuit, x = ansatz(3)
+    program = kj.compile(circuit.measure(0, 0).reset(0).cx(2, 0), ["Z0"], backend="cuda")
+    expected = program.expectation(x)
+    standin.clear_counts()
+    program.expectation(x)
+    calls, held = standin.calls, standin.allocated_bytes
+    assert calls > 50
+    for failing in range(1, calls + 1):
+        standin.calls, standin.failing_call = 0, failing
+        with pytest.raises(kj.Error, match=r"the CUDA driver failed in cu\w+: a planted failure"):
+            program.expectation(x)
+    standin.failing_call = 0
+    assert program.expectation(x) == expected
+    assert standin.allocated_bytes == held
+
+
+def test_threads_share_a_program_and_keep_their_own_contexts():
+    circuit, x = ansatz(9)
+    program, rows = kj.compile(circuit, ["Z0 X8"], backend="cuda"), [x + i for i in range(12)]
+
+    def work(row):
+        value = program.jacobian(row)
+        assert card.driver().cuCtxPopCurrent_v2(ctypes.byref(ctypes.c_void_p())) != 0
+        return value
+
+    card.driver()
+    with ThreadPoolExecutor(4) as pool:
+        close(list(pool.map(work, rows)), kj.compile(circuit, ["Z0 X8"]).jacobian(rows))
+
+
+def test_a_forked_child_is_refused(run_script):
+    script = """
+        import os, ketjit as kj
+        program = kj.compile(kj.Circuit(2).h(0).cx(0, 1), backend="cuda")
+        program.state()
+        if os.fork() == 0:
+            try:
+                program.state()
+            except kj.UnsupportedError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert "spawn" in run_script(script, PYTHONWARNINGS="ignore")
+
+
+def test_kernels_are_tiered_and_cached(tmp_path):
+    def stats(specialize):
+        command = [KETJIT, "run", "-", "--backend=cuda", "--json", f"--specialize={specialize}"]
+        text, environment = workloads.to_qasm2(workloads.make("qft-12")), {"KETJIT_CACHE_DIR": str(tmp_path)}
+        done = subprocess.run(
+            command, input=text, env=os.environ | environment, capture_output=True, text=True, check=True
+        )
+        result = json.loads(done.stdout)["stats"]
+        assert result["launches"] > 0
+        return result["kernels_compiled"], result["kernels_loaded"]
+
+    shared, _ = stats("never")
+    assert stats("auto") == (0, shared)
+    own, _ = stats("now")
+    assert own > 0
+    assert stats("now") == (0, own + shared - 1)  # It needs no interpreter.
+
+
+def test_a_device_that_is_not_there_is_explained(run_script):
+    script = "import ketjit; print(ketjit.backends()['cuda'])"
+    assert "KETJIT_DEVICE must be the number of a device" in run_script(script, KETJIT_DEVICE="99")
+
+
+def test_the_benchmark_checks_its_answer():
+    assert card.race("qft-10", "single").value > 0

@@ -1,0 +1,38 @@
+"""What only a real GPU can show: the cuda backend beside PyTorch. `./dev gpu` runs this."""
+
+import numpy as np
+import pytest
+import torch
+
+import ketjit as kj
+import ketjit.torch
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no GPU")
+
+
+def ansatz(qubits):
+    circuit = kj.Circuit(qubits)
+    angles = circuit.parameters("w", qubits)
+    for qubit in range(qubits):
+        circuit.ry(angles[qubit], qubit).cx(qubit, (qubit + 1) % qubits)
+    return circuit, np.linspace(0.1, 2, qubits)
+
+
+def test_a_tensor_is_changed_in_place_after_the_work_on_its_stream():
+    circuit, x = ansatz(22)
+    program = kj.compile(circuit, backend="cuda")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        state = torch.zeros(1 << 22, dtype=torch.complex128, device="cuda")
+        for _ in range(1024):  # Long enough to be unfinished when ketjit starts.
+            state += 2.0**-21
+        program.state(x, initial_state=state, out=state)
+    expected = kj.compile(circuit).state(x, initial_state=np.full(1 << 22, 2.0**-11))
+    np.testing.assert_allclose(state.cpu().numpy(), expected, rtol=0, atol=1e-12)
+
+
+def test_autograd_runs_on_cuda_tensors():
+    circuit, x = ansatz(14)
+    weights = torch.tensor(x, device="cuda", requires_grad=True)
+    ketjit.torch.function(kj.compile(circuit, ["Z0 Z7"], backend="cuda"))(weights).sum().backward()
+    expected = kj.compile(circuit, ["Z0 Z7"]).jacobian(x)[0]
+    np.testing.assert_allclose(weights.grad.cpu().numpy(), expected, rtol=0, atol=1e-12)
