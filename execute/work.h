@@ -36,7 +36,7 @@ typedef struct kj_team {
     uint32_t threads;
     kj_watch *watch;
     const kj_group *group; /* the ranks that share each state, or NULL */
-    void *stream; /* the caller's, on a GPU */
+    void *stream;          /* the caller's, on a GPU */
 } kj_team;
 
 typedef struct kj_work {

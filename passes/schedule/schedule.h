@@ -14,7 +14,7 @@ typedef struct kj_target {
     uint32_t low_qubits;    /* that every tile has, so that it is read in runs */
     uint32_t cached_qubits; /* a larger state is prefetched; 0 for never */
     kj_absence absent;
-    bool fills_registers;   /* every sweep has as many as it can, needed or not */
+    bool fills_registers; /* every sweep has as many as it can, needed or not */
 } kj_target;
 
 /* The IR has no GATE op, no measurement and at most 56 qubits. `flags` is KJ_GIVEN and KJ_KEEP. The plan is

@@ -140,7 +140,8 @@ static bool add_initial_state(kjpy_call *self, batch_axes *batch, PyObject *valu
 {
     if (self->owner->on_cuda) {
         PyObject *module = PyImport_ImportModule("ketjit._cuda");
-        PyObject *found = module ? PyObject_CallMethod(module, "operands", "OI", value, amplitude_bytes) : NULL;
+        PyObject *found =
+            module ? PyObject_CallMethod(module, "operands", "OI", value, amplitude_bytes) : NULL;
         Py_XDECREF(module);
         if (!found)
             return false;

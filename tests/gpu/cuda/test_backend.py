@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -271,6 +272,18 @@ def test_kernels_are_tiered_and_cached(tmp_path):
 def test_a_device_that_is_not_there_is_explained(run_script):
     script = "import ketjit; print(ketjit.backends()['cuda'])"
     assert "KETJIT_DEVICE must be the number of a device" in run_script(script, KETJIT_DEVICE="99")
+
+
+@pytest.mark.parametrize(
+    ("contents", "reason"),
+    [(b"", "is not installed, or cannot be loaded"), (KETJIT.parent / ".libs/libketjit.so", "is too old")],
+    ids=["broken", "old"],
+)
+def test_without_a_driver_the_command_says_why(tmp_path, contents, reason):
+    (tmp_path / "libcuda.so.1").write_bytes(contents and contents.read_bytes())
+    environment = {"LD_LIBRARY_PATH": str(tmp_path)}
+    listing = subprocess.check_output([KETJIT, "backends"], env=environment, text=True)
+    assert re.search(f"^cuda +unavailable +NVIDIA's driver {reason}", listing, re.MULTILINE)
 
 
 def test_the_benchmark_checks_its_answer():

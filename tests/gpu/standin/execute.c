@@ -24,7 +24,8 @@ static uint64_t ticks;
 
 static bool fault(const launch *l, const instruction *in, uint32_t thread, const char *what)
 {
-    return report("%s, at line %u in %s, block %u, thread %u", what, in->line, l->m.k->name, l->block, thread);
+    return report("%s, at line %u in %s, block %u, thread %u", what, in->line, l->m.k->name, l->block,
+                  thread);
 }
 
 static const lanes *value_of(const launch *l, const warp *w, operand o)

@@ -66,7 +66,8 @@ bool copy_memory(uint64_t to, uint64_t from, uint64_t bytes)
 {
     const allocation *target = find_memory(to), *source = find_memory(from);
     if ((target && to + bytes > target->address + target->bytes) ||
-        (source && from + bytes > source->address + source->bytes) || (to < from + bytes && from < to + bytes))
+        (source && from + bytes > source->address + source->bytes) ||
+        (to < from + bytes && from < to + bytes))
         return report("bad address: a copy overlaps itself, or passes the end of an allocation");
     for (uint64_t done = 0; done < bytes; done += WORD) {
         if (source && !source->shadows[(from - source->address + done) / WORD].written &&
