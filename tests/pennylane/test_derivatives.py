@@ -1,5 +1,7 @@
 """The adjoint method under each framework, against backpropagation through default.qubit."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -69,7 +71,33 @@ def measured(w, x):
     return qml.expval(qml.Z(1) + qml.Z(0))
 
 
-CIRCUITS = [one, several, probabilities, mixed, coefficients, single_parameter, embedded, measured]
+WORDS = [qml.pauli.string_to_pauli_word(word) for word in map("".join, itertools.product("XZ", "IYZ", "IX"))]
+
+
+def long_sum(w, x):
+    gates(w, x)
+    return qml.expval(qml.dot(np.arange(12.0) / 9, WORDS)), qml.expval(qml.Z(3))
+
+
+def layers(w, x):
+    qml.AmplitudeEmbedding(np.array([0.6, 0.8]), [2])
+    qml.BasicEntanglerLayers(np.arange(6.0).reshape(2, 3), range(3))
+    qml.StronglyEntanglingLayers(w[:6].reshape(1, 2, 3), [2, 0], imprimitive=qml.CZ)
+    qml.RY(x, 0)
+    qml.BasicEntanglerLayers(w[1:].reshape(3, 2), [0, 1], rotation=qml.RY)
+    qml.BasicEntanglerLayers(w[:2].reshape(1, 2), [2, 1], rotation=lambda t, wires: qml.RX(2 * t, wires))
+    qml.RX(w[6], 2)
+    return qml.expval(qml.dot(np.arange(12.0) / 9, WORDS))
+
+
+def measured_layers(w, x):
+    qml.RY(x, "b")
+    qml.StronglyEntanglingLayers(w[:6].reshape(1, 2, 3), ["b", "a"])
+    qml.cond(qml.measure("a", reset=True), qml.RX)(w[6], "b")
+    return qml.expval(qml.Z("b"))
+
+
+CIRCUITS = [one, several, probabilities, mixed, coefficients, single_parameter, embedded, measured, long_sum]
 INPUTS = {"scalar": np.array(0.3), "row": np.array([0.3]), "batch": np.array([0.3, -1.0, 2.0])}
 
 
@@ -112,9 +140,45 @@ def check(function, gradient, x, **settings):
 @pytest.mark.parametrize("device_vjp", [False, True])
 @pytest.mark.parametrize("shape", INPUTS)
 @pytest.mark.parametrize("gradient", [by_autograd, by_torch])
-@pytest.mark.parametrize("function", CIRCUITS)
+@pytest.mark.parametrize("function", [*CIRCUITS, layers, measured_layers])
 def test_gradients(function, gradient, shape, device_vjp):
     check(function, gradient, INPUTS[shape], device_vjp=device_vjp)
+
+
+FILLED = np.array([1, 1, 0, 0])
+SINGLES, DOUBLES = qml.qchem.excitations(2, 4)
+SPANS = qml.qchem.excitations_to_wires(SINGLES, DOUBLES)
+CHEMISTRY = {
+    "AllSinglesDoubles": lambda w: qml.AllSinglesDoubles(w[:3], range(4), FILLED, SINGLES, DOUBLES),
+    "UCCSD": lambda w: qml.UCCSD(w[:6].reshape(2, 3), range(4), *SPANS, FILLED, n_repeats=2),
+    "kUpCCGSD": lambda w: qml.kUpCCGSD(w[1:].reshape(1, 6), range(4), init_state=FILLED),
+}
+
+
+@pytest.mark.parametrize("gradient", [by_autograd, by_torch, by_jax])
+@pytest.mark.parametrize("name", CHEMISTRY)
+def test_a_chemistry_template(name, gradient):
+    def function(w, x):
+        CHEMISTRY[name](w)
+        qml.RY(x, 1)
+        return qml.expval(qml.dot(np.arange(12.0) / 9, WORDS))
+
+    check(function, gradient, INPUTS["scalar"])
+
+
+def test_a_template_is_decomposed_once(monkeypatch):
+    check(layers, by_autograd, INPUTS["scalar"])
+    monkeypatch.delattr(qml.StronglyEntanglingLayers, "compute_decomposition")
+    by_autograd(loss_of(layers, "ketjit.qubit"), INPUTS["batch"])
+
+
+def test_a_cache_tells_long_sums_apart():
+    def function(t, scale):
+        qml.RY(t, 0)
+        return qml.expval(qml.dot(scale * np.arange(12.0), WORDS))
+
+    node = qml.QNode(function, qml.device("ketjit.qubit"), cache={}, device_vjp=True)
+    assert node(pnp.array(0.4), 2.0) == pytest.approx(2 * node(pnp.array(0.4), 1.0))
 
 
 @pytest.mark.parametrize("device_vjp", [False, True])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -64,7 +65,9 @@ class Adjoint:
     def __init__(self, tape: Any, run: Run) -> None:
         self.tape, self.run = tape, run
         values = len(run.lowering.values)
-        slots = [index - run.skipped for index in tape.trainable_params]
+        located = [run.lowering.locate(index - run.skipped) for index in tape.trainable_params]
+        slots = [first + offset for first, shape in located for offset in range(math.prod(shape))]
+        self.count, self.shapes = len(slots), [shape for _, shape in located]
         self.places = [place for place, slot in enumerate(slots) if 0 <= slot < values]
         self.slots = [slots[place] for place in self.places]
         self.wrt = None if len(self.slots) == values else [f"x[{slot}]" for slot in self.slots]
@@ -90,8 +93,8 @@ class Adjoint:
 
     def _by_parameter(self, derivatives: NDArray[Any]) -> list[Any]:
         """From an array with the angles on its last axis."""
-        if len(self.places) < len(self.tape.trainable_params):
-            full = np.zeros((*derivatives.shape[:-1], len(self.tape.trainable_params)))
+        if len(self.places) < self.count:
+            full = np.zeros((*derivatives.shape[:-1], self.count))
             full[..., self.places] = derivatives
             derivatives = full
         return columns(derivatives)
@@ -180,7 +183,17 @@ class Adjoint:
                 gradients[self.places[column]] = total[:, column].copy()
         if mapped:
             return self._by_measurement(values), tuple(self._shaped(gradients, batch))
-        return self._by_measurement(values), (_Ragged if batch else tuple)(gradients)
+        if any(self.shapes):
+            gradients = self._gathered(gradients)
+        return self._by_measurement(values), (_Ragged if batch or any(self.shapes) else tuple)(gradients)
+
+    def _gathered(self, gradients: list[Any]) -> list[Any]:
+        """Puts the elements of each template's array back together."""
+        rest = iter(gradients)
+        return [
+            np.fromiter(rest, float, math.prod(shape)).reshape(shape) if shape else next(rest)
+            for shape in self.shapes
+        ]
 
     def _is_one_entry(self, cotangents: tuple[Any]) -> bool:
         """Whether a tuple of one is the cotangent of a batch of one row, and not a wrapper."""

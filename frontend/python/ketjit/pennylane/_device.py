@@ -25,7 +25,9 @@ from ketjit.pennylane._lowering import NAME
 from ketjit.pennylane._run import Run, is_initial_state, wire_order
 
 _JAX = (Interface.JAX, Interface.JAX_JIT)
+_PRODUCT_INTERFACES = (Interface.AUTOGRAD, Interface.TORCH)
 _PLAIN = (float, int, np.generic, np.ndarray)
+_FEW_TERMS = 8
 
 
 def _is_differentiated(data: Any) -> bool:
@@ -48,7 +50,9 @@ def _has_adjoint(measurement: Any) -> bool:
 
 def _is_narrow(observable: Any) -> bool:
     """Whether `_lowering.terms` can read it. This looks at no value."""
-    if observable.pauli_rep is not None or isinstance(observable, qml.ops.qubit.BasisStateProjector):
+    if observable.pauli_rep is not None:
+        return True
+    if isinstance(observable, qml.ops.qubit.BasisStateProjector | _lowering.Sealed):
         return True
     if isinstance(observable, qml.ops.Sum):
         return all(map(_is_narrow, observable.operands))
@@ -110,21 +114,31 @@ def _defer(tape: Any) -> Any:
     return qml.map_wires(deferred, labels)[0][0]
 
 
-def _decompose(tape: Any, device: Device, config: Any) -> Any:
+def _takes_arrays(config: Any) -> bool:
+    """Whether a trainable parameter may be an array. PennyLane's own products assume scalars."""
+    return bool(config.use_device_jacobian_product) and config.interface in _PRODUCT_INTERFACES
+
+
+def _decompose(tape: Any, device: Device, config: Any, keeps_templates: bool = False) -> Any:
     varies = _is_differentiated if config.gradient_method == "adjoint" else _never
     first = tape.operations[0]
-    (tape,), _ = preprocess.decompose(
-        tape,
+    # PennyLane would copy every term of every observable, so it sees only the operations.
+    measured = {wire for m in tape.measurements for wire in m.wires.labels}
+    (bare,), _ = preprocess.decompose(
+        given := type(tape)(tape.operations, shots=tape.shots),
         lambda op: (
             _lowering.is_native(op, varies)
+            or (keeps_templates and _lowering.is_template(op))
             or _measure.is_interruption(op)
             or isinstance(op, qml.allocation.Allocate | qml.allocation.Deallocate)
         ),
         skip_initial_state_prep=is_initial_state(first) and not any(map(varies, first.data)),
-        device_wires=device.wires,
+        device_wires=device.wires and [wire for wire in device.wires if wire not in measured],
         target_gates={kind.__name__ for kind in GATES} | {"PauliRot", "MultiRZ", "MultiControlledX"},
         name=NAME,
     )
+    if bare is not given:
+        tape = tape.copy(operations=bare.operations, measurements=tape.measurements)
     if any(isinstance(op, qml.allocation.Allocate) for op in tape.operations):
         (tape,), _ = preprocess.device_resolve_dynamic_wires(tape, device.wires)
     return tape
@@ -149,6 +163,26 @@ def _must_split(tape: Any, config: Any) -> bool:
     return bool(trained)
 
 
+def _is_long_and_constant(measurement: Any) -> bool:
+    if type(measurement) is not ExpectationMP or measurement.obs is None:
+        return False
+    sentence = measurement.obs.pauli_rep or {}
+    return len(sentence) > _FEW_TERMS and all(isinstance(scale, _PLAIN) for scale in sentence.values())
+
+
+def _seal(tape: Any) -> Any:
+    """Hides constant coefficients from PennyLane, which would walk them three more times for a gradient."""
+    flags = list(map(_is_long_and_constant, tape.measurements))
+    if not any(flags):
+        return tape
+    with qml.QueuingManager.stop_recording():
+        measurements = [
+            ExpectationMP(_lowering.Sealed(_lowering.terms(m.obs), m.wires)) if flag else m
+            for m, flag in zip(tape.measurements, flags, strict=True)
+        ]
+    return tape.copy(operations=tape.operations, measurements=measurements)
+
+
 def _warn_of_constants(tape: Any) -> None:
     """For a tape that is differentiated directly, where no framework takes over what is not an angle."""
     owners = (tape.par_info[index]["op"] for index in tape.trainable_params)
@@ -167,7 +201,7 @@ def _prepare(tape: Any, device: Device, config: Any) -> Any:
         debugs = device._debugger is not None and device._debugger.active
         if not debugs and any(isinstance(op, qml.Snapshot) for op in unusual):
             tape = tape.copy(operations=[op for op in tape.operations if not isinstance(op, qml.Snapshot)])
-        tape = _decompose(tape, device, config) if tape.operations else tape
+        tape = _decompose(tape, device, config, _takes_arrays(config)) if tape.operations else tape
     (tape,), _ = preprocess.validate_device_wires(tape, device.wires, name=NAME)
     (tape,), _ = preprocess.validate_measurements(
         tape,
@@ -178,10 +212,12 @@ def _prepare(tape: Any, device: Device, config: Any) -> Any:
     if unusual and not tape.shots and any(isinstance(op, MidMeasure) for op in tape.operations):
         defers = config.mcm_config.mcm_method in (None, "deferred") or config.gradient_method == "adjoint"
         if defers or not _branches_natively(tape):
-            tape = _decompose(_defer(tape), device, config)
+            tape = _decompose(_defer(_decompose(tape, device, config)), device, config)
     rest = []
     if _must_split(tape, config):
         rest.append(qml.transforms.split_to_single_terms)
+    elif config.gradient_method == "adjoint" and config.interface is not Interface.NUMPY and not tape.shots:
+        tape = _seal(tape)
     if tape.batch_size is not None and _must_expand(tape, config):
         rest.append(qml.transforms.broadcast_expand)
     if not rest:
@@ -248,6 +284,8 @@ class Device(qml.devices.Device):  # type: ignore[misc]
         many = circuit is not None and (
             circuit.batch_size is not None or any(type(m) is ProbabilityMP for m in circuit.measurements)
         )
+        if circuit is not None and config.interface in _PRODUCT_INTERFACES:  # Templates can then stay whole.
+            many = many or any(map(_lowering.is_template, circuit.operations))
         products = config.use_device_jacobian_product
         products = products is None or products or (many and config.interface not in _JAX)
         eager = config.grad_on_execution

@@ -6,6 +6,8 @@ from the steps alone, so the key cannot miss anything. No operator or tensor is 
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -41,6 +43,39 @@ _FAMILIES: dict[type, Callable[[Any], tuple[Any, ...]]] = {
         len(op.wires),
     ),
 }
+
+# Each gives the elements of its one array, unchanged, to gates.
+_TEMPLATES = (
+    qml.AllSinglesDoubles,
+    qml.BasicEntanglerLayers,
+    qml.kUpCCGSD,
+    qml.StronglyEntanglingLayers,
+    qml.UCCSD,
+)
+
+
+def _frozen(setting: Any) -> Any:
+    if isinstance(setting, list | tuple | range | qml.wires.Wires):
+        return tuple([item if type(item) is int else _frozen(item) for item in setting])
+    return _frozen(setting.tolist()) if isinstance(setting, np.ndarray | np.generic) else setting
+
+
+def is_template(op: Any) -> bool:
+    """Whether `Lowering` can take the operator whole, so that no Python runs for each of its gates."""
+    if type(op) not in _TEMPLATES or op.batch_size is not None or 0 in op.data[0].shape:
+        return False
+    settings = op.hyperparameters
+    gates = [settings[name] for name in ("imprimitive", "rotation") if name in settings]
+    return all(isinstance(gate, type) and gate in GATES for gate in gates)
+
+
+@functools.lru_cache(maxsize=64)
+def _template(kind: Any, wires: tuple[Any, ...], shape: tuple[int, ...], settings: tuple[Any, ...]) -> Step:
+    """Decomposing an array of its own indices shows where each element goes."""
+    indices = np.arange(math.prod(shape), dtype=float).reshape(shape)
+    with qml.QueuingManager.stop_recording():
+        gates = Lowering(kind.compute_decomposition(indices, qml.wires.Wires(wires), **dict(settings)))
+    return "template", gates.steps, tuple(map(int, gates.values)), indices.size
 
 
 def _base(op: Any) -> Any:
@@ -90,19 +125,29 @@ def _unitary_bytes(op: Any) -> bytes:
 
 
 class Lowering:
-    """`values` has an entry for each of the operators' parameters, in the tape's order."""
+    """`values` has the operators' parameters, in the tape's order, with a template's array flattened."""
 
     def __init__(self, operations: Iterable[Any] = ()) -> None:
         self.values: list[Any] = []
+        self.arrays: dict[int, tuple[int, ...]] = {}  # The shape of each such array, by its first value.
         self.measures: list[Any] = []
         self._bits: dict[Any, int] = {}
         self.steps = tuple(map(self.step, operations))
+
+    def locate(self, parameter: int) -> tuple[int, tuple[int, ...]]:
+        """A parameter's first value, and its shape if it is a template's array."""
+        for first, shape in self.arrays.items():
+            if parameter <= first:
+                return parameter, shape if parameter == first else ()
+            parameter += math.prod(shape) - 1
+        return parameter, ()
 
     def bit(self, measure: Any) -> int:
         return self._bits[measure.meas_uid]
 
     def step(self, op: Any) -> Step:
-        kind, wires = type(op), op.wires.labels
+        kind: type = type(op)
+        wires = op.wires.labels
         if kind in GATES:
             data = op.data
             self.values += data
@@ -110,6 +155,11 @@ class Lowering:
         if kind in _FAMILIES:
             self.values += op.data
             return _FAMILIES[kind](op), wires, 1
+        if is_template(op):
+            array = np.asarray(op.data[0])
+            self.arrays[len(self.values)] = array.shape
+            self.values += array.ravel().tolist()
+            return _template(kind, wires, array.shape, _frozen(list(op.hyperparameters.items())))
         if isinstance(op, Controlled):
             return "control", op.control_wires.labels, tuple(map(int, op.control_values)), self.step(op.base)
         if isinstance(op, Adjoint):
@@ -165,6 +215,9 @@ def write(writer: Writer, steps: Iterable[Step], qubits: Qubits, angles: Iterato
             writer.lines.append(f"measure q{qubits[wire]} -> c{bit}")
             if reset:
                 writer.lines.append(f"reset q{qubits[wire]}")
+        elif step[0] == "template":
+            elements = [next(angles) for _ in range(step[3])]
+            write(writer, step[1], qubits, map(elements.__getitem__, step[2]))
         elif step[0] == "if":
             number, holds = writer.load(step[1]), writer.constant(0)
             for case in step[2]:
@@ -176,14 +229,30 @@ def write(writer: Writer, steps: Iterable[Step], qubits: Qubits, angles: Iterato
 
 
 def _real(coefficient: Any) -> float:
+    if isinstance(coefficient, float):
+        return coefficient
     number = complex(coefficient)
     if abs(number.imag) > _ROUNDING * max(1.0, abs(number.real)):
         raise DeviceError(f"Observables on {NAME} must be Hermitian, but a coefficient is {number}.")
     return number.real
 
 
+class Sealed(qml.operation.Operator):  # type: ignore[misc]
+    """An observable that `terms` has read. It has no parameters."""
+
+    num_params = 0
+    is_verified_hermitian = True
+
+    def __init__(self, terms: Observable | None, wires: Any) -> None:
+        super().__init__(wires=wires)
+        self.hyperparameters["terms"] = terms
+
+
 def terms(observable: Any, max_wires: int = MAX_OBSERVABLE_WIRES) -> Observable | None:
     """Like a `_writer.Observable`, but on wires. None if that takes a matrix on more than `max_wires`."""
+    if type(observable) is Sealed:
+        sealed: Observable = observable.hyperparameters["terms"]
+        return sealed
     if (sentence := observable.pauli_rep) is not None:
         return tuple([(_real(scale), tuple(word.items())) for word, scale in sentence.items()])
     wires = observable.wires.labels
