@@ -1,10 +1,11 @@
 """A training step of a hybrid classifier in PyTorch and in JAX, with ketjit and with PennyLane.
 
-The model is a linear layer, a 4-qubit circuit (AngleEmbedding, then 3 StronglyEntanglingLayers, then Z on each
-qubit) and another linear layer, in float32, on a batch of 256. A step takes the loss and every gradient, and
-updates the weights by SGD. Each case has a fresh process and an empty kernel cache.
+The model is a linear layer, a 4-qubit circuit (AngleEmbedding, then 3 StronglyEntanglingLayers, then Z on
+each qubit) and another linear layer, in float32, on a batch of 256. A step takes the loss and every gradient,
+and updates the weights by SGD. Each case has a fresh process and an empty kernel cache.
 """
 
+import itertools
 import os
 import tempfile
 import time
@@ -18,7 +19,7 @@ from results import Result, at_most
 QUBITS, LAYERS, ROWS, RATE = 4, 3, 256, 0.1
 SHAPES = {"before": (QUBITS, QUBITS), "w": (LAYERS, QUBITS, 3), "after": (QUBITS,)}
 # PennyLane's simulators for the CPU, each with its quickest way to differentiate.
-TORCH_RIVALS = {
+TORCH_RIVALS: dict[str, dict[str, Any]] = {
     "default.qubit": {"diff_method": "backprop"},
     "lightning.qubit": {"diff_method": "adjoint", "device_vjp": True},
 }
@@ -115,7 +116,7 @@ def _jax_step(device: str) -> Callable[[], Step]:
             qnode = _qnode("default.qubit", interface="jax", diff_method="backprop")
             rows = jax.vmap(qnode, (0, None)) if device.endswith("vmap") else qnode
 
-            def circuit(x: Any, w: Any) -> Any:  # type: ignore[misc]
+            def circuit(x: Any, w: Any) -> Any:
                 return jnp.stack(rows(x, w), -1)
 
         def loss(weights: Any, x: Any, y: Any) -> Any:
@@ -149,7 +150,7 @@ def _time(prepare: Callable[[str], Callable[[], Step]], device: str) -> Timing:
         while len(losses) <= CHECKED_STEPS or marks[-1] < marks[0] + WARM_SECONDS:
             losses.append(step())
             marks.append(time.perf_counter())
-    warm = sorted(after - before for before, after in zip(marks, marks[1:], strict=False))
+    warm = sorted(after - before for before, after in itertools.pairwise(marks))
     return Timing(marks[0] - start, warm[len(warm) // 2], losses[:CHECKED_STEPS])
 
 

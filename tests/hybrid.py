@@ -1,4 +1,4 @@
-"""A circuit whose values have a closed form, which the tests of each framework differentiate for themselves."""
+"""A circuit whose values have a closed form, which each framework's tests differentiate for themselves."""
 
 import doctest
 import re
@@ -66,7 +66,7 @@ def summary(calls):
 
 def example_accuracy(framework, monkeypatch, capsys):
     monkeypatch.syspath_prepend(ROOT / "examples/hybrid")
-    runpy.run_path(ROOT / f"examples/hybrid/train_{framework}.py")
+    runpy.run_path(f"{ROOT}/examples/hybrid/train_{framework}.py")
     return float(capsys.readouterr().out.split()[-1])
 
 

@@ -233,16 +233,17 @@ def test_a_call_for_an_unknown_program_is_an_error():
 
 FIELDS = {
     "metadata_request Metadata_Extension": "metadata metadata",
-    "metadata Metadata": "version.major api_version.major_version version.minor api_version.minor_version traits traits",
+    "metadata Metadata": "version.major api_version.major_version "
+    "version.minor api_version.minor_version traits traits",
     "extension Extension_Base": "type type",
     "failure Error_Create_Args": "message message code errc",
     "api Api": "version api_version create_error XLA_FFI_Error_Create",
     "buffer Buffer": "type dtype data data rank rank lengths dims",
     "string ByteSpan": "data ptr length len",
     "array Array": "type dtype count size data data",
-    "frame CallFrame": "header.extensions extension_start api api arguments.count args.size arguments.items args.args "
-    "results.count rets.size results.items rets.rets attributes.count attrs.size attributes.types attrs.types "
-    "attributes.items attrs.attrs",
+    "frame CallFrame": "header.extensions extension_start api api arguments.count args.size "
+    "arguments.items args.args results.count rets.size results.items rets.rets attributes.count attrs.size "
+    "attributes.types attrs.types attributes.items attrs.attrs",
 }
 CONSTANTS = {
     "METADATA": "Extension_Metadata",

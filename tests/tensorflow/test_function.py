@@ -139,7 +139,7 @@ def test_a_backward_pass_is_one_vjp_by_what_is_watched(mode, monkeypatch):
 
 @each_mode
 @pytest.mark.parametrize(
-    "modes", list(itertools.product([reverse, forward], repeat=3))[::2] + [(forward,) * 3]
+    "modes", [*list(itertools.product([reverse, forward], repeat=3))[::2], (forward,) * 3]
 )
 def test_a_third_derivative_is_an_error(mode, modes):
     third = modes[0](modes[1](modes[2](loss(circuit), [1]), [1]), [1])

@@ -135,7 +135,7 @@ def run_on_host(subject: Subject, request: Request) -> Any:
             return call.probabilities(result, tuple(subject.qubits.tolist()))
         return call.estimate(result, subject.shots) if subject.shots else call.expectation(result)
     given = (request.cotangents, request.tangents)
-    vectors = [None if array is None else np.require(array, np.float64, "CA") for array in given]
+    vectors = [None if array is None else np.require(array, np.float64, ["C", "A"]) for array in given]
     try:
         call.derive(
             request.kind,

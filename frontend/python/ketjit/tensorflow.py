@@ -197,7 +197,7 @@ _KERAS_OPTIONS = ("name", "dtype", "trainable", "autocast", "activity_regularize
 
 
 @keras.saving.register_keras_serializable(package="ketjit")
-class Layer(keras.layers.Layer):
+class Layer(keras.layers.Layer):  # type: ignore[misc]
     """Takes the names in `inputs`, as one tensor or a list, and owns the others as weights of the same names.
 
     `init` is a value, a Keras initializer or its name, or a dict of those by name. By default, weights are

@@ -91,7 +91,7 @@ def _map(subject: Subject, term: Term, size: int, axes: Sequence[int | None]) ->
     return term.form.term(operands), results
 
 
-class _Limit(torch.autograd.Function):
+class _Limit(torch.autograd.Function):  # type: ignore[misc]
     """Stands between an input and a derivative of the highest order.
 
     A node cannot tell whether the gradient that it is asked for will be used, but autograd runs this one
@@ -117,7 +117,7 @@ class _Limit(torch.autograd.Function):
         return _Limit.apply(function, tensor), axes[1]
 
 
-class _Add(torch.autograd.Function):
+class _Add(torch.autograd.Function):  # type: ignore[misc]
     """In a `jvp` rule, a plain + would lose the tangents of an enclosing `torch.func.jvp`."""
 
     generate_vmap_rule = True
@@ -139,7 +139,7 @@ class _Add(torch.autograd.Function):
         return _Add.apply(a, b)
 
 
-class _Evaluate(torch.autograd.Function):
+class _Evaluate(torch.autograd.Function):  # type: ignore[misc]
     """Adds to the op what a custom op cannot have: forward mode, and the transforms of `torch.func`."""
 
     @staticmethod
@@ -259,12 +259,12 @@ class Function:
 def function(program: Program, method: str = "adjoint", **options: Any) -> Function:
     """A differentiable function from one tensor for each declared name, in order, to the values (..., M).
 
-    `method` and `options` are as for `Program.vjp`. Without `seed`, PyTorch's generator drives shots and SPSA.
+    `method` and `options` are as for `Program.vjp`. Without `seed`, shots and SPSA use torch's generator.
     """
     return Function(Subject(program, method, options))
 
 
-class Layer(torch.nn.Module):
+class Layer(torch.nn.Module):  # type: ignore[misc]
     """Takes the names in `inputs`, in that order, and owns the others as parameters of the same names.
 
     `init` is a value, a function that fills a tensor (as in `torch.nn.init`), or a dict of either by name.
