@@ -104,6 +104,11 @@ class Tables(CommandCase):
         self.rejects("'θ' has a value already", CLEAN, "--param", "θ=1")
         self.rejects("this row has 2 cells, but needs 1", "0,5\n", "--param", "w=1,2")
 
+    def test_a_header_alone(self):
+        circuit = self.file("c.ir", saved_ir(1, "parameter a", "parameter b", "rx(a) q0", "ry(b) q0"))
+        for header in ["a,b\n", "a;b\n"]:
+            self.refuses("expected a row of numbers", "run", circuit, "--params", self.file("p", header))
+
     def test_npy(self):
         for contents in [
             npy((2, 3), FLAT),

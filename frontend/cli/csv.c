@@ -46,7 +46,7 @@ static bool ends_line(const char *at)
 /* Rows of numbers show the delimiter most plainly, so this looks at the last one. */
 static char detect_delimiter(const char *text)
 {
-    const char *row = "";
+    const char *row = text;
     for (const char *line = text; *line; line += strspn(line, "\n")) {
         size_t length = strcspn(line, "\n");
         if (strcspn(line, "0123456789\n") < length && *skip_blanks(line, ' ') != '#')
