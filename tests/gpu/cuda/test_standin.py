@@ -74,7 +74,7 @@ def test_the_sound_kernel_runs(standin):
         ("%r3, [%rd1]", "%r3, [%rd1+-4]", "out of bounds, at line 18 in reverse, block 0, thread 0"),
         ("%r1, 64, %r0", "%r1, 65, %r0", "out of bounds, at line 18 in reverse, block 1, thread 63"),
         ("%r3, [%rd1]", "%r3, [%rd1+2]", "misaligned"),
-        ("%r3, [%rd1]", "%r3, [%rd2]", "out of bounds"),
+        ("ld.shared", "ld.global", "out of bounds"),
         ("tile[256]", "tile[252]", "out of bounds, at line 21 .* thread 63"),
         ("%r5, [%rd4]", "%r5, [%rd4+-4]", "out of bounds"),
         ("st.shared", "@%p0 st.shared", "uninitialised read of memory, at line 25"),
