@@ -42,21 +42,29 @@ static LLVMValueRef read_place(const kj_gpu *g, const char *ptx, const char *ope
     return kj_gpu_cast(g, call(g, ptx, g->e.word, NULL, 0), g->e.wide);
 }
 
-/* Without this, the assembler may use more registers than a block of that size can have. */
-static void bound_threads(const kj_gpu *g)
+/* LLVM 21 turned these from annotations into attributes. */
+static void set_bound(const kj_gpu *g, const char *annotation, const char *attribute, uint32_t value)
 {
 #if LLVM_VERSION_MAJOR >= 21
-    char threads[16];
-    snprintf(threads, sizeof threads, "%u", 1U << g->thread_bits);
-    kj_emit_attribute(&g->e, g->function, "nvvm.maxntid", threads);
+    (void)annotation;
+    char text[16];
+    snprintf(text, sizeof text, "%u", value);
+    kj_emit_attribute(&g->e, g->function, attribute, text);
 #else
+    (void)attribute;
     LLVMMetadataRef fields[] = {LLVMValueAsMetadata(g->function),
-                                LLVMMDStringInContext2(g->e.context, "maxntidx", strlen("maxntidx")),
-                                LLVMValueAsMetadata(word(g, 1U << g->thread_bits))};
+                                LLVMMDStringInContext2(g->e.context, annotation, strlen(annotation)),
+                                LLVMValueAsMetadata(word(g, value))};
     LLVMAddNamedMetadataOperand(
         g->e.module, "nvvm.annotations",
         LLVMMetadataAsValue(g->e.context, LLVMMDNodeInContext2(g->e.context, fields, KJ_LENGTH(fields))));
 #endif
+}
+
+void kj_gpu_share_registers(const kj_gpu *g, uint32_t blocks)
+{
+    if (g->target.language == KJ_PTX)
+        set_bound(g, "minctasm", "nvvm.minctasm", blocks);
 }
 
 void kj_gpu_begin(kj_gpu *g, const char *name, uint32_t thread_bits)
@@ -72,8 +80,9 @@ void kj_gpu_begin(kj_gpu *g, const char *name, uint32_t thread_bits)
     g->exchange = NULL;
     LLVMSetFunctionCallConv(g->function,
                             g->target.language == KJ_PTX ? LLVMPTXKernelCallConv : LLVMSPIRKERNELCallConv);
+    /* Without this, the assembler may use more registers than a block of that size can have. */
     if (g->target.language == KJ_PTX)
-        bound_threads(g);
+        set_bound(g, "maxntidx", "nvvm.maxntid", 1U << thread_bits);
     LLVMPositionBuilderAtEnd(e->builder, LLVMAppendBasicBlockInContext(e->context, g->function, ""));
     for (unsigned i = 0; i < KJ_GPU_POINTERS; i++)
         g->pointers[i] =

@@ -20,6 +20,9 @@ typedef struct kj_gpu {
 
 /* The emitter and the target are already there. */
 void kj_gpu_begin(kj_gpu *g, const char *name, uint32_t thread_bits);
+/* Lets a block have its share of a multiprocessor's registers, as one of that many. Left to itself, NVIDIA's
+ * assembler spills to fit more blocks in. */
+void kj_gpu_share_registers(const kj_gpu *g, uint32_t blocks);
 void kj_gpu_end(const kj_gpu *g);
 /* An array of amplitudes in the block's shared memory. */
 LLVMValueRef kj_gpu_shared(const kj_gpu *g, uint32_t bytes);

@@ -196,8 +196,22 @@ static void emit_sweep(sweeping *s)
     kj_gpu_end_if(g, &guard);
 }
 
+static bool has_dense_matrix(const kj_gpu_stage *stage)
+{
+    const kj_gpu_sweep *sweeps = kj_gpu_sweeps(stage);
+    for (uint32_t i = 0; i < stage->sweep_count; i++) {
+        const kj_gpu_action *actions = kj_gpu_part(stage, sweeps[i].actions);
+        for (uint32_t j = 0; j < sweeps[i].action_count; j++)
+            if (actions[j].form.kind == KJ_FORM_MATRIX && actions[j].form.targets > 1)
+                return true;
+    }
+    return false;
+}
+
 void kj_emit_stage(kj_gpu *g, const kj_gpu_stage *stage)
 {
+    /* One block computes while another waits for memory, unless a matrix's entries need the registers. */
+    kj_gpu_share_registers(g, has_dense_matrix(stage) ? 1 : 2);
     sweeping s = {g, stage,
                   .tile = kj_emit_tile(g, kj_gpu_number(g, stage->tile_count_bits), stage->scratch_bytes)};
     g->e.coefficients = s.tile.tables;

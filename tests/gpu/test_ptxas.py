@@ -15,12 +15,17 @@ TOOLKIT = Path(sysconfig.get_path("purelib"), "nvidia/cu13")
 
 def emit(name, *flags):
     text = workloads.to_qasm2(workloads.make(name))
-    return subprocess.run([KETJIT, "compile", "-", "--emit=ptx", *flags], input=text, capture_output=True, text=True)
+    return subprocess.run(
+        [KETJIT, "compile", "-", "--emit=ptx", *flags], input=text, capture_output=True, text=True
+    )
 
 
 @pytest.mark.parametrize("gpu", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("precision", ["double", "single"])
-@pytest.mark.parametrize(("name", "observable"), [("qft-33", None), ("hea-33", "Z0 Z32 + X16 Y17 + X32"), ("qv-14", None)])
+@pytest.mark.parametrize(
+    ("name", "observable"),
+    [("qft-33", None), ("hea-33", "Z0 Z32 + X16 Y17 + X32"), ("rcs-32", None), ("qv-16", None)],
+)
 def test_kernels_assemble_without_spills(tmp_path, name, observable, precision, gpu):
     flags = [f"--observable={observable}"] if observable else []
     made = emit(name, f"--cpu={gpu}", f"--precision={precision}", *flags)
@@ -29,7 +34,9 @@ def test_kernels_assemble_without_spills(tmp_path, name, observable, precision, 
     command = [TOOLKIT / "bin/ptxas", "-v", f"-arch={gpu}", "--warning-as-error", "kernels.ptx"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    frames = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads", done.stderr)
+    frames = re.findall(
+        r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads", done.stderr
+    )
     assert ".entry stage_0" in made.stdout
     assert frames == [("0", "0", "0")] * made.stdout.count(".entry "), done.stderr
 

@@ -76,7 +76,8 @@ static bool read_number(parser *p, uint64_t *value)
 static symbol *find_symbol(parser *p, const char *name)
 {
     uint32_t number = kj_table_add(&p->names, name, strlen(name));
-    if (number == KJ_NOT_FOUND || (number == p->symbols.count && !KJ_PUSH(p->symbols, (symbol){0})))
+    bool found = number != KJ_NOT_FOUND && (number < p->symbols.count || KJ_PUSH(p->symbols, (symbol){0}));
+    if (!found)
         abort();
     return &p->symbols.items[number];
 }
@@ -279,8 +280,9 @@ static bool declare_shared(parser *p)
         return false;
     declare_constant(p, start);
     if (!expect(p, "[") || !read_number(p, &bytes) || !expect(p, "]") || !expect(p, ";") ||
-        !KJ_PUSH(k->shared, ((array_bounds){start, start + bytes})))
+        !KJ_RESERVE(k->shared, 1))
         return false;
+    k->shared.items[k->shared.count++] = (array_bounds){start, start + bytes};
     k->shared_end = start + bytes;
     for (size_t i = 0; i < k->shared.count; i++)
         total += k->shared.items[i].end - k->shared.items[i].start;
@@ -345,7 +347,7 @@ static bool read_kernel(parser *p)
         if (!expect(p, "1"))
             return false;
     k->most_threads = (uint32_t)number;
-    return read_body(p);
+    return (!take(p, ".minnctapersm") || read_number(p, &number)) && read_body(p);
 }
 
 bool parse_module(const char *text, module *m)
