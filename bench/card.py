@@ -1,4 +1,4 @@
-"""Times the cuda backend's passes against the bandwidth of a copy on the same GPU. Keep the GPU otherwise idle.
+"""Times the cuda backend's passes against the bandwidth of a copy on the same GPU, which should be idle.
 
 Exits 1 if a result is wrong, or if a circuit's passes move bytes at less than 70% of that bandwidth.
 """

@@ -177,7 +177,7 @@ static void run_wide(running *r, const kj_wide *wide)
     }
     uint32_t point_bits = others + wide->target_count;
     kj_queue_write(&r->q, r->tables, r->message, bytes + point_bits * sizeof *steps);
-    kj_queue_launch(&r->q, KJ_GPU_WIDE, NULL, r->rows << (point_bits - block_bits),
+    kj_queue_launch(&r->q, KJ_GPU_WIDE, NULL, r->rows << (kj_count_bits(wide->others) - columns),
                     KJ_MIN(block_bits, KJ_PLAIN_THREAD_BITS),
                     &(kj_gpu_arguments){{r->states, r->tables, kj_address_after(r->tables, bytes)},
                                         {columns, wide->target_count, point_bits,

@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture
 def conform():
-    """Runs the suite that every backend must pass, or only its first `trials` random circuits with the rest."""
+    """Runs the suite that every backend must pass, with `trials` random circuits of each precision."""
 
     def run(backend, options, trials):
         settings = {"BACKEND": backend, "OPTIONS": options, "TRIALS": str(trials)}

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-import torch
 
 import ketjit as kj
 import ketjit.torch
+import torch
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no GPU")
 

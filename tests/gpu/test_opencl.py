@@ -16,7 +16,9 @@ def test_conformance(conform, specialize, trials):
 
 def test_with_no_device_the_command_says_why(tmp_path):
     environment = {"OCL_ICD_VENDORS": str(tmp_path)}
-    listing = subprocess.run([KETJIT, "backends"], env=environment, capture_output=True, text=True, check=True)
+    listing = subprocess.run(
+        [KETJIT, "backends"], env=environment, capture_output=True, text=True, check=True
+    )
     assert "unavailable  OpenCL finds no device" in listing.stdout
 
 

@@ -128,7 +128,9 @@ def empty(shape: Shape, dtype: DTypeLike = np.float64) -> NDArray[Any]:
 
 def broadcast(array: NDArray[Any], batch: Shape, row_shape: Shape) -> NDArray[Any]:
     if not isinstance(array, np.ndarray):
-        raise InputError(f"a state on a GPU must have one row, or all the batch's {batch}: it has {array.shape}")
+        raise InputError(
+            f"a state on a GPU must have one row, or all the batch's {batch}: it has {array.shape}"
+        )
     result = empty(batch + row_shape, array.dtype)
     result[...] = array
     return result

@@ -135,7 +135,9 @@ class Program(Derivatives):
             return out
         if not (isinstance(out, np.ndarray) and out.dtype == self._dtype and out.flags.carray):
             raise InputError(f"out must be a writable, C-contiguous NumPy array of {self._dtype}")
-        on_device = self._options["backend"] == "cuda" and _cuda.view(initial_state, "'initial_state'", self._dtype)
+        on_device = self._options["backend"] == "cuda" and _cuda.view(
+            initial_state, "'initial_state'", self._dtype
+        )
         if initial_state is not None and initial_state is not out and not on_device:
             initial_state = _convert.numbers(initial_state, "'initial_state'", self._dtype.type)
             # Writing one row must not spoil the start of another.

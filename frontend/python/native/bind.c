@@ -117,12 +117,15 @@ static bool add_device_state(kjpy_call *self, batch_axes *batch, PyObject *array
 {
     PyObject *shape = PyTuple_GetItem(array, 2);
     Py_ssize_t rank = PyTuple_Size(shape);
-    if (rank > KJPY_MAX_AXES)
+    if (rank > KJPY_MAX_AXES) {
         kjpy_refuse("'initial_state' has too many axes");
-    else if (!(self->device_shape = PyMem_Calloc((size_t)rank + 1, sizeof *self->device_shape)))
-        PyErr_NoMemory();
-    if (!self->device_shape)
         return false;
+    }
+    self->device_shape = PyMem_Calloc((size_t)rank + 1, sizeof *self->device_shape);
+    if (!self->device_shape) {
+        PyErr_NoMemory();
+        return false;
+    }
     for (Py_ssize_t axis = 0; axis < rank; axis++)
         self->device_shape[axis] = PyLong_AsSsize_t(PyTuple_GetItem(shape, axis));
     kjpy_input *input = &self->inputs[self->input_count++];

@@ -4,8 +4,23 @@ import pytest
 
 import card
 
-FIELDS = """memory_bytes failing_call samples_blocks stream calls launches stray_work allocated_bytes
-bytes_to_device bytes_to_host shared_accesses bank_conflicts state_bytes state_lines state_reach""".split()
+FIELDS = [
+    "memory_bytes",
+    "failing_call",
+    "samples_blocks",
+    "stream",
+    "calls",
+    "launches",
+    "stray_work",
+    "allocated_bytes",
+    "bytes_to_device",
+    "bytes_to_host",
+    "shared_accesses",
+    "bank_conflicts",
+    "state_bytes",
+    "state_lines",
+    "state_reach",
+]
 
 
 class Controls(ctypes.Structure):

@@ -80,6 +80,17 @@ def test_the_addresses_of_33_qubits_do_not_wrap(standin, specialize):
     assert state.nbytes // 2 <= standin.state_reach < state.nbytes
 
 
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(("targets", "controls"), [(4, 0), (4, 7), (7, 1), (8, 0)])
+def test_a_wide_matrix_acts_on_each_row(targets, controls, precision):
+    order = np.random.default_rng(targets).permutation(11).tolist()
+    gate = kj.Circuit(11).unitary(np.linalg.qr(random_states((1 << targets,) * 2))[0], order[:targets])
+    circuit = gate.controlled_by(order[targets : targets + controls]) if controls else gate
+    program = kj.compile(circuit, backend="cuda", precision=precision)
+    start = random_states((2, 1 << 11), program.dtype)
+    close(program.state(initial_state=start), kj.compile(circuit).state(initial_state=start), precision)
+
+
 def test_only_results_cross_the_bus(standin):
     circuit, x = ansatz(13)
     program = kj.compile(circuit, ["Z0 Z12 + X5"], backend="cuda")
@@ -187,7 +198,9 @@ def test_all_work_is_on_the_callers_stream(standin, monkeypatch):
             check(77)
     check(0)
     check(88, lambda x: program.expectation(x, initial_state=state), lambda x: program.state(x, out=state))
-    cuda = SimpleNamespace(is_initialized=lambda: True, current_stream=lambda _: SimpleNamespace(cuda_stream=99))
+    cuda = SimpleNamespace(
+        is_initialized=lambda: True, current_stream=lambda _: SimpleNamespace(cuda_stream=99)
+    )
     monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
     check(99)
     with pytest.raises(kj.InputError, match="expected a CUDA stream"), kj.cuda_stream("default"):
