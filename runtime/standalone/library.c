@@ -32,7 +32,7 @@ static kj_status execute(kj_frozen_routine routine, const double *inputs, uint64
     kj_watch watch = {0};
     kj_binding binding = {inputs, plan.elements, 0, plan.elements};
     kj_team team = {&kj_this_machine, library->threads ? library->threads : kj_default_threads(), &watch,
-                    NULL};
+                    NULL, NULL};
     kj_work work = {.batch = {.rows = rows, .bindings = &binding, .binding_count = 1},
                     .numbers = routine.numbers,
                     .states = state,
