@@ -1,7 +1,8 @@
 # KJ_LLVM: finds LLVM 19 or later, to be linked statically, and sets LLVM_CPPFLAGS and LLVM_LIBS.
 AC_DEFUN([KJ_LLVM], [
 AC_ARG_VAR([LLVM_CONFIG], [the llvm-config of the LLVM to link])
-AC_PATH_PROGS([LLVM_CONFIG], [llvm-config-22 llvm-config-21 llvm-config-20 llvm-config-19 llvm-config])
+# AC_PATH_PROGS would ignore a choice that is not an absolute path.
+AC_CHECK_PROGS([LLVM_CONFIG], [llvm-config-22 llvm-config-21 llvm-config-20 llvm-config-19 llvm-config])
 kj_llvm_advice="Install llvm-22-dev, libzstd-dev and zlib1g-dev (Debian, Ubuntu) or llvm-devel and llvm-static (Fedora), or set LLVM_CONFIG."
 
 AC_MSG_CHECKING([LLVM's version])
