@@ -33,14 +33,15 @@ def peer():
 """,
 }
 
+# Kernels are shared between circuits, but not between precisions.
 KETJIT = """
 import ketjit as kj
-def ours(qubits):
+def ours(precision, qubits=7):
     before, circuit = kj.stats()["kernels_compiled"], kj.Circuit(qubits)
     for qubit in range(qubits):
         circuit.ry(0.5, qubit).cz(qubit, (qubit + 1) % qubits)
-    state = kj.compile(circuit, specialize="now").state()
-    assert abs(state[0] - math.cos(0.25) ** qubits) < 1e-12
+    state = kj.compile(circuit, specialize="now", precision=precision).state()
+    assert abs(state[0] - math.cos(0.25) ** qubits) < (1e-12 if precision == "double" else 1e-5)
     assert kj.stats()["kernels_compiled"] > before
 """
 
@@ -48,10 +49,10 @@ def ours(qubits):
 @pytest.mark.parametrize("first", ["ketjit", "peer"])
 @pytest.mark.parametrize("name", PEERS)
 def test_both_compile_in_either_order(name, first, tmp_path, monkeypatch):
-    ours, theirs = KETJIT + "ours(7)", PEERS[name] + "assert abs(peer() - math.cos(0.5)) < 1e-6"
+    ours, theirs = KETJIT + "ours('double')", PEERS[name] + "assert abs(peer() - math.cos(0.5)) < 1e-6"
     steps = [ours, theirs] if first == "ketjit" else [theirs, ours]
     script = tmp_path / "script.py"
-    script.write_text("\n".join(["import math", *steps, "ours(9)", "peer()"]))
+    script.write_text("\n".join(["import math", *steps, "ours('single')", "peer()"]))
     monkeypatch.setenv("KETJIT_CACHE_DIR", "")
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
