@@ -6,11 +6,12 @@
 #include "execute/stage.h"
 #include "support/bits.h"
 
-enum { SMALL_STATE_BYTES = 1 << 20 };
+enum { SMALL_STATE_BYTES = 1 << 20, LEAST_GROUPS_TO_SHARE = 3 };
 
 /* What one thread needs to run groups. Its memory follows it. */
 typedef struct driver {
     kj_binder binder;
+    kj_rebinder rebinder;
     kj_stage_run run;
     bool started;
 } driver;
@@ -22,6 +23,7 @@ typedef struct execution {
     uint32_t width, drivers, threads_each;
     uint64_t groups;
     bool in_place; /* the caller's states have the layout that the plan runs on */
+    bool rebinds;
     size_t state_bytes, driver_bytes;
     char *memory, *states;
     atomic_bool invalid;
@@ -31,9 +33,14 @@ typedef struct execution {
 static size_t lay_out(const execution *e, driver *d, char **angles)
 {
     const kj_plan *plan = e->plan;
-    const size_t sizes[] = {sizeof(driver),          e->threads_each * kj_workspace_bytes(plan),
-                            plan->coefficient_bytes, kj_totals_bytes(plan),
-                            plan->sweeps_at_once,    kj_angles_bytes(plan)};
+    size_t revisit_bytes = e->rebinds ? (plan->actions.count + 1) * sizeof(kj_revisit) : 0;
+    const size_t sizes[] = {sizeof(driver),
+                            e->threads_each * kj_workspace_bytes(plan),
+                            plan->coefficient_bytes,
+                            kj_totals_bytes(plan),
+                            plan->sweeps_at_once,
+                            kj_angles_bytes(plan),
+                            revisit_bytes};
     size_t ends[KJ_LENGTH(sizes)], total = 0;
     for (size_t i = 0; i < KJ_LENGTH(sizes); i++)
         ends[i] = total += kj_align(sizes[i]);
@@ -43,6 +50,7 @@ static size_t lay_out(const execution *e, driver *d, char **angles)
         d->run.totals = (double *)((char *)d + ends[2]);
         d->binder.careful = (bool *)d + ends[3];
         *angles = (char *)d + ends[4];
+        d->rebinder = (kj_rebinder){.revisits = (kj_revisit *)((char *)d + ends[5])};
     }
     return total;
 }
@@ -133,7 +141,10 @@ static void run_stages(const execution *e, driver *d, uint64_t row)
         const kj_stage *stage = &plan->stages.items[i];
         if (stage->wide)
             own_state(e, run);
-        run->variant->bind(plan, stage, &d->binder);
+        if (e->rebinds)
+            run->variant->rebind(plan, &d->binder, &d->rebinder);
+        else
+            run->variant->bind(plan, stage, &d->binder);
         if (!kj_run_stage(run, stage, outputs, rows))
             return;
     }
@@ -183,6 +194,7 @@ kj_status kj_execute(const kj_plan *plan, const kj_kernel_slot *kernels, const k
         return KJ_OK;
     e.in_place = work->states && e.width == 1 && plan->qubits == plan->state_qubits;
     e.state_bytes = (size_t)2 * kj_real_bytes(plan->layout) << plan->state_qubits;
+    e.rebinds = plan->stages.count == 1 && e.groups >= LEAST_GROUPS_TO_SHARE;
     share_threads(&e);
     e.driver_bytes = lay_out(&e, NULL, NULL);
     e.memory = machine->acquire(e.drivers * e.driver_bytes);

@@ -89,8 +89,13 @@ static void run_tile(const kj_stage_run *run, uint64_t tile, char *workspace)
 /* Moves the results to the chunk's totals, adding up the lanes unless each is a row. */
 static void move_results(const kj_stage_run *run, double *results, double *totals)
 {
-    uint32_t lanes = run->plan->layout.rows_in_lanes ? 1 : 1U << run->plan->layout.lane_bits;
-    for (size_t i = total_count(run->plan, run->stage->result_count); i--; totals++) {
+    size_t count = total_count(run->plan, run->stage->result_count);
+    if (run->plan->layout.rows_in_lanes) {
+        memcpy(totals, results, count * sizeof *results);
+        memset(results, 0, count * sizeof *results);
+        return;
+    }
+    for (uint32_t lanes = 1U << run->plan->layout.lane_bits; count--; totals++) {
         double sum = 0;
         for (uint32_t lane = 0; lane < lanes; lane++, results++) {
             sum += *results;
@@ -153,11 +158,14 @@ bool kj_run_stage(kj_stage_run *run, const kj_stage *stage, double *outputs, uin
     if (kj_watch_stopped(run->team.watch))
         return false;
     run->source = stage->writes ? run->state : run->source;
-    const double *totals = run->totals;
-    for (uint64_t chunk = 0; chunk < chunks; chunk++)
-        for (uint32_t i = 0; i < stage->result_count; i++, totals += total_count(plan, 1))
-            for (uint32_t row = 0; row < rows; row++)
-                outputs[(size_t)row * plan->outputs + plan->results.items[stage->first_result + i]] +=
-                    totals[row];
+    size_t step = total_count(plan, 1);
+    for (uint32_t row = 0; stage->result_count && row < rows; row++) {
+        const uint32_t *results = plan->results.items + stage->first_result;
+        const double *totals = run->totals + row;
+        double *own = outputs + (size_t)row * plan->outputs;
+        for (uint64_t chunk = 0; chunk < chunks; chunk++)
+            for (uint32_t i = 0; i < stage->result_count; i++, totals += step)
+                own[results[i]] += *totals;
+    }
     return true;
 }

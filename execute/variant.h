@@ -16,11 +16,26 @@ typedef struct kj_binder {
     bool *careful;
 } kj_binder;
 
+/* An action that each group of a batch must bind again. The factor comes from the shared cosines deferred
+ * since the last one that was not an expectation. */
+typedef struct kj_revisit {
+    const kj_form *form; /* NULL ends a list */
+    const kj_action *action;
+    double factor;
+} kj_revisit;
+
+typedef struct kj_rebinder {
+    kj_revisit *revisits; /* with room for every action, and one more */
+    bool listed, overwritten;
+} kj_rebinder;
+
 typedef struct kj_variant {
     kj_trigonometry trigonometry;
     /* Defers nothing, for a new state. */
     void (*start)(kj_binder *binder);
     void (*bind)(const kj_plan *plan, const kj_stage *stage, kj_binder *binder);
+    /* The same for a plan's only stage, but keeps the tables that the groups of a batch share. */
+    void (*rebind)(const kj_plan *plan, kj_binder *binder, kj_rebinder *rebinder);
     /* Does what the shape's kernel would. */
     void (*interpret)(const kj_plan *plan, const kj_shape *shape, const kj_launch *launch, bool careful);
     /* Adds a tile's sums to the stage's results, which have a value for each lane, and zeroes the sums. */

@@ -59,6 +59,20 @@ INLINE void defer_nothing(deferral *d)
     d->magnitude = d->cosine = 1 - d->sine;
 }
 
+INLINE void defer_cosines(binding *b, doubles cosines)
+{
+    vector magnitude = narrow(b->deferred.magnitude *= cosines);
+    b->overflows |= (magnitude < (real)LEAST_MAGNITUDE) & (magnitude > -(real)LEAST_MAGNITUDE);
+}
+
+INLINE bool has_overflowed(const binding *b)
+{
+    integer any = 0;
+    for (int lane = 0; lane < LANES; lane++)
+        any |= b->overflows[lane];
+    return any;
+}
+
 /* Returns the deferred magnitude, for an action to apply. */
 INLINE vector take_magnitude(binding *b, bool takes)
 {
@@ -76,15 +90,13 @@ INLINE void double_until(pair *table, uint32_t *size, uint32_t bits)
             table[*size + entry] = table[entry];
 }
 
-static void bind_rotation(binding *b, const kj_form *form, const kj_action *action, pair *table)
+INLINE void bind_rotation(binding *b, const kj_form *form, const kj_action *action, pair *table)
 {
     const kj_member *member = &b->plan->members.items[action->first_member];
     pair turn = read_turn(b, member->argument);
     if (form->kind == KJ_FORM_SHEAR && !b->careful) {
         vector tangent = turn.imaginary / turn.real;
-        b->deferred.magnitude *= read_exactly(b, b->binder->angles.cosines, member->argument);
-        vector magnitude = narrow(b->deferred.magnitude);
-        b->overflows |= (magnitude < (real)LEAST_MAGNITUDE) & (magnitude > -(real)LEAST_MAGNITUDE);
+        defer_cosines(b, read_exactly(b, b->binder->angles.cosines, member->argument));
         for (uint32_t entry = 0; entry < 1U << action->entry_bits; entry++)
             table[entry].real = negate_where(fails(&b->parities, member->sign, entry), tangent);
         return;
@@ -188,7 +200,7 @@ static void bind_idle(const kj_form *form, const kj_action *action, vector *tabl
         table[i] = splat(form->kind != KJ_FORM_SELECT && i % vectors == one);
 }
 
-static void bind_action(binding *b, const kj_form *form, const kj_action *action)
+INLINE void bind_action(binding *b, const kj_form *form, const kj_action *action)
 {
     const kj_member *member = &b->plan->members.items[action->first_member];
     char *coefficients = b->binder->coefficients;
@@ -221,12 +233,10 @@ static bool bind_sweep(binding *b, const kj_sweep *sweep)
     for (uint32_t i = 0; i < shape->form_count; i++)
         bind_action(b, &b->plan->forms.items[shape->first_form + i],
                     &b->plan->actions.items[sweep->first_action + i]);
-    integer any = 0;
-    for (int lane = 0; lane < LANES; lane++)
-        any |= b->overflows[lane];
-    if (any)
-        b->deferred = before;
-    return any;
+    if (!has_overflowed(b))
+        return false;
+    b->deferred = before;
+    return true;
 }
 
 static void start_binder(kj_binder *binder)
@@ -234,18 +244,24 @@ static void start_binder(kj_binder *binder)
     defer_nothing((deferral *)binder->deferred);
 }
 
-static void bind_stage(const kj_plan *plan, const kj_stage *stage, kj_binder *binder)
+INLINE void begin_stage(binding *b, const kj_plan *plan, const kj_stage *stage, const kj_binder *binder)
 {
-    binding b = {.deferred = *(deferral *)binder->deferred, .plan = plan, .binder = binder};
-    deferral *d = &b.deferred;
-    find_parities(&b.parities);
+    *b = (binding){.deferred = *(const deferral *)binder->deferred, .plan = plan, .binder = binder};
+    deferral *d = &b->deferred;
+    find_parities(&b->parities);
     for (uint32_t i = 0; i < stage->phase_count; i++) {
         uint32_t phase = plan->phases.items[stage->first_phase + i];
-        doubles cosine = read_exactly(&b, binder->angles.cosines, phase / 2), before = d->cosine;
-        doubles sine = read_exactly(&b, binder->angles.sines, phase / 2) * (phase % 2 ? -1.0 : 1.0);
+        doubles cosine = read_exactly(b, binder->angles.cosines, phase / 2), before = d->cosine;
+        doubles sine = read_exactly(b, binder->angles.sines, phase / 2) * (phase % 2 ? -1.0 : 1.0);
         d->cosine = before * cosine - d->sine * sine;
         d->sine = before * sine + d->sine * cosine;
     }
+}
+
+static void bind_stage(const kj_plan *plan, const kj_stage *stage, kj_binder *binder)
+{
+    binding b;
+    begin_stage(&b, plan, stage, binder);
     for (uint32_t i = 0; i < stage->sweep_count; i++) {
         b.careful = false;
         if (bind_sweep(&b, &plan->sweeps.items[stage->first_sweep + i])) {
@@ -254,5 +270,5 @@ static void bind_stage(const kj_plan *plan, const kj_stage *stage, kj_binder *bi
         }
         binder->careful[i] = b.careful;
     }
-    *(deferral *)binder->deferred = *d;
+    *(deferral *)binder->deferred = b.deferred;
 }

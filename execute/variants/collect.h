@@ -3,24 +3,38 @@
  * long. */
 #include "execute/variants/vector.h"
 
+INLINE void add_result(double *results, kj_member member, vector value)
+{
+    *(doubles *)(results + (size_t)member.argument * LANES) += __builtin_convertvector(value, doubles);
+}
+
 static void collect_action(const kj_plan *plan, const parities *p, const kj_action *action, vector scale,
                            vector *table, double *results)
 {
+    const kj_member *members = &plan->members.items[action->first_member];
     uint32_t size = 1U << action->entry_bits;
+    if (size == 1 && action->member_count == 1 && !members->test_count) { /* most sites of a derivative */
+        add_result(results, *members, negate_where(fails(p, members->sign, 0), *table) * scale);
+        *table = splat(0);
+        return;
+    }
     for (uint32_t i = action->member_count; i--;) {
-        const kj_member *member = &plan->members.items[action->first_member + i];
-        for (; size > 1U << member->bits; size /= 2) {
+        const kj_member member = members[i];
+        for (; size > 1U << member.bits; size /= 2) {
             for (uint32_t entry = 0; entry < size / 2; entry++) {
                 table[entry] += table[size / 2 + entry];
                 table[size / 2 + entry] = splat(0);
             }
         }
         vector sum = splat(0);
-        for (uint32_t entry = 0; entry < size; entry++)
-            sum += choose(any_fails(p, tests_of(plan, member), member->test_count, entry), splat(0),
-                          negate_where(fails(p, member->sign, entry), table[entry]));
-        *(doubles *)(results + (size_t)member->argument * LANES) +=
-            __builtin_convertvector(sum * scale, doubles);
+        for (uint32_t entry = 0; entry < size; entry++) {
+            vector term = negate_where(fails(p, member.sign, entry), table[entry]);
+            if (member.test_count)
+                term =
+                    choose(any_fails(p, tests_of(plan, &member), member.test_count, entry), splat(0), term);
+            sum += term;
+        }
+        add_result(results, member, sum * scale);
     }
     for (uint32_t entry = 0; entry < size; entry++)
         table[entry] = splat(0);
@@ -29,16 +43,17 @@ static void collect_action(const kj_plan *plan, const parities *p, const kj_acti
 static void collect(const kj_plan *plan, const kj_stage *stage, const char *coefficients, char *sums,
                     double *results)
 {
+    const kj_form *forms = plan->forms.items;
     parities p;
     find_parities(&p);
     for (uint32_t i = 0; i < stage->sweep_count; i++) {
         const kj_sweep *sweep = &plan->sweeps.items[stage->first_sweep + i];
         const kj_shape *shape = &plan->shapes.items[sweep->shape];
-        for (uint32_t j = 0; j < shape->form_count; j++) {
-            const kj_action *action = &plan->actions.items[sweep->first_action + j];
-            const kj_form *form = &plan->forms.items[shape->first_form + j];
+        for (uint32_t j = 0, first = shape->first_form, count = shape->form_count; j < count; j++) {
+            const kj_form *form = &forms[first + j];
             if (form->kind != KJ_FORM_EXPECT)
                 continue;
+            const kj_action *action = &plan->actions.items[sweep->first_action + j];
             vector *table = (vector *)(sums + action->table);
             collect_action(plan, &p, action, *(const vector *)(coefficients + action->scale), table, results);
             /* What failed the predicate was added here, where a later stage may have a table. */

@@ -19,6 +19,7 @@ PRAGMA(GCC target(X86_FEATURES))
 #include "execute/variants/bind.h"
 #include "execute/variants/collect.h"
 #include "execute/variants/interpret.h"
+#include "execute/variants/rebind.h"
 #include "execute/variants/trigonometry.h"
 #include "execute/variants/wide.h"
 
@@ -26,4 +27,5 @@ PRAGMA(GCC target(X86_FEATURES))
 #pragma clang attribute pop
 #endif
 
-const kj_variant VARIANT = {trigonometry, start_binder, bind_stage, interpret, collect, multiply_wide};
+const kj_variant VARIANT = {trigonometry, start_binder, bind_stage,   rebind,
+                            interpret,    collect,      multiply_wide};

@@ -370,3 +370,36 @@ def test_the_shifted_circuit_can_be_printed_and_run():
     shifted = kj.compile(kj.Circuit.from_qasm(text), ["Y1"]).expectation([0.3, 0.2, 0.1])
     assert_allclose(shifted, [-(np.sin(0.25) ** 2) * np.sin(0.7)])
     assert "add(weight[0])" in kj.compile(circuit, ["Y1"], dump_after="adjoint").emit()
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-11), ("single", 2e-4)])
+@pytest.mark.parametrize("disable", ["cones", "cones,rows"])
+@pytest.mark.parametrize("steep", ["x", "w"])
+def test_a_batch_that_shares_most_angles(precision, tolerance, disable, steep):
+    """Half turns overflow the shears: in some groups of rows if they are in x, and in all if in w."""
+    circuit = kj.Circuit(3)
+    x, w = circuit.parameters("x", 3), circuit.parameters("w", (4, 3, 3))
+    for layer in w:
+        for qubit, (first, second, third) in enumerate(layer):
+            circuit.rx(x[qubit], qubit).rz(first, qubit).ry(second, qubit).rx(-third, qubit)
+        circuit.cx(0, 1).crz(layer[0][0], 1, 2).cx(2, 0)
+    rng = np.random.default_rng(0)
+    inputs = {"x": rng.normal(size=(203, 3)), "w": rng.normal(size=(4, 3, 3))}
+    inputs[steep][:: 29 if steep == "x" else 1, ..., 1:] = np.pi
+    cotangents = rng.normal(size=(203, 2)) / 10
+
+    def run(**options):
+        program = kj.compile(circuit, ["Z0 X1", "Y2 - Z1"], **options)
+        values, gradients = program.vjp(inputs, cotangents)
+        return program.state(inputs), program.expectation(inputs), values, gradients["x"], gradients["w"]
+
+    options = {"precision": precision, "disable": disable, "specialize": "never"}
+    alone, together = run(threads=1, **options), run(threads=3, **options)
+    for first, second, expected in zip(alone, together, run(backend="reference"), strict=True):
+        assert np.array_equal(first, second)
+        assert_allclose(first, expected, atol=tolerance, rtol=0)
+    rows = [{**inputs, "x": row} for row in inputs["x"]]
+    program = kj.compile(circuit, ["Z0 X1", "Y2 - Z1"], backend="reference")
+    each = [program.vjp(row, cotangent)[1] for row, cotangent in zip(rows, cotangents, strict=True)]
+    assert_allclose(alone[3], [gradient["x"] for gradient in each], atol=tolerance, rtol=0)
+    assert_allclose(alone[4], sum(gradient["w"] for gradient in each), atol=tolerance, rtol=0)
