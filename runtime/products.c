@@ -113,7 +113,26 @@ static void store_summed_gradient(const pass *p)
         for (uint32_t site = 0; site < sites; site++)
             sums[site] += scale * gradient[site];
     }
-    store_columns(p->product, 0, kj_point_reverse(&p->point, sums), p->chain->columns, 1);
+    store_columns(p->product, 0, kj_point_reverse(&p->point, sums), p->product->summed, 1);
+}
+
+/* With no links, each site belongs to one column. */
+static void store_unsummed_sites(const pass *p)
+{
+    const kj_product *product = p->product;
+    kj_target target = product->results;
+    uint64_t rows = p->run.batch.rows;
+    double *results = target.values + p->first * target.row_stride;
+    for (uint32_t column = 0; column < p->chain->columns - product->summed; column++)
+        for (uint64_t i = 0; i < rows; i++)
+            results[i * target.row_stride + column * target.step] = 0;
+    for (uint32_t index = 0; index < p->chain->site_count; index++) {
+        kj_site site = p->chain->sites[index];
+        const double *gradient = p->outputs + p->blocks.first + index;
+        for (uint64_t i = 0; site.slot >= product->summed && i < rows; i++)
+            results[i * target.row_stride + (site.slot - product->summed) * target.step] +=
+                row_scale(p, i) * site.scale * gradient[i * p->width];
+    }
 }
 
 static kj_status run_slice(const pass *p, kj_differentiator *differentiator, kj_error **error)
@@ -127,8 +146,12 @@ static kj_status run_slice(const pass *p, kj_differentiator *differentiator, kj_
     KJ_TRY(differentiator->run(differentiator, &p->run, &derivation, error));
     for (uint64_t i = 0; i < p->run.batch.rows; i++)
         store_values(p, i);
-    if (p->uniform && product->summed == p->chain->columns && product->mode <= KJ_MODE_TOTAL) {
+    bool all_summed = product->summed == p->chain->columns;
+    if (p->uniform && product->mode <= KJ_MODE_TOTAL &&
+        (all_summed || (product->summed && !p->chain->link_count))) {
         store_summed_gradient(p);
+        if (!all_summed && product->results.values)
+            store_unsummed_sites(p);
         return KJ_OK;
     }
     for (uint64_t i = 0; p->blocks.second_by_site && i < p->run.batch.rows; i++)
