@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -37,6 +38,11 @@ def _seed(subject: Subject, term: Term) -> tuple[Any, Any] | None:
         # The values and their derivative draw apart, or the chain rule would multiply correlated noise.
         return term.order, term.seed
     return None if subject.seed is None else divmod(subject.seed, 1 << 32)
+
+
+@functools.lru_cache(64)
+def _elements(spans: tuple[tuple[int, int], ...]) -> Any:
+    return np.concatenate([np.arange(*span, dtype=np.uint32) for span in spans])
 
 
 def _tangents(xp: Any, subject: Subject, parts: Group, columns: list[int], batch: Shape) -> Any:
@@ -108,8 +114,7 @@ def evaluate(xp: Any, run: Run, subject: Subject, term: Term) -> list[Any]:
     slots = sorted({*term.wrt, *(tangents[0] if tangents else ())})
     shared = [slot for slot in slots if inputs[slot].size == subject.sizes[slot]]
     columns = shared + [slot for slot in slots if slot not in shared]
-    runs = [np.arange(subject.firsts[slot], subject.firsts[slot + 1], dtype=np.uint32) for slot in columns]
-    elements = np.concatenate(runs)
+    elements = _elements(tuple([(subject.firsts[slot], subject.firsts[slot + 1]) for slot in columns]))
     vectors = _tangents(xp, subject, tangents[0], columns, batch) if tangents else None
     if not term.wrt:
         request = Request("jvp", inputs, batch, rows * subject.count, seed, elements, tangents=vectors)

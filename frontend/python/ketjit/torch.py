@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -175,6 +176,9 @@ class _Evaluate(torch.autograd.Function):  # type: ignore[misc]
         results = _Evaluate.apply(function, form, *term.operands)
         return tuple(result.reshape(shape) for result, shape in zip(results, shapes, strict=True)), 0
 
+
+# PyTorch asks for this at every call, and working it out takes as long as a small circuit.
+_Evaluate.forward.__signature__ = inspect.signature(_Evaluate.forward)  # type: ignore[attr-defined]
 
 # An exported graph holds the bare op, so that has a backward rule and a vmap rule too.
 
