@@ -9,7 +9,7 @@ import itertools
 import os
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ TORCH_RIVALS: dict[str, dict[str, Any]] = {
     "default.qubit": {"diff_method": "backprop"},
     "lightning.qubit": {"diff_method": "adjoint", "device_vjp": True},
 }
+PRECISIONS = ("double", "single")  # In place of a device, each means ketjit.
 CHECKED_STEPS, WARM_SECONDS = 3, 4
 
 Step = Callable[[], float]
@@ -42,7 +43,7 @@ def _data() -> tuple[dict[str, Any], Any, Any]:
     return weights, rng.normal(size=(ROWS, QUBITS)).astype("f"), rng.normal(size=ROWS).astype("f")
 
 
-def _program() -> Any:
+def _program(precision: Any) -> Any:
     import ketjit as kj
 
     circuit = kj.Circuit(QUBITS)
@@ -54,7 +55,7 @@ def _program() -> Any:
             circuit.rz(first, qubit).ry(second, qubit).rz(third, qubit)
         for qubit in range(QUBITS):
             circuit.cx(qubit, (qubit + layer % (QUBITS - 1) + 1) % QUBITS)
-    return kj.compile(circuit, [f"Z{qubit}" for qubit in range(QUBITS)])
+    return kj.compile(circuit, [f"Z{qubit}" for qubit in range(QUBITS)], precision=precision)
 
 
 def _qnode(device: str, **options: Any) -> Any:
@@ -77,8 +78,8 @@ def _torch_step(device: str) -> Callable[[], Step]:
     x, y = torch.tensor(x), torch.tensor(y)
 
     def build() -> Step:
-        if device == "ketjit":
-            quantum: Any = ketjit.torch.Layer(_program())
+        if device in PRECISIONS:
+            quantum: Any = ketjit.torch.Layer(_program(device))
         else:
             quantum = qml.qnn.TorchLayer(_qnode(device, **TORCH_RIVALS[device]), {"w": SHAPES["w"]})
         before, after = torch.nn.Linear(QUBITS, QUBITS, bias=False), torch.nn.Linear(QUBITS, 1, bias=False)
@@ -110,8 +111,8 @@ def _jax_step(device: str) -> Callable[[], Step]:
     start, x, y = jax.device_put(_data())
 
     def build() -> Step:
-        if device == "ketjit":
-            circuit = ketjit.jax.function(_program())
+        if device in PRECISIONS:
+            circuit = ketjit.jax.function(_program(device))
         else:
             qnode = _qnode("default.qubit", interface="jax", diff_method="backprop")
             rows = jax.vmap(qnode, (0, None)) if device.endswith("vmap") else qnode
@@ -154,23 +155,30 @@ def _time(prepare: Callable[[str], Callable[[], Step]], device: str) -> Timing:
     return Timing(marks[0] - start, warm[len(warm) // 2], losses[:CHECKED_STEPS])
 
 
-def _contest(case: str, prepare: Any, rivals: list[str], target: float) -> tuple[Result, Timing | None]:
-    timings = {device: isolated(partial(_time, prepare, device)) for device in ["ketjit", *rivals]}
-    ours = timings.pop("ketjit")
-    agreed = ours and all(
+def _race(prepare: Any, devices: Iterable[str]) -> dict[str, Timing | None]:
+    return {device: isolated(partial(_time, prepare, device)) for device in devices}
+
+
+def _score(case: str, precision: str, ours: Timing | None, rivals: dict[str, Any], target: float) -> Result:
+    if not ours or not all(
         timing and all(abs(a - b) < 1e-4 * abs(b) for a, b in zip(ours.losses, timing.losses, strict=True))
-        for timing in timings.values()
-    )
-    if not agreed:
-        return Result(case, None, "x", f"{target:g} x", False), None
-    rival = min(timings, key=lambda device: timings[device].warm)
-    ratio = timings[rival].warm / ours.warm
-    result = Result(case, ratio, "x", f"{target:g} x", ratio >= target, "double", rival)
-    return result._replace(seconds=ours.warm, rival_seconds=timings[rival].warm), ours
+        for timing in rivals.values()
+    ):
+        return Result(case, None, "x", f"{target:g} x", False, precision)
+    rival = min(rivals, key=lambda device: rivals[device].warm)
+    ratio = rivals[rival].warm / ours.warm
+    result = Result(case, ratio, "x", f"{target:g} x", ratio >= target, precision, rival)
+    return result._replace(seconds=ours.warm, rival_seconds=rivals[rival].warm)
 
 
 def training() -> list[Result]:
     """A case fails unless the first losses, which depend on every gradient, agree with each rival's."""
-    in_torch, _ = _contest("PyTorch step", _torch_step, list(TORCH_RIVALS), 20)
-    in_jax, ours = _contest("jitted JAX step", _jax_step, ["default.qubit", "default.qubit, vmap"], 5)
-    return [in_torch, in_jax, *([at_most("first jitted JAX step", ours.first, "s", 1)] if ours else [])]
+    ours, rivals = _race(_torch_step, ["double"]), _race(_torch_step, TORCH_RIVALS)
+    results = [_score("PyTorch step", "double", ours["double"], rivals, 20)]
+    # Without jax_enable_x64, default.qubit simulates in single precision.
+    ours, rivals = _race(_jax_step, PRECISIONS), _race(_jax_step, ["default.qubit", "default.qubit, vmap"])
+    results += [_score("jitted JAX step", precision, ours[precision], rivals, 5) for precision in PRECISIONS]
+    first = [
+        at_most("first jitted JAX step", t.first, "s", 1, precision) for precision, t in ours.items() if t
+    ]
+    return results + first
