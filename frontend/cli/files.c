@@ -34,7 +34,7 @@ static file_contents read_own_file(const char *path)
     struct stat details;
     if (file < 0 || fstat(file, &details) != 0)
         cannot_read(contents.name);
-    size_t capacity = CHUNK_BYTES + (S_ISREG(details.st_mode) ? (size_t)details.st_size : 0);
+    size_t capacity = S_ISREG(details.st_mode) && details.st_size ? (size_t)details.st_size + 1 : CHUNK_BYTES;
     if (capacity / (size_t)sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES) / 2)
         fail(KJ_TOO_LARGE, "cannot read '%s': it would fill more than half of this machine's memory", path);
     contents.bytes = allocate(capacity + 1, 1);
