@@ -227,7 +227,8 @@ static void read_header(reader *r, bool *taken, value_table *table)
             table->elements[table->columns++] = r->roles[i];
     }
     /* Under a lone name, a comma can only be a decimal mark. */
-    if (r->cell_count == 1 && r->delimiter == ',' && *r->cells[0].end != ',' && r->cells[0].end[1] != ',')
+    const char *after = r->cells[0].end;
+    if (r->cell_count == 1 && r->delimiter == ',' && !memchr(after, ',', strnlen(after, 2)))
         r->delimiter = '\n';
 }
 
