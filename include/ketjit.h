@@ -218,16 +218,15 @@ KJ_API const char *kj_program_hash(const kj_program *program);
 /* A copy of the circuit that was compiled. */
 KJ_API kj_status kj_program_circuit(const kj_program *program, kj_circuit **circuit, kj_error **error);
 /* `kind` is ir, qasm, plan, llvm, asm or ptx, of which only ir is a stable format; or object, shared or
- * header, to compile ahead of time. The first two of those are binary, and run the C compiler that CC names.
- */
+ * header, to compile ahead of time. The first two of those are binary, and run the compiler that CC names. */
 KJ_API kj_status kj_program_emit(const kj_program *program, const char *kind, kj_text **text,
                                  kj_error **error);
 /* Totals since kj_compile began:
  *   kernels_compiled, kernels_loaded (from disk), compile_seconds (all work but running), run_seconds, and,
  *   as parts of compile_seconds, optimize_seconds and plan_seconds.
  * For one run, or 0 where the backend cannot say:
- *   threads, state_bytes, passes (over the state), kernels (distinct), launches (on a GPU), arithmetic
- * (scalar multiply-adds, multiplies and adds), traffic_bytes (read from and written to the state).
+ *   threads, state_bytes, passes (over the state), kernels (distinct), launches (on a GPU),
+ *   arithmetic (scalar multiply-adds, multiplies and adds), traffic_bytes (read from and written to the state).
  * Predicted for one run on `ranks` ranks:
  *   rank_bytes (the memory for amplitudes on each), exchange_bytes (that they send each other, in all).
  * With the backend mpi only:
