@@ -9,9 +9,8 @@
 #include "execute/watch.h"
 #include "support/bits.h"
 
-/* A worker spins this long before it sleeps, since waking costs more than a small stage. Soon it offers
- * its core as it spins, since the caller or the host's own threads may be waiting for that. */
-enum { SPIN_NANOSECONDS = 200000, YIELD_NANOSECONDS = 5000, CACHE_LINE = 64 };
+/* A worker spins this long before it sleeps, since waking costs more than a small stage. */
+enum { SPIN_NANOSECONDS = 200000, CACHE_LINE = 64 };
 
 /* The door is open while its round is odd. A worker takes part only if it enters then, and the caller waits
  * only for those that did, so a worker that is asleep or has lost its core delays nobody. */
@@ -53,9 +52,7 @@ static void take_tasks(uint32_t worker)
 
 static void await_round(unsigned seen)
 {
-    for (uint64_t start = kj_now(), spun = 0; spun < SPIN_NANOSECONDS; spun = kj_now() - start) {
-        if (spun > YIELD_NANOSECONDS)
-            sched_yield();
+    for (uint64_t deadline = kj_now() + SPIN_NANOSECONDS; kj_now() < deadline;) {
         for (int i = 0; i < 64; i++) {
             if (atomic_load(&pool.round) != seen)
                 return;
