@@ -22,8 +22,10 @@
      kj_array_grow((void *)&(array).items, &(array).capacity, (array).count, (extra), \
                    sizeof(*(array).items)))
 
+/* NOLINTBEGIN(bugprone-assignment-in-if-condition): only an assignment checks the item's type. */
 #define KJ_PUSH(array, ...) \
     (KJ_RESERVE(array, 1) && ((array).items[(array).count] = (__VA_ARGS__), (array).count++, true))
+/* NOLINTEND(bugprone-assignment-in-if-condition) */
 
 /* `source` must not point into the array. */
 #define KJ_APPEND(array, source, extra) \
