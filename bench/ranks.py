@@ -29,7 +29,9 @@ LOCAL = {
 def output(command: list[str], name: str, **environment: str) -> str:
     text = workloads.to_qasm2(workloads.make(name))
     environment = os.environ | LOCAL | environment
-    return subprocess.run(command, input=text, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run(
+        command, input=text, env=environment, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
 
 
 def race(name: str, precision: str, cache: str) -> Result:

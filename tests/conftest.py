@@ -36,13 +36,18 @@ def run_script():
 def check_manual(tmp_path):
     """Runs the examples of a page in docs/, and gives how many there were.
 
-    A `pycon` block is a doctest. An `sh` block must succeed, and in a `console` block the output must match too.
+    A `pycon` block is a doctest. An `sh` block must succeed, and a `console` block must match too.
     """
 
     def shell(script):
         environment = os.environ | {"PATH": f"{ROOT / 'build'}:{os.environ['PATH']}"}
         done = subprocess.run(
-            ["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120
+            ["bash", "-ec", script],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=120,
         )
         assert done.returncode == 0, script + done.stderr
         return done.stdout

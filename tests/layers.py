@@ -4,7 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-# What a folder may include besides its own files, as prefixes of paths. The longest folder that matches counts.
+# What a folder may include besides its own files, as prefixes of paths. The longest match counts.
 SUPPORT = ("ketjit.h", "support/")
 IR = (*SUPPORT, "ir/")
 PASSES = (*IR, "passes/", "execute/plan.h")
@@ -36,7 +36,11 @@ def faults(path, text):
         return
     for number, line in enumerate(text.splitlines(), 1):
         included = re.match(r'\s*#\s*include\s*["<](.*?)[">]', line)
-        if included and included[1].startswith(GUARDED) and not included[1].startswith((folder, *ALLOWED[folder])):
+        if (
+            included
+            and included[1].startswith(GUARDED)
+            and not included[1].startswith((folder, *ALLOWED[folder]))
+        ):
             yield f"{path}:{number}: {folder} may not include {included[1]}"
 
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What has been released stays. Lines are only ever added to the two lists, and each addition is deliberate."""
+"""What has been released stays. Lines are only ever added to the two lists, each on purpose."""
 # ruff: noqa: PT009 (these run under unittest, so that `make check` needs no pytest)
 
 import re

@@ -106,7 +106,9 @@ def test_adjoint_gradients_equal_those_of_one_process():
 def test_a_circuit_wider_than_memory_is_reduced_first():
     text = HEADER + "qubit[200] q; ry(0.3) q; for int i in [0:198] cz q[i], q[i + 1]; rx(0.2) q;"
     words = ["run", "-", "--observable=Z0 Z199 + X100"]
-    assert sharded(2, *words, text=text)["expectations"] == pytest.approx(alone(*words, text=text)["expectations"])
+    assert sharded(2, *words, text=text)["expectations"] == pytest.approx(
+        alone(*words, text=text)["expectations"]
+    )
 
 
 def test_only_the_first_rank_prints():
@@ -124,11 +126,15 @@ def test_one_process_needs_no_launcher():
 def test_the_predicted_bytes_equal_the_counted_ones(name, count, readout):
     plan = alone("compile", "-", "--emit=plan", f"--ranks={count}", *readout, text=workload(name))["text"]
     predicted = int(re.search(r"exchanged in all: .* \((\d+) bytes\)", plan)[1])
-    assert sharded(count, "run", "-", *readout, text=workload(name))["stats"]["bytes_exchanged"] == predicted > 0
+    assert (
+        sharded(count, "run", "-", *readout, text=workload(name))["stats"]["bytes_exchanged"] == predicted > 0
+    )
 
 
 def test_the_manual_has_the_current_predictions():
-    assert ranks.table() in (ROOT / "docs/mpi.md").read_text(), "paste in what `python3 bench/ranks.py` prints"
+    assert ranks.table() in (ROOT / "docs/mpi.md").read_text(), (
+        "paste in what `python3 bench/ranks.py` prints"
+    )
 
 
 def test_a_message_past_2_gib_needs_little_more_than_the_shard(tmp_path):
@@ -137,7 +143,13 @@ def test_a_message_past_2_gib_needs_little_more_than_the_shard(tmp_path):
     last = 2**qubits - 1 - 8
     measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True)\n"
     measure += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss * 1024, file=sys.stderr)"
-    words = ["run", save(tmp_path, "ghz.qasm", text), f"--amplitudes=8,{last},0", "--precision=single", "--json"]
+    words = [
+        "run",
+        save(tmp_path, "ghz.qasm", text),
+        f"--amplitudes=8,{last},0",
+        "--precision=single",
+        "--json",
+    ]
     words += ["--disable=known,idle,pieces,cones,grow", "--backend=mpi"]
     done = mpirun("-n", 2, sys.executable, "-c", measure, KETJIT, *words)
     assert done.returncode == 0, done.stderr
@@ -153,7 +165,12 @@ def test_a_message_past_2_gib_needs_little_more_than_the_shard(tmp_path):
 @pytest.mark.parametrize(
     ("count", "words", "status", "message"),
     [
-        (3, ["run", "-"], 2, "ketjit: the number of ranks must be a power of two, such as 2 or 4, but is 3\n"),
+        (
+            3,
+            ["run", "-"],
+            2,
+            "ketjit: the number of ranks must be a power of two, such as 2 or 4, but is 3\n",
+        ),
         (4, ["run", "-", "--shot=3"], 2, "ketjit: 'run' has no flag --shot. Did you mean --shots?\n"),
         (2, ["run", "-", "--state=/nowhere/a.npy"], 2, r"ketjit: cannot write .* \(on rank 0 of 2\)\n"),
         (2, ["bench", "-"], 2, "ketjit: bench times each file in a process of its own.*\n"),
@@ -175,7 +192,12 @@ def test_bad_input_gives_one_message(tmp_path):
     [
         ("missing", "", 2, r"ketjit: cannot read .*missing.* \(on rank 3 of 4\)\n"),
         ("other", "", 2, "ketjit: the ranks disagree: .*\n"),
-        ("same", "100K", 3, r"ketjit: 16 qubits need 256 KiB on each of 4 ranks; 100 KiB .* \(on rank 3 of 4\)\n"),
+        (
+            "same",
+            "100K",
+            3,
+            r"ketjit: 16 qubits need 256 KiB on each of 4 ranks; 100 KiB .* \(on rank 3 of 4\)\n",
+        ),
     ],
 )
 def test_trouble_on_one_rank_ends_all(name, limit, status, message, tmp_path):
@@ -203,7 +225,9 @@ def test_the_example_with_mpi4py():
     lines = re.findall(r"t = (\S+): value (\S+), slope (\S+), (\d+) bytes", text)
     assert len(lines) == 2
     for t, value, slope, sent in (map(float, line) for line in lines):
-        assert (value, slope) == pytest.approx((math.cos(t) ** 19, -19 * math.cos(t) ** 18 * math.sin(t)), abs=1e-6)
+        assert (value, slope) == pytest.approx(
+            (math.cos(t) ** 19, -19 * math.cos(t) ** 18 * math.sin(t)), abs=1e-6
+        )
         assert sent > 0
 
 
@@ -214,14 +238,17 @@ def test_externs_give_every_rank_the_results_of_the_first():
         import ketjit as kj
         from mpi4py import MPI
         text = 'include "stdgates.inc"; extern which() -> int[32]; qubit[6] q; if (which() == 0) x q[5];'
-        program = kj.compile(kj.Circuit.from_qasm(text), backend="mpi", externs={"which": MPI.COMM_WORLD.Get_rank})
+        externs = {"which": MPI.COMM_WORLD.Get_rank}
+        program = kj.compile(kj.Circuit.from_qasm(text), backend="mpi", externs=externs)
         assert program.counts(shots=3) == {"100000": 3}
         """,
     )
     succeeded(done)
 
 
-@pytest.mark.parametrize(("status", "printed"), [(0, "rank 1 of 2 has finished, but the others have not\n"), (7, "")])
+@pytest.mark.parametrize(
+    ("status", "printed"), [(0, "rank 1 of 2 has finished, but the others have not\n"), (7, "")]
+)
 def test_a_rank_that_exits_early_leaves_none_waiting(status, printed):
     done = python(
         2,
