@@ -12,7 +12,7 @@ enum {
 
 static uint64_t task_blocks(const kj_sampler *sampler)
 {
-    return KJ_MIN(sampler->blocks, KJ_MAX(kj_bit(TASK_QUBITS) >> sampler->block_qubits, 1));
+    return KJ_MAX(KJ_MIN(sampler->blocks, kj_bit(TASK_QUBITS) >> sampler->block_qubits), 1);
 }
 
 static void weigh_blocks(void *context, uint64_t task, uint32_t worker)

@@ -225,11 +225,12 @@ KJ_API kj_status kj_program_emit(const kj_program *program, const char *kind, kj
  *   kernels_compiled, kernels_loaded (from disk), compile_seconds (all work but running), run_seconds, and,
  *   as parts of compile_seconds, optimize_seconds and plan_seconds.
  * For one run, or 0 where the backend cannot say:
- *   threads, state_bytes, passes (over the state), kernels (distinct), launches (on a GPU),
- *   arithmetic (scalar multiply-adds, multiplies and adds), traffic_bytes (read from and written to the
- * state). Predicted for one run on `ranks` ranks: rank_bytes (the memory for amplitudes on each),
- * exchange_bytes (that they send each other, in all). With the backend mpi only: bytes_exchanged, the count
- * of those bytes since kj_compile began. */
+ *   threads, state_bytes, passes (over the state), kernels (distinct), launches (on a GPU), arithmetic
+ *   (scalar multiply-adds, multiplies and adds), traffic_bytes (read from and written to the state).
+ * Predicted for one run on `ranks` ranks:
+ *   rank_bytes (the memory for amplitudes on each), exchange_bytes (that they send each other, in all).
+ * With the backend mpi only:
+ *   bytes_exchanged, the count of those bytes since kj_compile began. */
 KJ_API kj_status kj_program_statistic(const kj_program *program, const char *name, double *value,
                                       kj_error **error);
 

@@ -150,7 +150,7 @@ static bool find_form(kj_scanner *in, bool sets, kj_op *op)
     for (*op = (kj_op){.kind = KJ_OP_CONTROL}; !sets && op->variant < KJ_CONTROLS; op->variant++)
         if (scan_name(in, op))
             return true;
-    for (*op = (kj_op){.kind = KJ_OP_COMPUTE}; op->variant < KJ_COMPUTATIONS; op->variant++)
+    for (*op = (kj_op){.kind = KJ_OP_COMPUTE}; op->variant < (uint16_t)KJ_COMPUTATIONS; op->variant++)
         if ((*form_of(op).shape == '=') == sets && scan_name(in, op))
             return true;
     return false;

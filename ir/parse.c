@@ -84,7 +84,7 @@ static bool find_op(word name, kj_op *op)
     *op = (kj_op){.kind = KJ_OP_GATE, .variant = gate ? (uint16_t)(gate - kj_gates) : 0};
     if (gate)
         return true;
-    for (op->kind = KJ_OP_GATE + 1; op->kind < KJ_OP_COMPUTE; op->kind++)
+    for (op->kind = KJ_OP_GATE + 1; op->kind < (uint16_t)KJ_OP_COMPUTE; op->kind++)
         if (!kj_is_internal(op) && word_is(name, kj_op_name(op)))
             return true;
     return false;

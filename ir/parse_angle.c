@@ -12,8 +12,8 @@ enum { MAX_NESTING = 200 };
 static int hex_digit(unsigned char byte)
 {
     static const char digits[] = "0123456789ABCDEF";
-    const char *found = memchr(digits, byte >= 'a' ? byte - ('a' - 'A') : byte, 16);
-    return found ? (int)(found - digits) : -1;
+    const char *found = strchr(digits, byte >= 'a' ? byte - ('a' - 'A') : byte);
+    return found && byte ? (int)(found - digits) : -1;
 }
 
 /* name = word | '"' (byte | '\x' hex hex)* '"' */

@@ -23,7 +23,7 @@ kj_item kj_item_read(const kj_ir *ir, size_t index)
 void kj_rewrite_begin(kj_rewrite *rewrite, kj_ir *ir)
 {
     *rewrite = (kj_rewrite){.ir = ir};
-    rewrite->failed = !KJ_RESERVE(rewrite->items, ir->ops.count + 1);
+    rewrite->failed = !KJ_RESERVE(rewrite->items, ir->ops.count + 1) || !rewrite->items.items;
     for (size_t i = 0; !rewrite->failed && i < ir->ops.count; i++) {
         kj_item item = kj_item_read(ir, i);
         if (item.kind == KJ_OP_PHASE && !item.controls)

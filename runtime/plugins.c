@@ -185,6 +185,7 @@ static kj_status find_locked(const char *name, const kj_backend **backend, kj_er
     if (loaded_count == MAX_BACKENDS || strlen(name) >= KJ_NAME_BYTES)
         return kj_fail(error, KJ_TOO_LARGE, "a process may load %d backends, with names of up to %d bytes",
                        MAX_BACKENDS, KJ_NAME_BYTES - 1);
+    *backend = NULL;
     KJ_TRY(load(name, backend, error));
     memcpy(loaded[loaded_count].name, name, strlen(name) + 1);
     loaded[loaded_count++].backend = *backend;
@@ -218,7 +219,7 @@ kj_status kj_backends(kj_text **text, kj_error **error)
         const char *name = kj_table_key(&names, i, &bytes);
         const kj_backend *backend;
         kj_error *reason = NULL;
-        bool available = kj_backend_find(name, &backend, &reason) == KJ_OK;
+        bool available = kj_backend_find(name, &backend, &reason) == KJ_OK && backend;
         append_field(&lines, name, '\t');
         append_field(&lines, available ? "available" : "unavailable", '\t');
         append_field(&lines, available ? backend->description : reason ? kj_error_message(reason) : "", '\n');

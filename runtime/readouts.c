@@ -20,8 +20,10 @@ kj_status kj_state_allocate(const kj_program *program, uint64_t rows, void **sta
     *states = NULL;
     kj_status status =
         kj_check_whole_states(&program->context, program->ir.qubits, (double)KJ_MAX(rows, 1), error);
-    if (status == KJ_OK && !(*states = kj_buffer_acquire(rows * (size_t)state_bytes(program))))
-        status = kj_out_of_memory(error);
+    if (status == KJ_OK) {
+        *states = kj_buffer_acquire(rows * (size_t)state_bytes(program));
+        status = *states ? KJ_OK : kj_out_of_memory(error);
+    }
     /* Any other ranks go on to the readout, and learn of the failure there. */
     return status == KJ_OK ? KJ_OK : kj_context_refuse(&program->context, status, error);
 }

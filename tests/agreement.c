@@ -250,6 +250,7 @@ static results read_all(trial t, const kj_program *program, const double *values
     return r;
 }
 
+/* NOLINTBEGIN(*ArrayBound,*UndefinedBinaryOperatorResult): the analyser loses track of products of sizes. */
 static void compare(trial t, const char *what, double *found, double *expected, size_t count,
                     double tolerance)
 {
@@ -310,3 +311,4 @@ void check_agreement(trial t)
     free(values);
     free(initial);
 }
+/* NOLINTEND(*ArrayBound,*UndefinedBinaryOperatorResult) */

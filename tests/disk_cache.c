@@ -211,6 +211,7 @@ START_TEST(the_oldest_entries_go_when_the_cache_is_full)
     for (int i = 0; i <= OLD; i++) {
         snprintf(path, sizeof path, i < OLD ? "%s/%032x.kernel" : "%s/notes-%d.txt", folder, i);
         int file = open(path, O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
+        ck_assert_int_ge(file, 0);
         ck_assert_int_eq(ftruncate(file, OLD_BYTES), 0);
         ck_assert_int_eq(futimens(file, (struct timespec[]){{1000 + i, 0}, {1000 + i, 0}}), 0);
         close(file);

@@ -36,7 +36,7 @@ static void scale_words(qasm_scalar *words, uint32_t *count, uint64_t factor, ui
         addend = high >> 32;
     }
     if (addend)
-        words[(*count)++].word.bits = addend;
+        words[(*count)++].word.bits = addend; /* NOLINT(*ArrayBound): there is a word for each 16 digits */
 }
 
 static kj_status read_integer(qasm_reader *reader, const qasm_token *token, int base, qasm_value *value)

@@ -84,9 +84,10 @@ static kj_status repeat(qasm_reader *reader, size_t first, double times)
     if (total > (double)(KJ_MAX_OPS - first))
         return too_many_ops(reader);
     KJ_TRY(qasm_spend(reader, (uint64_t)((double)taken->words.count * fabs(times))));
-    for (size_t i = 0; i < (size_t)total; i++)
-        if (!kj_ir_append_copy(reader->ir, taken, &taken->ops.items[i % taken->ops.count]))
-            return kj_out_of_memory(reader->error);
+    for (size_t made = 0; made < (size_t)total; made += taken->ops.count)
+        for (size_t i = 0; i < taken->ops.count; i++)
+            if (!kj_ir_append_copy(reader->ir, taken, &taken->ops.items[i]))
+                return kj_out_of_memory(reader->error);
     return KJ_OK;
 }
 

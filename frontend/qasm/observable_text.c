@@ -54,7 +54,7 @@ static bool accept_product(parser *p)
 /* The Pauli letter `ahead` of the cursor, in upper case, or 0. */
 static char pauli_at(const kj_scanner *in, size_t ahead)
 {
-    const char *found = memchr("IXYZ", kj_scan_peek(in, ahead) & ~0x20, 4);
+    const char *found = strchr("IXYZ", kj_scan_peek(in, ahead) & ~0x20);
     return (char)(found ? *found : 0);
 }
 

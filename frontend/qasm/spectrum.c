@@ -49,7 +49,7 @@ static void add_paulis(const kj_ir *ir, const kj_op *op, size_t width, double co
             if (role > KJ_ROLE_Z)
                 continue;
             row ^= role == KJ_ROLE_Z ? 0 : bit;
-            entry *= (role == KJ_ROLE_Y ? I : 1) * (role != KJ_ROLE_X && column & bit ? -1 : 1);
+            entry *= (role == KJ_ROLE_Y ? I : 1.0) * (role != KJ_ROLE_X && column & bit ? -1.0 : 1.0);
             bit *= 2;
         }
         entries[row * width + column] += entry;

@@ -110,10 +110,10 @@ static void gather_parity(qasm_writer *writer, const kj_op *op, kj_operand last,
 
 static void put_rotation(qasm_writer *writer, const kj_op *op, kj_operand last)
 {
-    static const char *const names[] = {"rx", "ry", "rz"};
+    kj_role axis = kj_role_of(last);
     angle turn = {*kj_arguments(writer->ir, op), 0};
     if (op->operand_count == writer->operands.count + 1) {
-        put_controlled(writer, names[kj_role_of(last) - KJ_ROLE_X], &turn, last);
+        put_controlled(writer, axis == KJ_ROLE_X ? "rx" : axis == KJ_ROLE_Y ? "ry" : "rz", &turn, last);
         return;
     }
     gather_parity(writer, op, last, false);

@@ -225,7 +225,7 @@ static bool restore_cells(cutter *c)
         holders[c->places[qubit]] = (uint8_t)qubit;
     uint8_t contents[KJ_MAX_ITEM_QUBITS];
     memcpy(contents, holders, sizeof contents);
-    for (uint8_t cell = 0; cell < sharding->local_qubits; cell++) {
+    for (uint8_t cell = 0; cell < (uint8_t)sharding->local_qubits; cell++) {
         for (uint8_t home; (home = contents[cell]) != cell;) {
             for (int step = 0; step < 3; step++) {
                 uint64_t target = kj_bit(holders[step % 2 ? cell : home]),
@@ -271,7 +271,7 @@ static void number_places(const cutter *c)
     kj_sharding *sharding = c->sharding;
     uint32_t cells = sharding->local_qubits;
     uint8_t numbers[KJ_MAX_ITEM_QUBITS] = {0};
-    for (uint8_t bit = 0; bit < sharding->ir->qubits; bit++)
+    for (uint8_t bit = 0; bit < (uint8_t)sharding->ir->qubits; bit++)
         numbers[sharding->flags == KJ_KEEP ? c->places[bit] : bit] = bit;
     uint64_t lanes = kj_low_bits(KJ_LANE_CELLS);
     for (size_t i = 0; i < sharding->segments.count; i++) {
@@ -305,7 +305,7 @@ bool kj_shard(const kj_ir *ir, const kj_settings *settings, uint32_t flags, uint
         c.local = c.taken_cells = kj_low_bits(local_qubits);
         c.global = c.top;
         c.used_slots = c.top >> local_qubits;
-        for (uint8_t qubit = 0; qubit < ir->qubits; qubit++)
+        for (uint8_t qubit = 0; qubit < (uint8_t)ir->qubits; qubit++)
             c.places[qubit] = qubit;
     }
     c.needs = kj_allocate(c.window, sizeof *c.needs);

@@ -94,9 +94,12 @@ static bool move_leading_resets(writer *w)
     for (size_t i = 0; i < ir->ops.count && !stops(&ir->ops.items[i]); i++) {
         const kj_op *op = &ir->ops.items[i];
         depth += nesting_change(op);
-        if (op->kind != KJ_OP_RESET || depth || w->qubit_used[kj_qubit_of(*kj_operands(ir, op))])
+        if (op->kind != KJ_OP_RESET || depth || w->qubit_used[kj_qubit_of(*kj_operands(ir, op))]) {
             use_qubits(w, op);
-        else if (!(w->moved[i] = add_step(w, KJ_STEP_COLLAPSE, i, 0)))
+            continue;
+        }
+        w->moved[i] = add_step(w, KJ_STEP_COLLAPSE, i, 0);
+        if (!w->moved[i])
             return false;
     }
     w->script->leading_resets = (uint32_t)w->script->steps.count;

@@ -233,7 +233,7 @@ static void divide_branch(kj_walk *walk, const kj_half_weights *weights, double 
         weights->overlap >= weights->of[0] * weights->of[1] * (1 - (is_single(walk) ? 1e-12 : 1e-14));
     bool likelier = weights->of[1] > weights->of[0];
     double rare = weights->of[!likelier] / total;
-    if (is_product || !(rare >= noise)) {
+    if (is_product || !(rare >= noise) || (!branch->shots && rare * branch->weight < LEAST_WEIGHT)) {
         rare = 0;
     } else if (branch->shots) {
         uint64_t ones =
@@ -241,8 +241,6 @@ static void divide_branch(kj_walk *walk, const kj_half_weights *weights, double 
         rare = (double)(likelier ? branch->shots - ones : ones) / (double)branch->shots;
         branch->stream = kj_stream_branch(branch->stream, 3);
         branch->idle_repeats = 0;
-    } else if (rare * branch->weight < LEAST_WEIGHT) {
-        rare = 0;
     }
     shares[!likelier] = rare;
     shares[likelier] = 1 - rare;
