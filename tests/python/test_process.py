@@ -38,6 +38,7 @@ def refused(readout, *arguments, **options):
 
 def test_ctrl_c_stops_a_readout_while_other_threads_run(run_script):
     script = """
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     try:
         program.expectation(rows)
