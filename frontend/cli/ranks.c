@@ -57,7 +57,8 @@ void share_with_ranks(void *bytes, size_t length)
 kj_status leave_ranks(kj_status status, const char *prefix, const char *message)
 {
     char whole[MESSAGE_BYTES];
-    snprintf(whole, sizeof whole, "%s%s", prefix, message);
+    bool has_prefix = strncmp(message, prefix, strlen(prefix)) == 0; /* if it came from another rank */
+    snprintf(whole, sizeof whole, "%s%s", has_prefix ? "" : prefix, message);
     kj_error *error = NULL;
     status = kj_group_leave(group, status, whole, &error);
     group = NULL;

@@ -117,7 +117,7 @@ START_TEST(predicted_bytes_are_those_sent)
     static const double values[] = {0.1, 0.2, 0.3, 0.4, 0.5, 0.6};
     kj_call *call = make_call(values, 2, 3);
     double total = 0;
-    for (uint32_t i = 0; i < 12; i++) {
+    for (uint32_t i = 0; i < 14; i++) {
         const char *sum = i % 2 ? "X0 Y7 + Z3 X5" : NULL;
         kj_program *program =
             compile(random_circuit(81000 + i, 8 + i, 80), sum, i % 3 ? WHOLE : WHOLE " precision=single");

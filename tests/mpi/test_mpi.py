@@ -171,8 +171,8 @@ def test_a_message_past_2_gib_needs_little_more_than_the_shard(tmp_path):
             2,
             "ketjit: the number of ranks must be a power of two, such as 2 or 4, but is 3\n",
         ),
-        (4, ["run", "-", "--shot=3"], 2, "ketjit: 'run' has no flag --shot. Did you mean --shots?\n"),
-        (2, ["run", "-", "--state=/nowhere/a.npy"], 2, r"ketjit: cannot write .* \(on rank 0 of 2\)\n"),
+        (4, ["run", "-", "--shot=3"], 2, r"ketjit: 'run' has no flag --shot. Did you mean --shots\?\n"),
+        (2, ["run", "-", "--state=/nowhere/a.npy"], 2, "ketjit: cannot write '/nowhere/a.npy': .*\n"),
         (2, ["bench", "-"], 2, "ketjit: bench times each file in a process of its own.*\n"),
     ],
 )
