@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.func import grad, hessian, jacfwd, jacrev, jvp, vjp, vmap
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import hybrid
@@ -43,6 +44,33 @@ def test_gradcheck_and_gradgradcheck(batches):
     x = tensors(batches, requires_grad=True)
     assert gradcheck(circuit, x, check_forward_ad=True, check_batched_forward_grad=False)
     assert gradgradcheck(circuit, x, check_fwd_over_rev=True)
+
+
+def slopes(f):
+    return lambda *x: torch.autograd.grad(loss(f)(*x), x)
+
+
+def test_plain_calls_skip_the_dispatcher(monkeypatch):
+    monkeypatch.delattr(kj.torch, "_operator")
+    agree(slopes, *tensors(requires_grad=True))
+
+
+@pytest.mark.parametrize("pre_dispatch", [False, True])
+def test_a_tracer_of_real_tensors_sees_the_op(pre_dispatch):
+    x = tensors(requires_grad=True)
+    others = [(tensor / 3).detach().requires_grad_() for tensor in x]
+    with torch.no_grad():
+        assert_close(make_fx(loss(circuit), pre_dispatch=pre_dispatch)(*x)(*others), loss(exact)(*others))
+    assert_close(make_fx(slopes(circuit))(*x)(*others), slopes(exact)(*others))
+
+
+def test_tangents_pass_through_a_backward_run_that_keeps_no_graph():
+    def changes(f):
+        with forward_ad.dual_level():
+            x = [forward_ad.make_dual(tensor, tensor.detach()) for tensor in tensors(requires_grad=True)]
+            return [forward_ad.unpack_dual(slope).tangent for slope in slopes(f)(*x)]
+
+    assert_close(changes(circuit), changes(exact))
 
 
 @pytest.mark.parametrize("kind", ["values", "vjp", "jvp", "hvp"])

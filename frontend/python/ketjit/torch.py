@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -37,15 +38,19 @@ def _to_host(tensor: Tensor) -> Any:
     return (tensor.double() if tensor.dtype.itemsize < 4 else tensor).numpy(force=True)
 
 
-def _run(function: str, form: str, operands: list[Tensor]) -> list[Tensor]:
-    layout = _terms.decode(form)
-    term = layout.term([_to_host(tensor) for tensor in operands])
-    results = _evaluate.evaluate(np, _evaluate.run_on_host, from_text(function), term)
+def _compute(subject: Subject, term: Term) -> list[Tensor]:
+    groups = tuple([{slot: _to_host(tensor) for slot, tensor in group.items()} for group in term.groups])
+    seed = None if term.seed is None else _to_host(term.seed)
+    results = _evaluate.evaluate(np, _evaluate.run_on_host, subject, Term(groups, term.wrt, seed))
     # The gradients are slices of one array, and an op's results must be dense and start their storage.
     return [
         torch.from_numpy(np.array(result, order="C", copy=not result.flags.c_contiguous)).to(device, dtype)
-        for result, (dtype, device) in zip(results, _placements(layout.term(operands)), strict=True)
+        for result, (dtype, device) in zip(results, _placements(term), strict=True)
     ]
+
+
+def _run(function: str, form: str, operands: Sequence[Tensor]) -> list[Tensor]:
+    return _compute(from_text(function), _terms.decode(form).term(operands))
 
 
 def _describe_results(function: str, form: str, operands: list[Tensor]) -> list[Tensor]:
@@ -59,7 +64,39 @@ def _describe_results(function: str, form: str, operands: list[Tensor]) -> list[
     ]
 
 
+def _key_bits(*names: str) -> int | None:
+    """PyTorch's dispatch keys are private. If they change, this gives None, and every call is dispatched."""
+    try:
+        torch._C._dispatch_keys, torch._C._dispatch_tls_local_include_set  # noqa: B018
+        sets = [torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)) for name in names]
+        return int(functools.reduce(operator.or_, sets).raw_repr())
+    except (AttributeError, TypeError):
+        return None
+
+
+_PLAIN_THREAD = _key_bits("BackendSelect", "ADInplaceOrView")
+_PLAIN_TENSOR = _key_bits("CPU", "ADInplaceOrView", "AutogradCPU", "AutocastCPU")
+
+
+def _is_plain(operands: Sequence[Tensor]) -> bool:
+    """Whether dispatch, which costs as much as a small run, can be skipped: nothing would see the op."""
+    return (
+        _PLAIN_THREAD is not None
+        and not torch.compiler.is_compiling()
+        and not torch.overrides.has_torch_function(operands)
+        and torch._C._dispatch_tls_local_include_set().raw_repr() == _PLAIN_THREAD
+        and all(torch._C._dispatch_keys(tensor).raw_repr() == _PLAIN_TENSOR for tensor in operands)
+    )
+
+
 def _apply(subject: Subject, term: Term) -> tuple[Tensor, ...]:
+    operands = term.operands
+    if (
+        not torch.is_grad_enabled()
+        and _is_plain(operands)
+        and all(torch.autograd.forward_ad.unpack_dual(tensor).tangent is None for tensor in operands)
+    ):
+        return tuple(_compute(subject, term))
     if term.order == subject.highest_order:
         guarded = {slot: _Limit.apply(subject.text, tensor) for slot, tensor in term.groups[INPUTS].items()}
         term = term.replace(INPUTS, guarded)
@@ -145,7 +182,8 @@ class _Evaluate(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(*arguments: Any) -> tuple[Tensor, ...]:
-        return tuple(_operator(arguments[0], arguments[1], arguments[2:]))
+        run = _run if _is_plain(arguments[2:]) else _operator
+        return tuple(run(arguments[0], arguments[1], arguments[2:]))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
