@@ -10,8 +10,9 @@
 #include "support/bits.h"
 
 static const double LOAD_SECONDS = 15e-3, KERNEL_SECONDS = 2e-3, OPERATION_SECONDS = 30e-6;
-/* What a kernel saves on each operation on a vector, with two threads, and on each sweep. */
-static const double SAVED_SECONDS = 0.2e-9, SAVED_SWEEP_SECONDS = 60e-9;
+/* What a kernel saves on each operation on a vector, with two threads; on each sweep; and on decoding each of
+ * its actions for each register. */
+static const double SAVED_SECONDS = 0.2e-9, SAVED_SWEEP_SECONDS = 60e-9, SAVED_DECODING_SECONDS = 6e-9;
 
 /* `now` compiles the hottest few whatever they cost, and others only if they would repay in this many runs. A
  * million gates must not become a million kernels. */
@@ -37,10 +38,11 @@ bool kj_tiers_start(kj_tiered_plan *t)
         const kj_stage *stage = &plan->stages.items[i];
         for (uint32_t j = 0; j < stage->sweep_count; j++) {
             const kj_sweep *sweep = &plan->sweeps.items[stage->first_sweep + j];
-            double work = (double)kj_shape_work(plan, &plan->shapes.items[sweep->shape]) *
-                          (double)kj_bit(sweep->loop_bits);
-            t->prospects[sweep->shape].saving +=
-                (work * SAVED_SECONDS + SAVED_SWEEP_SECONDS) * (double)kj_bit(stage->tile_count_bits);
+            const kj_shape *shape = &plan->shapes.items[sweep->shape];
+            double work = (double)kj_shape_work(plan, shape) * (double)kj_bit(sweep->loop_bits);
+            double decoding = (double)(shape->form_count << shape->register_bits) * SAVED_DECODING_SECONDS;
+            t->prospects[sweep->shape].saving += (work * SAVED_SECONDS + SAVED_SWEEP_SECONDS + decoding) *
+                                                 (double)kj_bit(stage->tile_count_bits);
         }
     }
     for (uint32_t shape = 0; shape < count; shape++) {
