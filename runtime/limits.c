@@ -170,13 +170,7 @@ kj_status kj_check_shards(uint32_t qubits, uint32_t amplitude_bytes, double copi
     if (qubits <= KJ_MAX_STATE_QUBITS && fits(bytes, spread.neighbours))
         return KJ_OK;
     kj_text message = {0};
-    if (copies > 1)
-        kj_text_format(&message, "%.0f states of ", copies);
-    kj_text_format(&message, "%u qubits need ", qubits);
-    if (bytes < 0x1p80)
-        kj_text_size(&message, bytes);
-    else
-        kj_text_format(&message, "2^%.0f bytes", qubits + log2(share));
+    kj_text_need(&message, copies, qubits, share);
     if (spread.ranks > 1)
         kj_text_format(&message, " on each of %u ranks", spread.ranks);
     return refuse(&message, share, amplitude_bytes == 8, spread.neighbours, error);

@@ -1,6 +1,7 @@
 #include "support/text.h"
 
 #include <locale.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,6 +80,18 @@ void kj_text_size(kj_text *text, double bytes)
     for (; bytes >= 1024 && unit + 1 < KJ_LENGTH(units); unit++)
         bytes /= 1024;
     kj_text_format(text, bytes < 10 ? "%.2g %s" : "%.0f %s", bytes, units[unit]);
+}
+
+void kj_text_need(kj_text *text, double copies, uint32_t qubits, double share)
+{
+    double bytes = ldexp(share, (int)qubits);
+    if (copies > 1)
+        kj_text_format(text, "%.0f states of ", copies);
+    kj_text_format(text, "%u qubits need ", qubits);
+    if (bytes < 0x1p80)
+        kj_text_size(text, bytes);
+    else
+        kj_text_format(text, "2^%.0f bytes", qubits + log2(share));
 }
 
 void kj_text_release(kj_text *text)

@@ -23,6 +23,8 @@ void kj_text_format_list(kj_text *text, const char *format, va_list arguments)
 void kj_text_number(kj_text *text, double value);
 /* As in "256 EiB" or "1.5 GiB". */
 void kj_text_size(kj_text *text, double bytes);
+/* As in "2 states of 30 qubits need 32 GiB". `share` is the bytes for each amplitude, over all the copies. */
+void kj_text_need(kj_text *text, double copies, uint32_t qubits, double share);
 void kj_text_release(kj_text *text);
 /* Moves the text to a handle for the caller of the API, or reports its failure. Releases it either way. */
 kj_status kj_text_finish(kj_text *text, kj_text **handle, kj_error **error);

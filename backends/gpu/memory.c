@@ -110,14 +110,7 @@ static kj_status refuse(uint32_t qubits, uint32_t amplitude_bytes, double copies
                         kj_error **error)
 {
     kj_text message = {0};
-    double bytes = ldexp(amplitude_bytes * copies, (int)qubits);
-    if (copies > 1)
-        kj_text_format(&message, "%.0f states of ", copies);
-    kj_text_format(&message, "%u qubits need ", qubits);
-    if (bytes < 0x1p80)
-        kj_text_size(&message, bytes);
-    else
-        kj_text_format(&message, "2^%.0f bytes", qubits + log2(amplitude_bytes * copies));
+    kj_text_need(&message, copies, qubits, amplitude_bytes * copies);
     kj_text_format(&message, " and some room to work; ");
     kj_text_size(&message, room);
     int fit = 0;
