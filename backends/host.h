@@ -33,6 +33,7 @@ struct kj_job {
      * host memory all the same, unless they are that very pointer: then the rows start from what they hold.
      */
     bool held;
+    kj_summation *summation; /* or NULL */
 };
 
 /* Of one run; the fields are statistics of ketjit.h. */

@@ -1,9 +1,7 @@
 #include "execute/angles.h"
 
-#include <math.h>
-#include <string.h>
-
 #include "support/bits.h"
+#include "support/finite.h"
 
 enum { GROUP = 8 };
 
@@ -12,21 +10,23 @@ static size_t round_up(size_t count)
     return (count + GROUP - 1) / GROUP * GROUP;
 }
 
-static uint32_t width_of(const kj_plan *plan)
-{
-    return plan->layout.rows_in_lanes ? 1U << plan->layout.lane_bits : 1;
-}
-
 static size_t capacity(const kj_plan *plan)
 {
-    return KJ_FIXED_ANGLES + round_up(plan->angles.count * width_of(plan)) + GROUP;
+    return KJ_FIXED_ANGLES + round_up(plan->angles.count * kj_group_rows(plan->layout)) + GROUP;
+}
+
+/* In `values`, the varying nodes that are in no slot follow the slots. Then comes each node's value in the
+ * first row. */
+static size_t first_node(const kj_plan *plan)
+{
+    return capacity(plan) + (plan->nodes.count - plan->angles.count) * kj_group_rows(plan->layout);
 }
 
 size_t kj_angles_bytes(const kj_plan *plan)
 {
-    return (3 * capacity(plan) + plan->elements + plan->nodes.count) * sizeof(double) +
-           (KJ_FIXED_ANGLES + 2 * plan->angles.count + plan->nodes.count) * sizeof(uint32_t) +
-           plan->elements + plan->nodes.count;
+    return (2 * capacity(plan) + first_node(plan) + plan->nodes.count + plan->elements) * sizeof(double) +
+           plan->nodes.count * sizeof(kj_varying) +
+           (KJ_FIXED_ANGLES + plan->angles.count + plan->nodes.count + plan->elements) * sizeof(uint32_t);
 }
 
 /* From a table, so that a right angle has an exact zero, and h followed by h leaves no trace. */
@@ -49,91 +49,119 @@ static void fill_fixed(kj_angles *a)
     }
 }
 
-/* `varies` has room for a flag for each node, then for each element. */
-static void find_varying(kj_angles *a, const kj_plan *plan, const kj_batch *batch, bool *varies)
+/* What a node's place is, until the varying ones have theirs. */
+enum { SHARED, UNPLACED };
+
+static void find_varying(const kj_plan *plan, const kj_batch *batch, uint32_t *bindings,
+                         uint32_t *node_places)
 {
-    bool *element_varies = varies + plan->nodes.count;
     for (uint32_t i = 0; i < batch->binding_count; i++)
-        memset(element_varies + batch->bindings[i].first, batch->bindings[i].stride != 0,
-               batch->bindings[i].count);
+        for (uint32_t j = 0; j < batch->bindings[i].count; j++)
+            bindings[batch->bindings[i].first + j] = i;
     for (uint32_t i = 0; i < plan->nodes.count; i++) {
         kj_node node = plan->nodes.items[i];
         unsigned arity = kj_node_arity(node.kind);
-        varies[i] = arity ? varies[node.left] || (arity == 2 && varies[node.right])
-                          : node.kind == KJ_NODE_PARAMETER && element_varies[node.left];
-        if (varies[i])
-            a->varying_nodes[a->varying_node_count++] = i;
+        bool varies = arity ? node_places[node.left] || (arity == 2 && node_places[node.right])
+                            : node.kind == KJ_NODE_PARAMETER && batch->bindings[bindings[node.left]].stride;
+        node_places[i] = varies ? UNPLACED : SHARED;
+    }
+}
+
+static void list_varying(kj_angles *a, const kj_plan *plan, const kj_batch *batch, const uint32_t *bindings,
+                         uint32_t *node_places)
+{
+    for (uint32_t i = 0; i < plan->angles.count; i++) {
+        if (node_places[plan->angles.items[i]]) {
+            a->places[KJ_FIXED_ANGLES + i] = node_places[plan->angles.items[i]] =
+                a->shared_count + a->varying_values;
+            a->varying_values += a->width;
+        }
+    }
+    while (a->varying_values % GROUP)
+        a->values[a->shared_count + a->varying_values++] = 0;
+    a->varying_end += a->varying_values;
+    for (uint32_t i = 0; i < plan->nodes.count; i++) {
+        if (node_places[i] == SHARED)
+            continue;
+        if (node_places[i] == UNPLACED) {
+            node_places[i] = a->varying_end;
+            a->varying_end += a->width;
+        }
+        kj_node node = plan->nodes.items[i];
+        kj_varying *varying = &a->varying[a->varying_count++];
+        *varying = (kj_varying){(uint8_t)node.kind, .place = node_places[i]};
+        if (node.kind == KJ_NODE_PARAMETER) {
+            varying->operands[0] = bindings[node.left];
+            varying->operands[1] = node.left - batch->bindings[bindings[node.left]].first;
+            continue;
+        }
+        for (unsigned side = 0; side < 2; side++) {
+            uint32_t operand = side && kj_node_arity(node.kind) == 2 ? node.right : node.left;
+            varying->steps[side] = node_places[operand] != SHARED;
+            varying->operands[side] =
+                varying->steps[side] ? node_places[operand] : (uint32_t)first_node(plan) + operand;
+        }
     }
 }
 
 bool kj_angles_start(kj_angles *a, const kj_plan *plan, const kj_work *work, kj_trigonometry trigonometry,
                      void *memory)
 {
-    *a = (kj_angles){.values = memory, .shared_count = KJ_FIXED_ANGLES, .width = width_of(plan)};
-    a->cosines = a->values + capacity(plan);
+    *a =
+        (kj_angles){.cosines = memory, .shared_count = KJ_FIXED_ANGLES, .width = kj_group_rows(plan->layout)};
     a->sines = a->cosines + capacity(plan);
-    a->elements = a->sines + capacity(plan);
-    a->nodes = a->elements + plan->elements;
-    a->places = (uint32_t *)(a->nodes + plan->nodes.count);
-    a->varying_angles = a->places + KJ_FIXED_ANGLES + plan->angles.count;
-    a->varying_nodes = a->varying_angles + plan->angles.count;
-    bool *varies = (bool *)(a->varying_nodes + plan->nodes.count), batched = work->batch.rows > 1;
+    a->values = a->sines + capacity(plan);
+    double *nodes = a->values + first_node(plan), *elements = nodes + plan->nodes.count;
+    a->places = (uint32_t *)(elements + plan->elements);
+    uint32_t *node_places = a->places + KJ_FIXED_ANGLES + plan->angles.count,
+             *bindings = node_places + plan->nodes.count;
+    a->varying = (kj_varying *)(bindings + plan->elements);
 
-    kj_batch_gather(&work->batch, 0, a->elements);
-    if (kj_nodes_evaluate(plan->nodes.items, plan->nodes.count, work->numbers, a->elements, a->nodes) <
+    kj_batch_gather(&work->batch, 0, elements);
+    if (kj_nodes_evaluate(plan->nodes.items, plan->nodes.count, work->numbers, elements, nodes) <
         plan->nodes.count)
         return false;
+    bool batched = work->batch.rows > 1;
     if (batched)
-        find_varying(a, plan, &work->batch, varies);
+        find_varying(plan, &work->batch, bindings, node_places);
     fill_fixed(a);
-    uint32_t *places = a->places + KJ_FIXED_ANGLES;
     for (uint32_t i = 0; i < plan->angles.count; i++) {
-        if (batched && varies[plan->angles.items[i]]) {
-            a->varying_angles[a->varying_angle_count++] = i;
-        } else {
-            a->values[a->shared_count] = a->nodes[plan->angles.items[i]];
-            places[i] = a->shared_count++;
+        if (!batched || node_places[plan->angles.items[i]] == SHARED) {
+            a->values[a->shared_count] = nodes[plan->angles.items[i]];
+            a->places[KJ_FIXED_ANGLES + i] = a->shared_count++;
         }
     }
     while (a->shared_count % GROUP)
         a->values[a->shared_count++] = 0;
     trigonometry(a->values + KJ_FIXED_ANGLES, a->cosines + KJ_FIXED_ANGLES, a->sines + KJ_FIXED_ANGLES,
                  a->shared_count - KJ_FIXED_ANGLES);
-    for (uint32_t i = 0; i < a->varying_angle_count; i++)
-        places[a->varying_angles[i]] = a->shared_count + i * a->width;
-    for (size_t i = (size_t)a->varying_angle_count * a->width; i % GROUP; i++)
-        a->values[a->shared_count + i] = 0;
+    a->varying_end = a->shared_count;
+    if (batched)
+        list_varying(a, plan, &work->batch, bindings, node_places);
     return true;
 }
 
-static bool evaluate_row(kj_angles *a, const kj_plan *plan, const kj_batch *batch, uint64_t row)
+bool kj_angles_update(kj_angles *a, const kj_batch *batch, uint64_t row, kj_trigonometry trigonometry)
 {
-    for (const kj_binding *b = batch->bindings; b < batch->bindings + batch->binding_count; b++)
-        for (uint32_t i = 0; b->stride && i < b->count; i++)
-            a->elements[b->first + i] = b->values[(batch->first_row + row) * b->stride + i];
-    for (uint32_t i = 0; i < a->varying_node_count; i++) {
-        kj_node node = plan->nodes.items[a->varying_nodes[i]];
-        double value = node.kind == KJ_NODE_PARAMETER
-                           ? a->elements[node.left]
-                           : kj_function_apply(node.kind, a->nodes[node.left], a->nodes[node.right]);
-        if (!isfinite(value))
-            return false;
-        a->nodes[a->varying_nodes[i]] = value;
+    size_t width = a->width, rows = KJ_MIN(width, batch->rows - row);
+    for (const kj_varying *node = a->varying; node < a->varying + a->varying_count; node++) {
+        double *values = a->values + node->place;
+        if (node->kind == KJ_NODE_PARAMETER) {
+            const kj_binding *binding = &batch->bindings[node->operands[0]];
+            const double *given =
+                binding->values + (batch->first_row + row) * binding->stride + node->operands[1];
+            for (size_t lane = 0, stride = binding->stride; lane < rows; lane++)
+                values[lane] = given[lane * stride];
+        } else {
+            const double *left = a->values + node->operands[0], *right = a->values + node->operands[1];
+            for (size_t lane = 0; lane < rows; lane++)
+                values[lane] =
+                    kj_function_apply(node->kind, left[lane * node->steps[0]], right[lane * node->steps[1]]);
+        }
+        for (size_t lane = rows; lane < width; lane++)
+            values[lane] = values[rows - 1];
     }
-    return true;
-}
-
-bool kj_angles_update(kj_angles *a, const kj_plan *plan, const kj_batch *batch, uint64_t row,
-                      kj_trigonometry trigonometry)
-{
-    double *values = a->values + a->shared_count;
-    for (uint32_t lane = 0; a->varying_angle_count && lane < a->width; lane++) {
-        if (!evaluate_row(a, plan, batch, KJ_MIN(row + lane, batch->rows - 1)))
-            return false;
-        for (uint32_t i = 0; i < a->varying_angle_count; i++)
-            values[i * a->width + lane] = a->nodes[plan->angles.items[a->varying_angles[i]]];
-    }
-    trigonometry(values, a->cosines + a->shared_count, a->sines + a->shared_count,
-                 round_up((size_t)a->varying_angle_count * a->width));
-    return true;
+    trigonometry(a->values + a->shared_count, a->cosines + a->shared_count, a->sines + a->shared_count,
+                 a->varying_values);
+    return kj_all_finite(a->values + a->shared_count, a->varying_end - a->shared_count);
 }

@@ -44,6 +44,8 @@ typedef struct kj_form {
     uint8_t active, negative; /* the registers that it acts on; those for which b is negated */
     uint8_t class_bits, classes[KJ_MAX_REGISTERS];
     uint8_t shift, index_bits, predicate_bits;
+    uint8_t
+        scaled; /* an EXPECT applies its scale itself, so its sums can run on from one state to the next */
 } kj_form;
 
 static inline uint32_t kj_entry_vectors(const kj_form *form)
@@ -120,6 +122,7 @@ static inline void kj_cursor_add(kj_cursor *sum, const kj_cursor *step)
  * to take when that becomes its lowest set bit; and a step for each bit of the tile's number. */
 typedef struct kj_sweep {
     uint32_t shape, first_action, first_cursor, loop_bits;
+    uint32_t expectations; /* a mask of the actions that are EXPECT */
 } kj_sweep;
 
 /* A matrix too wide for the registers is a stage of its own. */
@@ -181,6 +184,12 @@ static inline uint32_t kj_real_bytes(kj_layout layout)
 static inline uint32_t kj_vector_bytes(kj_layout layout)
 {
     return kj_real_bytes(layout) << layout.lane_bits;
+}
+
+/* A group is the rows that share one state. */
+static inline uint32_t kj_group_rows(kj_layout layout)
+{
+    return layout.rows_in_lanes ? 1U << layout.lane_bits : 1;
 }
 
 /* The lane bit of a low qubit. Real and imaginary parts are separated by shuffles that stay within 128 bits,

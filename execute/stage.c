@@ -1,5 +1,6 @@
 /* Tiles are handed out in chunks. Each chunk has its own totals, and those are added in order, so the result
- * does not depend on which thread took what. */
+ * does not depend on which thread took what. With rows in lanes, the threads share the rows and not the
+ * tiles. */
 #include "execute/stage.h"
 
 #include <string.h>
@@ -16,7 +17,9 @@ static size_t scratch_bytes(const kj_plan *plan)
 
 static size_t lane_result_bytes(const kj_plan *plan)
 {
-    return kj_align(plan->results_at_once * sizeof(double) << plan->layout.lane_bits);
+    return plan->layout.rows_in_lanes
+               ? 0
+               : kj_align(plan->results_at_once * sizeof(double) << plan->layout.lane_bits);
 }
 
 /* A workspace is the scratch buffer, the sums, and the results in each lane. */
@@ -30,15 +33,16 @@ void kj_workspace_start(const kj_plan *plan, char *workspace)
     memset(workspace + scratch_bytes(plan), 0, kj_workspace_bytes(plan) - scratch_bytes(plan));
 }
 
-static size_t total_count(const kj_plan *plan, uint32_t results)
+static uint32_t chunk_bits(const kj_plan *plan, uint32_t tile_count_bits)
 {
-    return (size_t)results << (plan->layout.rows_in_lanes ? plan->layout.lane_bits : 0);
+    return plan->layout.rows_in_lanes ? 0 : KJ_MIN(tile_count_bits, MAX_CHUNK_BITS);
 }
 
 size_t kj_totals_bytes(const kj_plan *plan)
 {
-    return kj_align(total_count(plan, plan->results_at_once) * sizeof(double)
-                    << KJ_MIN(plan->tile_count_bits, MAX_CHUNK_BITS));
+    return kj_align(plan->layout.rows_in_lanes
+                        ? plan->outputs * sizeof(double) << plan->layout.lane_bits
+                        : plan->results_at_once * sizeof(double) << chunk_bits(plan, plan->tile_count_bits));
 }
 
 static bool should_stop(const kj_stage_run *run, uint32_t worker, double fraction)
@@ -49,7 +53,7 @@ static bool should_stop(const kj_stage_run *run, uint32_t worker, double fractio
     return kj_watch_poll(run->team.watch, run->start + run->span * done / KJ_MAX(run->plan->work, 1));
 }
 
-static kj_cursor find_start(const kj_plan *plan, const kj_sweep *sweep, uint64_t tile)
+static inline kj_cursor find_start(const kj_plan *plan, const kj_sweep *sweep, uint64_t tile)
 {
     const kj_cursor *cursors = &plan->cursors.items[sweep->first_cursor];
     const kj_cursor *outer = cursors + 1 + plan->shapes.items[sweep->shape].register_bits + sweep->loop_bits;
@@ -86,15 +90,10 @@ static void run_tile(const kj_stage_run *run, uint64_t tile, char *workspace)
     }
 }
 
-/* Moves the results to the chunk's totals, adding up the lanes unless each is a row. */
+/* Moves the results to the chunk's totals, adding up the lanes. */
 static void move_results(const kj_stage_run *run, double *results, double *totals)
 {
-    size_t count = total_count(run->plan, run->stage->result_count);
-    if (run->plan->layout.rows_in_lanes) {
-        memcpy(totals, results, count * sizeof *results);
-        memset(results, 0, count * sizeof *results);
-        return;
-    }
+    size_t count = run->stage->result_count;
     for (uint32_t lanes = 1U << run->plan->layout.lane_bits; count--; totals++) {
         double sum = 0;
         for (uint32_t lane = 0; lane < lanes; lane++, results++) {
@@ -112,18 +111,20 @@ static void run_chunk(void *context, uint64_t chunk, uint32_t worker)
     const kj_stage *stage = run->stage;
     char *workspace = run->workspaces + worker * kj_workspace_bytes(plan),
          *sums = workspace + scratch_bytes(plan);
-    double *results = (double *)(sums + kj_align(plan->sum_bytes));
-    uint64_t tiles = kj_bit(stage->tile_count_bits - KJ_MIN(stage->tile_count_bits, MAX_CHUNK_BITS));
+    bool by_rows = plan->layout.rows_in_lanes;
+    double *results = by_rows ? run->totals : (double *)(sums + kj_align(plan->sum_bytes));
+    uint64_t tiles = kj_bit(stage->tile_count_bits - chunk_bits(plan, stage->tile_count_bits));
     uint32_t saved = kj_floating_begin();
     for (uint64_t tile = chunk * tiles; tile < (chunk + 1) * tiles; tile++) {
         if (should_stop(run, worker, (double)tile / (double)kj_bit(stage->tile_count_bits)))
             break;
         run_tile(run, tile, workspace);
         if (stage->result_count)
-            run->variant->collect(plan, stage, run->binder->coefficients, sums, results);
+            run->variant->collect(plan, stage, run->due, run->binder->coefficients, sums, results);
     }
     kj_floating_end(saved);
-    move_results(run, results, run->totals + chunk * total_count(plan, stage->result_count));
+    if (!by_rows)
+        move_results(run, results, run->totals + chunk * stage->result_count);
 }
 
 static uint32_t wide_task_bits(const kj_plan *plan, const kj_wide *wide)
@@ -142,11 +143,11 @@ static void run_wide(void *context, uint64_t task, uint32_t worker)
                                run->workspaces + worker * kj_workspace_bytes(run->plan));
 }
 
-bool kj_run_stage(kj_stage_run *run, const kj_stage *stage, double *outputs, uint32_t rows)
+bool kj_run_stage(kj_stage_run *run, const kj_stage *stage, double *outputs)
 {
     const kj_plan *plan = run->plan;
     uint32_t threads = stage->work < KJ_PARALLEL_WORK ? 1 : run->team.threads;
-    uint64_t chunks = kj_bit(KJ_MIN(stage->tile_count_bits, MAX_CHUNK_BITS));
+    uint64_t chunks = kj_bit(chunk_bits(plan, stage->tile_count_bits));
     run->stage = stage;
     if (stage->wide) {
         const kj_wide *wide = &plan->wides.items[stage->wide - 1];
@@ -158,14 +159,9 @@ bool kj_run_stage(kj_stage_run *run, const kj_stage *stage, double *outputs, uin
     if (kj_watch_stopped(run->team.watch))
         return false;
     run->source = stage->writes ? run->state : run->source;
-    size_t step = total_count(plan, 1);
-    for (uint32_t row = 0; stage->result_count && row < rows; row++) {
-        const uint32_t *results = plan->results.items + stage->first_result;
-        const double *totals = run->totals + row;
-        double *own = outputs + (size_t)row * plan->outputs;
-        for (uint64_t chunk = 0; chunk < chunks; chunk++)
-            for (uint32_t i = 0; i < stage->result_count; i++, totals += step)
-                own[results[i]] += *totals;
-    }
+    const double *totals = run->totals;
+    for (uint64_t chunk = 0; !plan->layout.rows_in_lanes && chunk < chunks; chunk++)
+        for (uint32_t i = 0; i < stage->result_count; i++)
+            outputs[plan->results.items[stage->first_result + i]] += *totals++;
     return true;
 }

@@ -18,8 +18,9 @@ typedef struct kj_stage_run {
     double start, span; /* the part of the whole work that this state is */
     const char *source; /* the state itself, once any stage has written it */
     char *state;
-    char *workspaces; /* one for each thread */
-    double *totals;   /* from kj_totals_bytes */
+    char *workspaces;    /* one for each thread */
+    double *totals;      /* from kj_totals_bytes */
+    const uint32_t *due; /* as for the variant's `collect` */
     const kj_stage *stage;
 } kj_stage_run;
 
@@ -28,8 +29,9 @@ size_t kj_totals_bytes(const kj_plan *plan);
 /* Each workspace needs this once. */
 void kj_workspace_start(const kj_plan *plan, char *workspace);
 
-/* Adds to `outputs`, which has `rows` rows. False if it was stopped. */
-bool kj_run_stage(kj_stage_run *run, const kj_stage *stage, double *outputs, uint32_t rows);
+/* Adds to the row's `outputs`; but with rows in lanes, to the totals, which are then [output][lane]. False if
+ * it was stopped. */
+bool kj_run_stage(kj_stage_run *run, const kj_stage *stage, double *outputs);
 
 static inline size_t kj_align(size_t bytes)
 {

@@ -38,9 +38,11 @@ typedef struct kj_variant {
     void (*rebind)(const kj_plan *plan, kj_binder *binder, kj_rebinder *rebinder);
     /* Does what the shape's kernel would. */
     void (*interpret)(const kj_plan *plan, const kj_shape *shape, const kj_launch *launch, bool careful);
-    /* Adds a tile's sums to the stage's results, which have a value for each lane, and zeroes the sums. */
-    void (*collect)(const kj_plan *plan, const kj_stage *stage, const char *coefficients, char *sums,
-                    double *results);
+    /* Adds a tile's sums to `results`, and zeroes the sums. There is a value for each lane of each result of
+     * the stage or, with rows in lanes, of each output. Unless NULL, `due` has a mask for each sweep, and
+     * only those actions are taken. */
+    void (*collect)(const kj_plan *plan, const kj_stage *stage, const uint32_t *due, const char *coefficients,
+                    char *sums, double *results);
     /* Applies a wide matrix to `count` columns of the state, from `first`. */
     void (*multiply)(const kj_wide *wide, const double *numbers, void *state, uint64_t first, uint64_t count,
                      void *scratch);

@@ -7,6 +7,22 @@
 
 #define KJ_IDENTITY UINT32_MAX
 
+/* An array for each row of a run, counted from the run's own first row. A stride of 0 shares one. */
+typedef struct kj_rows {
+    const double *values;
+    int64_t stride;
+} kj_rows;
+
+static inline const double *kj_row(kj_rows rows, uint64_t row)
+{
+    return rows.stride ? rows.values + (int64_t)row * rows.stride : rows.values;
+}
+
+static inline kj_rows kj_rows_from(kj_rows rows, uint64_t first)
+{
+    return (kj_rows){kj_row(rows, first), rows.stride};
+}
+
 typedef struct kj_weight {
     uint32_t observable, string; /* the string may be KJ_IDENTITY */
     double coefficient;
@@ -18,9 +34,12 @@ typedef struct kj_weights {
     uint32_t observables, strings;
 } kj_weights;
 
-/* From the strings to the observables. `identity` is 1 for values, and 0 for their derivatives. */
-void kj_weights_combine(const kj_weights *weights, const double *strings, double identity, double *values);
-/* The transpose: from a cotangent of the observables to the weight of each string. Returns the identity's. */
-double kj_weights_spread(const kj_weights *weights, const double *cotangent, double *strings);
+/* From each row's strings to its observables. `identity` is 1 for values, and 0 for their derivatives. */
+void kj_weights_combine(const kj_weights *weights, uint64_t rows, const double *strings, double identity,
+                        double *values);
+/* The transpose: from each row's cotangent of the observables to the weights of its strings and its identity.
+ */
+void kj_weights_spread(const kj_weights *weights, uint64_t rows, kj_rows cotangents, double *strings,
+                       double *identities);
 
 #endif

@@ -47,6 +47,14 @@ typedef struct kj_work {
     kj_team team;
 } kj_work;
 
+/* An offer, for outputs of which the caller needs only the sum over the rows. A runner that takes it raises
+ * `step`. It then leaves partial sums in rows 0, step, 2 step and so on, and may leave the others unwritten.
+ */
+typedef struct kj_summation {
+    const bool *summed; /* for each output */
+    uint64_t step;      /* 1 at first */
+} kj_summation;
+
 void kj_batch_gather(const kj_batch *batch, uint64_t row, double *elements);
 
 static inline const void *kj_batch_initial(const kj_batch *batch, uint64_t row)

@@ -156,11 +156,14 @@ static kj_status run_adjoint(kj_differentiator *self, const kj_run *run, const k
         return kj_out_of_memory(error);
     kj_run extended = *run;
     bind_extras(a, d, &extended.batch, bindings);
-    kj_status status = run->batch.initial ? run_from_states(a, routine, &extended, d, error)
-                                          : kj_routine_run(routine, &extended, NULL, d->outputs, error);
+    kj_status status = run->batch.initial
+                           ? run_from_states(a, routine, &extended, d, error)
+                           : kj_routine_run_summing(routine, &extended, d->outputs, d->summation, error);
     kj_free(bindings);
     kj_blocks blocks = kj_mode_blocks(d->mode, kj_string_count(a->terms), self->chain->site_count);
-    for (uint64_t row = 0; status == KJ_OK && d->mode != KJ_MODE_REVERSE && row < run->batch.rows; row++) {
+    uint64_t step = d->summation && d->summation->summed[0] ? d->summation->step : 1;
+    for (uint64_t row = 0; status == KJ_OK && d->mode != KJ_MODE_REVERSE && row < run->batch.rows;
+         row += step) {
         double *outputs = d->outputs + row * ((size_t)blocks.first + blocks.second);
         if (d->mode == KJ_MODE_METRIC)
             finish_metric(a->op_sites, kj_row(d->tangents, row), outputs);

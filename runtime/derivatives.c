@@ -66,11 +66,11 @@ static kj_status take_vectors(const task *t, const char *what, uint32_t each, co
                        "the %s needs %u value%s for each of %" PRIu64 " rows, %" PRIu64
                        " apart, but has %" PRIu64,
                        what, each, each == 1 ? "" : "s", rows, stride, values ? length : 0);
-    for (uint64_t row = 0; values && row < rows && (stride || !row); row++)
-        for (uint32_t i = 0; i < each; i++)
-            if (!isfinite(values[row * stride + i]))
-                return kj_fail(error, KJ_INVALID, "entry %u of the %s is %s in row %" PRIu64, i, what,
-                               isnan(values[row * stride + i]) ? "NaN" : "infinite", row);
+    uint64_t row;
+    uint32_t i;
+    if (values && kj_find_not_finite(values, rows, stride, each, &row, &i))
+        return kj_fail(error, KJ_INVALID, "entry %u of the %s is %s in row %" PRIu64, i, what,
+                       isnan(values[row * stride + i]) ? "NaN" : "infinite", row);
     *vectors = (kj_rows){values, (int64_t)stride};
     return KJ_OK;
 }
@@ -193,12 +193,15 @@ kj_status kj_program_jacobian(const kj_program *program, const kj_call *call, do
  * enough if the values are not wanted, or if there is only one. */
 static kj_status run_vjp(task *t, kj_error **error)
 {
+    enum { FEW_TERMS = 8 };
     static const double one = 1;
     kj_product *product = &t->product;
     if (t->request.method != KJ_ADJOINT)
         return take_differences(t, multiply_by_cotangent, error);
     product->mode = t->values == 1 || !product->values.values ? KJ_MODE_TOTAL : KJ_MODE_REVERSE;
-    if (t->values == 1) {
+    /* Scaling afterwards lets the rows share the terms' weights, but keeps them from being summed as they
+     * run. */
+    if (t->values == 1 && (product->values.values || t->subject->terms->weights.count > FEW_TERMS)) {
         product->scales = product->cotangents;
         product->cotangents = (kj_rows){&one, 0};
     }

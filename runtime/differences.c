@@ -112,7 +112,7 @@ static void read_probe(const survey *s, uint64_t place, uint64_t row, uint64_t i
         kj_terms_add_noise(terms,
                            kj_stream_branch(kj_stream_branch(kj_run_stream(s->run, row), NOISE), index),
                            s->request->shots, strings);
-    kj_terms_combine(terms, strings, index ? s->values : s->base);
+    kj_terms_combine(terms, 1, strings, index ? s->values : s->base);
     if (!index) {
         memset(s->slopes, 0, (size_t)terms->observables * s->slope_count * sizeof *s->slopes);
         return;

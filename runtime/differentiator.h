@@ -6,28 +6,13 @@
 #include "passes/differentiate.h"
 #include "runtime/evaluator.h"
 
-/* An array for each row of a run, counted from the run's own first row. A stride of 0 shares one. */
-typedef struct kj_rows {
-    const double *values;
-    int64_t stride;
-} kj_rows;
-
-static inline const double *kj_row(kj_rows rows, uint64_t row)
-{
-    return rows.stride ? rows.values + (int64_t)row * rows.stride : rows.values;
-}
-
-static inline kj_rows kj_rows_from(kj_rows rows, uint64_t first)
-{
-    return (kj_rows){kj_row(rows, first), rows.stride};
-}
-
 typedef struct kj_derivation {
     kj_mode mode;
     kj_rows weights, tangents; /* by string and by site, if the mode takes them; strides are not negative */
     /* For each row, the mode's blocks, with two changes: f is not doubled, and the first block of
      * KJ_MODE_METRIC is the finished product of the metric and the tangent. */
     double *outputs;
+    kj_summation *summation; /* or NULL. Only the modes REVERSE and TOTAL take one */
 } kj_derivation;
 
 typedef struct kj_differentiator kj_differentiator;

@@ -15,6 +15,8 @@ typedef struct pass {
     kj_point point;
     bool uniform, shared_weights, shared_tangents;
     double *string_weights, *identities, *site_tangents, *outputs, *scratch;
+    bool sums_sites;        /* the chain is applied once, to the sum of the rows */
+    kj_summation summation; /* is offered if it has flags */
     kj_run run;
     uint64_t first;
 } pass;
@@ -43,9 +45,9 @@ static kj_status fill_inputs(const pass *p, kj_error **error)
 {
     const kj_product *product = p->product;
     uint64_t rows = p->run.batch.rows;
-    for (uint64_t i = 0; kj_takes_weights(product->mode) && i < (p->shared_weights ? 1 : rows); i++)
-        p->identities[i] = kj_weights_spread(&p->weights, kj_row(product->cotangents, p->first + i),
-                                             p->string_weights + i * p->weights.strings);
+    if (kj_takes_weights(product->mode))
+        kj_weights_spread(&p->weights, p->shared_weights ? 1 : rows,
+                          kj_rows_from(product->cotangents, p->first), p->string_weights, p->identities);
     for (uint64_t i = 0; kj_takes_tangents(product->mode) && i < (p->shared_tangents ? 1 : rows); i++) {
         KJ_TRY(visit(p, i, error));
         kj_point_forward(&p->point, kj_row(product->tangents, p->first + i),
@@ -60,7 +62,7 @@ static void store_combined(const pass *p, kj_target target, uint64_t row, const 
     if (!target.values)
         return;
     bool in_place = target.step == 1;
-    kj_weights_combine(&p->weights, strings, identity,
+    kj_weights_combine(&p->weights, 1, strings, identity,
                        in_place ? target.values + row * target.row_stride : p->scratch);
     if (!in_place)
         store(target, row, p->scratch, p->weights.observables, 1);
@@ -107,7 +109,7 @@ static void store_summed_gradient(const pass *p)
     double *restrict sums = p->scratch;
     uint32_t sites = p->chain->site_count;
     memset(sums, 0, sites * sizeof *sums);
-    for (uint64_t i = 0; i < p->run.batch.rows; i++) {
+    for (uint64_t i = 0; i < p->run.batch.rows; i += p->summation.step) {
         const double *restrict gradient = p->outputs + i * p->width + p->blocks.first;
         double scale = row_scale(p, i);
         for (uint32_t site = 0; site < sites; site++)
@@ -135,22 +137,23 @@ static void store_unsummed_sites(const pass *p)
     }
 }
 
-static kj_status run_slice(const pass *p, kj_differentiator *differentiator, kj_error **error)
+static kj_status run_slice(pass *p, kj_differentiator *differentiator, kj_error **error)
 {
     const kj_product *product = p->product;
     KJ_TRY(fill_inputs(p, error));
     kj_derivation derivation = {product->mode,
                                 {p->string_weights, p->shared_weights ? 0 : p->weights.strings},
                                 {p->site_tangents, p->shared_tangents ? 0 : p->chain->site_count},
-                                p->outputs};
+                                p->outputs,
+                                p->summation.summed ? &p->summation : NULL};
+    p->summation.step = 1;
     KJ_TRY(differentiator->run(differentiator, &p->run, &derivation, error));
-    for (uint64_t i = 0; i < p->run.batch.rows; i++)
+    for (uint64_t i = 0; (product->values.values || product->mode > KJ_MODE_TOTAL) && i < p->run.batch.rows;
+         i++)
         store_values(p, i);
-    bool all_summed = product->summed == p->chain->columns;
-    if (p->uniform && product->mode <= KJ_MODE_TOTAL &&
-        (all_summed || (product->summed && !p->chain->link_count))) {
+    if (p->sums_sites) {
         store_summed_gradient(p);
-        if (!all_summed && product->results.values)
+        if (product->summed < p->chain->columns && product->results.values)
             store_unsummed_sites(p);
         return KJ_OK;
     }
@@ -166,20 +169,33 @@ static bool rows_agree(kj_rows rows, uint64_t count, size_t length)
     return !rows.stride;
 }
 
+/* Values that nobody wants count as summed too, since that is the least work. */
+static void offer_summation(pass *p, bool *summed)
+{
+    const kj_product *product = p->product;
+    memset(summed, !product->values.values, p->blocks.first);
+    for (uint32_t site = 0; site < p->chain->site_count; site++)
+        summed[p->blocks.first + site] = p->chain->link_count || p->chain->sites[site].slot < product->summed;
+    p->summation.summed = summed;
+}
+
 static kj_status reserve(pass *p, uint64_t rows, double **memory, kj_error **error)
 {
     size_t weighted = p->shared_weights ? 1 : rows, moved = p->shared_tangents ? 1 : rows;
-    double *point;
-    double **arrays[] = {&p->outputs,       &p->string_weights, &p->identities,
-                         &p->site_tangents, &p->scratch,        &point};
+    double *point, *flags;
+    double **arrays[] = {
+        &p->outputs, &p->string_weights, &p->identities, &p->site_tangents, &p->scratch, &point, &flags};
     size_t lengths[] = {rows * p->width,
                         weighted * p->weights.strings,
                         weighted,
                         moved * p->chain->site_count,
                         KJ_MAX(p->weights.observables, p->chain->site_count),
-                        kj_point_length(p->chain)};
+                        kj_point_length(p->chain),
+                        p->width / sizeof(double) + 1};
     KJ_TRY(kj_reserve_arrays(arrays, lengths, KJ_LENGTH(lengths), memory, error));
     p->point = kj_point_make(p->chain, point);
+    if (p->sums_sites && rows > 1 && !p->product->scales.values)
+        offer_summation(p, (bool *)flags);
     return KJ_OK;
 }
 
@@ -196,6 +212,8 @@ kj_status kj_run_product(const kj_subject *subject, const kj_run *run, const kj_
     p.blocks = kj_mode_blocks(product->mode, p.weights.strings, p.chain->site_count);
     p.width = (size_t)p.blocks.first + p.blocks.second;
     p.uniform = kj_chain_is_uniform(p.chain, &run->batch);
+    p.sums_sites = p.uniform && product->mode <= KJ_MODE_TOTAL &&
+                   (product->summed == p.chain->columns || (product->summed && !p.chain->link_count));
     p.shared_weights = rows_agree(product->cotangents, total, p.weights.observables);
     p.shared_tangents = !kj_takes_tangents(product->mode) || (p.uniform && !product->tangents.stride);
     uint64_t rows =

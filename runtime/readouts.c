@@ -129,11 +129,10 @@ static kj_status combine_strings(const kj_program *program, const kj_run *run, u
         kj_run slice = kj_run_slice(run, first, rows);
         if (count)
             status = program->evaluator->strings(program->evaluator, &slice, strings, error);
-        for (uint64_t i = 0; status == KJ_OK && i < slice.batch.rows; i++) {
-            if (shots)
-                kj_terms_add_noise(terms, kj_run_stream(&slice, i), shots, strings + i * count);
-            kj_terms_combine(terms, strings + i * count, values + (first + i) * terms->observables);
-        }
+        for (uint64_t i = 0; status == KJ_OK && shots && i < slice.batch.rows; i++)
+            kj_terms_add_noise(terms, kj_run_stream(&slice, i), shots, strings + i * count);
+        if (status == KJ_OK)
+            kj_terms_combine(terms, slice.batch.rows, strings, values + first * terms->observables);
     }
     kj_buffer_release(strings);
     return status;

@@ -106,7 +106,7 @@ static kj_status derive_stop(kj_stop *stop, kj_error **error)
            *outputs = tangents + items * sites;
     for (uint64_t i = 0; i < items; i++)
         gather(stop, i, weights + i * strings, tangents + i * sites, sites);
-    kj_derivation inner = {d->mode, {weights, strings}, {tangents, sites}, outputs};
+    kj_derivation inner = {d->mode, {weights, strings}, {tangents, sites}, outputs, NULL};
     KJ_TRY(differentiator->run(differentiator, &stop->run, &inner, error));
     for (uint64_t i = 0; i < items; i++)
         scatter(stop, i, blocks, outputs + i * ((size_t)blocks.first + blocks.second));

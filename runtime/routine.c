@@ -174,15 +174,16 @@ kj_status kj_routine_prepare(const kj_routine *routine, kj_error **error)
     return kj_routine_run(routine, &run, NULL, NULL, error);
 }
 
-static kj_status run_job(const kj_routine *routine, const kj_run *run, void *states, bool held,
-                         double *outputs, kj_error **error)
+/* `job` has what the routine and the run do not say. */
+static kj_status run_job(const kj_routine *routine, const kj_run *run, void *states, double *outputs,
+                         kj_job job, kj_error **error)
 {
     const compiled *code = routine->code;
-    const kj_fragment *fragment = &code->fragment;
     if (!states && run->batch.rows)
-        KJ_TRY(kj_check_store(routine->context, fragment->ir.qubits, 1, error));
-    kj_job job = {
-        fragment, {run->batch, routine->numbers, states, outputs, run->team}, routine->context->usage, held};
+        KJ_TRY(kj_check_store(routine->context, code->fragment.ir.qubits, 1, error));
+    job.fragment = &code->fragment;
+    job.work = (kj_work){run->batch, routine->numbers, states, outputs, run->team};
+    job.usage = routine->context->usage;
     return code->backend->reserved ? code->backend->run(code->handle, &job, error)
                                    : kj_run_rows(&code->stretches, &job, error);
 }
@@ -190,13 +191,19 @@ static kj_status run_job(const kj_routine *routine, const kj_run *run, void *sta
 kj_status kj_routine_run(const kj_routine *routine, const kj_run *run, void *states, double *outputs,
                          kj_error **error)
 {
-    return run_job(routine, run, states, false, outputs, error);
+    return run_job(routine, run, states, outputs, (kj_job){0}, error);
 }
 
 kj_status kj_routine_run_held(const kj_routine *routine, const kj_run *run, void *states, double *outputs,
                               kj_error **error)
 {
-    return run_job(routine, run, states, true, outputs, error);
+    return run_job(routine, run, states, outputs, (kj_job){.held = true}, error);
+}
+
+kj_status kj_routine_run_summing(const kj_routine *routine, const kj_run *run, double *outputs,
+                                 kj_summation *summation, kj_error **error)
+{
+    return run_job(routine, run, NULL, outputs, (kj_job){.summation = summation}, error);
 }
 
 kj_status kj_routine_emit(const kj_routine *routine, const char *kind, kj_text *text, kj_error **error)

@@ -51,6 +51,9 @@ kj_status kj_routine_run(const kj_routine *routine, const kj_run *run, void *sta
 /* The same, but `states` is an allocation of the store. The run's initial states may be that pointer. */
 kj_status kj_routine_run_held(const kj_routine *routine, const kj_run *run, void *states, double *outputs,
                               kj_error **error);
+/* The same with no states, and with an offer, which may be NULL. */
+kj_status kj_routine_run_summing(const kj_routine *routine, const kj_run *run, double *outputs,
+                                 kj_summation *summation, kj_error **error);
 
 /* Appends the plan, or the code of the kernels. */
 kj_status kj_routine_emit(const kj_routine *routine, const char *kind, kj_text *text, kj_error **error);

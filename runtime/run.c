@@ -14,6 +14,7 @@
 #include "runtime/state_input.h"
 #include "runtime/store.h"
 #include "support/bits.h"
+#include "support/finite.h"
 
 enum { SLICE_BYTES = 1 << 22 };
 
@@ -22,6 +23,18 @@ bool kj_covers(uint64_t length, uint64_t rows, uint64_t stride, uint64_t each)
     uint64_t last;
     return !rows ||
            (!__builtin_mul_overflow(rows - 1, stride, &last) && last <= length && each <= length - last);
+}
+
+bool kj_find_not_finite(const double *values, uint64_t rows, uint64_t stride, uint32_t each, uint64_t *row,
+                        uint32_t *index)
+{
+    if (!rows || !each || (stride == each && kj_all_finite(values, rows * each)))
+        return false;
+    for (*row = 0; *row < (stride ? rows : 1); ++*row)
+        for (*index = 0; *index < each; ++*index)
+            if (!isfinite(values[*row * stride + *index]))
+                return true;
+    return false;
 }
 
 static kj_status refuse_value(const kj_ir *ir, uint32_t element, double value, uint64_t row, bool batched,
@@ -53,13 +66,11 @@ static kj_status bind_parameter(const kj_ir *ir, const kj_call *call, size_t ind
                        "the parameter '%s' needs %u value%s for each of %" PRIu64 " rows, %" PRIu64
                        " apart, but has %" PRIu64,
                        parameter->name, count, count == 1 ? "" : "s", call->rows, given.stride, given.length);
-    uint64_t rows = given.stride ? call->rows : KJ_MIN(call->rows, 1);
-    for (uint64_t row = 0; row < rows; row++) {
-        const double *values = given.values + row * given.stride;
-        for (uint32_t i = 0; i < count; i++)
-            if (!isfinite(values[i]))
-                return refuse_value(ir, parameter->first_element + i, values[i], row, rows > 1, error);
-    }
+    uint64_t row;
+    uint32_t i;
+    if (kj_find_not_finite(given.values, call->rows, given.stride, count, &row, &i))
+        return refuse_value(ir, parameter->first_element + i, given.values[row * given.stride + i], row,
+                            given.stride && call->rows > 1, error);
     return KJ_OK;
 }
 

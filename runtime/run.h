@@ -36,6 +36,9 @@ kj_status kj_readout_fetch_initial(kj_readout *readout, kj_error **error);
 kj_status kj_readout_end(kj_readout *readout, kj_status status);
 /* Whether `length` holds `each` for every row, with the rows `stride` apart. */
 bool kj_covers(uint64_t length, uint64_t rows, uint64_t stride, uint64_t each);
+/* Whether any of such rows has an infinity or a NaN, and where the first is. */
+bool kj_find_not_finite(const double *values, uint64_t rows, uint64_t stride, uint32_t each, uint64_t *row,
+                        uint32_t *index);
 /* Whether the caller's buffer holds `each` for every row. `what` names it in the message. */
 kj_status kj_check_length(const kj_run *run, double each, uint64_t length, const char *what,
                           kj_error **error);

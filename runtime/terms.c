@@ -64,8 +64,8 @@ void kj_terms_add_noise(const kj_terms *terms, kj_stream stream, uint64_t shots,
     }
 }
 
-void kj_terms_combine(const kj_terms *terms, const double *strings, double *values)
+void kj_terms_combine(const kj_terms *terms, uint64_t rows, const double *strings, double *values)
 {
     kj_weights weights = kj_terms_weights(terms);
-    kj_weights_combine(&weights, strings, 1, values);
+    kj_weights_combine(&weights, rows, strings, 1, values);
 }

@@ -36,6 +36,6 @@ bool kj_terms_append_ops(const kj_terms *terms, kj_ir *ir);
 /* Replaces the value of each string by the mean of `shots` measurements of it. */
 void kj_terms_add_noise(const kj_terms *terms, kj_stream stream, uint64_t shots, double *strings);
 /* From the value of each string to the value of each observable. */
-void kj_terms_combine(const kj_terms *terms, const double *strings, double *values);
+void kj_terms_combine(const kj_terms *terms, uint64_t rows, const double *strings, double *values);
 
 #endif

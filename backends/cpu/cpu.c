@@ -79,7 +79,7 @@ static kj_status run(void *compiled, kj_job *job, kj_error **error)
         return kj_out_of_memory(error);
     uint64_t runs = rows_in_lanes ? ((rows - 1) >> tiered->plan.layout.lane_bits) + 1 : rows;
     KJ_TRY(kj_tiers_advance(tiered, host, job, runs, error));
-    return kj_explain(kj_execute(&tiered->plan, tiered->kernels, &job->work), error);
+    return kj_explain(kj_execute(&tiered->plan, tiered->kernels, &job->work, job->summation), error);
 }
 
 typedef struct listing {

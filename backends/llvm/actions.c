@@ -129,16 +129,21 @@ static uint64_t index_bytes(const kj_emitter *e, const kj_form *form)
     return (uint64_t)kj_entry_vectors(form) * kj_vector_bytes(e->layout) << form->class_bits;
 }
 
+/* `field` is the offset of one in kj_action. */
+static LLVMValueRef read_action(const kj_emitter *e, uint32_t index, size_t field)
+{
+    return LLVMBuildZExt(
+        e->builder, kj_emit_load(e, e->word, e->actions, index * sizeof(kj_action) + field, 4), e->wide, "");
+}
+
 static LLVMValueRef find_entries(const kj_emitter *e, const kj_form *form, uint32_t index)
 {
     LLVMBuilderRef b = e->builder;
     LLVMValueRef tables = form->kind == KJ_FORM_EXPECT ? e->sums : e->coefficients;
     if (!tables || form->kind == KJ_FORM_SWAP)
         return NULL;
-    size_t place = index * sizeof(kj_action) + offsetof(kj_action, table);
-    LLVMValueRef offset = e->actions
-                              ? LLVMBuildZExt(b, kj_emit_load(e, e->word, e->actions, place, 4), e->wide, "")
-                              : wide_constant(e, e->table);
+    LLVMValueRef offset =
+        e->actions ? read_action(e, index, offsetof(kj_action, table)) : wide_constant(e, e->table);
     LLVMValueRef field = kj_emit_index(e, form);
     if (field)
         offset = LLVMBuildAdd(
@@ -218,10 +223,17 @@ static kj_complex emit_register(action *a, uint32_t r)
 }
 
 /* A class is summed before it meets memory, so that the chain from one turn to the next is one addition. */
-static void emit_sums(action *a)
+static void emit_sums(action *a, uint32_t index)
 {
     const kj_emitter *e = a->e;
     const kj_form *form = a->form;
+    uint32_t bytes = kj_vector_bytes(e->layout);
+    LLVMValueRef scale = form->scaled
+                             ? kj_emit_load(e, e->vector,
+                                            kj_emit_offset(e, e->coefficients,
+                                                           read_action(e, index, offsetof(kj_action, scale))),
+                                            0, bytes)
+                             : NULL;
     for (uint32_t class = 0; class < 1U << form->class_bits; class++) {
         LLVMValueRef sums[2] = {0};
         uint32_t member = 0;
@@ -243,10 +255,9 @@ static void emit_sums(action *a)
         a->e->class_sums[class] = sum;
         if (!sum || !e->sums)
             continue;
-        uint32_t bytes = kj_vector_bytes(e->layout);
         LLVMValueRef total = kj_emit_load(e, e->vector, a->entries, (uint64_t)class * bytes, bytes);
-        kj_emit_store(e, LLVMBuildFAdd(e->builder, total, sum, ""), a->entries, (uint64_t)class * bytes,
-                      bytes);
+        total = scale ? add_product(e, total, sum, scale, false) : LLVMBuildFAdd(e->builder, total, sum, "");
+        kj_emit_store(e, total, a->entries, (uint64_t)class * bytes, bytes);
     }
 }
 
@@ -255,7 +266,7 @@ void kj_emit_action(kj_emitter *e, const kj_form *form, uint32_t index)
     action a = {.e = e, .form = form, .entries = find_entries(e, form, index)};
     memcpy(a.before, e->registers, sizeof a.before);
     if (form->kind == KJ_FORM_EXPECT) {
-        emit_sums(&a);
+        emit_sums(&a, index);
         return;
     }
     /* Registers that read each other are emitted together, so that few old values are alive at once. */

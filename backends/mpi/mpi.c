@@ -143,7 +143,7 @@ static kj_status run_segment(const row_run *r, size_t index, kj_error **error)
 {
     const kj_segment *segment = &r->code->sharding.segments.items[index];
     const segment_code *code = &r->code->segments[index];
-    kj_job job = {&code->fragment, r->job->work, r->job->usage, false};
+    kj_job job = {&code->fragment, r->job->work, r->job->usage, false, NULL};
     for (size_t i = 0; i < segment->transfer_count; i++)
         KJ_TRY(kj_run_transfer(&job.work.team, (kj_local_shard){r->shard, r->portion.amplitude_bytes},
                                &r->code->sharding.transfers.items[segment->first_transfer + i], error));
@@ -227,7 +227,7 @@ static kj_status run_sharded(program *p, const kj_job *job, kj_portion portion, 
         return kj_out_of_memory(error);
     for (size_t i = 0; !work->batch.rows && i < r.code->sharding.segments.count; i++)
         KJ_TRY(cpu->run(r.code->segments[i].compiled,
-                        &(kj_job){&r.code->segments[i].fragment, *work, job->usage, false}, error));
+                        &(kj_job){&r.code->segments[i].fragment, *work, job->usage, false, NULL}, error));
     if (!work->batch.rows)
         return KJ_OK;
     size_t outputs = p->fragment->ir.outputs;
@@ -247,6 +247,7 @@ static kj_status run(void *compiled, kj_job *job, kj_error **error)
     program *p = compiled;
     const kj_work *work = &job->work;
     const kj_group *group = work->team.group;
+    job->summation = NULL; /* the ranks add up every row */
     kj_portion portion = kj_portion_of(group, p->fragment->ir.qubits, p->fragment->settings.single);
     if (work->batch.rows)
         KJ_TRY(kj_link_meet(group, digest_job(p, work), error));

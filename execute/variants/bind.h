@@ -246,7 +246,12 @@ static void start_binder(kj_binder *binder)
 
 INLINE void begin_stage(binding *b, const kj_plan *plan, const kj_stage *stage, const kj_binder *binder)
 {
-    *b = (binding){.deferred = *(const deferral *)binder->deferred, .plan = plan, .binder = binder};
+    /* Field by field, since zeroing the parities first would take as long as binding a small stage. */
+    b->deferred = *(const deferral *)binder->deferred;
+    b->overflows = (mask){0};
+    b->plan = plan;
+    b->binder = binder;
+    b->careful = false;
     deferral *d = &b->deferred;
     find_parities(&b->parities);
     for (uint32_t i = 0; i < stage->phase_count; i++) {

@@ -20,6 +20,7 @@ typedef struct stroke {
     pair *out;
     char *table;
     mask negated;
+    vector scale; /* for an expectation */
 } stroke;
 
 INLINE pair read_partner(const pair *in, words partners, bool shuffles)
@@ -32,6 +33,7 @@ INLINE void run_pairwise(const batch *b, const stroke *s, kj_form_kind kind, boo
     const pair *own = s->in[0], *other = s->in[1];
     const words partners = s->partners[1];
     const mask negated = s->negated;
+    const vector scale = negate_where(negated, s->scale);
     pair *out = s->out;
     char *table = s->table;
     for (uint32_t turn = 0, turns = b->turns; turn < turns; turn++) {
@@ -45,7 +47,7 @@ INLINE void run_pairwise(const batch *b, const stroke *s, kj_form_kind kind, boo
             out[turn] = (pair){choose((mask)*entry, partner.real, a.real),
                                choose((mask)*entry, partner.imaginary, a.imaginary)};
         } else if (kind == KJ_FORM_EXPECT) {
-            *entry += negate_where(negated, a.real * partner.real + a.imaginary * partner.imaginary);
+            *entry += scale * (a.real * partner.real + a.imaginary * partner.imaginary);
         } else if (kind == KJ_FORM_DIAGONAL) {
             out[turn] = imaginary ? times(a, *(pair *)entry) : (pair){a.real * *entry, a.imaginary * *entry};
         } else {
@@ -103,7 +105,7 @@ static void run_stroke(const batch *b, const stroke *s, const kj_form *form, kj_
     }
 }
 
-static void run_action(batch *b, const kj_form *form, char *table, bool careful)
+static void run_action(batch *b, const kj_form *form, char *table, vector scale, bool careful)
 {
     uint32_t entry_bytes = kj_entry_vectors(form) * VECTOR_BYTES, terms = 1U << KJ_MAX(form->targets, 1);
     uint64_t past_index = kj_bit(form->index_bits),
@@ -114,6 +116,7 @@ static void run_action(batch *b, const kj_form *form, char *table, bool careful)
         b->entries[turn] = (uint32_t)KJ_MIN(b->selectors[turn] >> form->shift & field, past_index) *
                            (entry_bytes << form->class_bits);
     stroke s;
+    s.scale = scale;
     uint32_t registers[KJ_MAX_REGISTERS] = {0}, lanes[KJ_MAX_REGISTERS] = {0};
     for (uint32_t term = 1; term < terms; term++) {
         registers[term] = registers[term & (term - 1)] ^ form->registers[kj_lowest(term)];
@@ -192,7 +195,10 @@ static void interpret(const kj_plan *plan, const kj_shape *shape, const kj_launc
         for (uint32_t i = 0; i < shape->form_count; i++) {
             const kj_form *form = &plan->forms.items[shape->first_form + i];
             char *tables = form->kind == KJ_FORM_EXPECT ? launch->sums : (char *)launch->coefficients;
-            run_action(&b, form, tables + launch->actions[i].table, careful);
+            run_action(&b, form, tables + launch->actions[i].table,
+                       form->scaled ? *(const vector *)(launch->coefficients + launch->actions[i].scale)
+                                    : splat(1),
+                       careful);
         }
         for (uint32_t r = 0; shape->destination != KJ_NOWHERE && r < registers; r++) {
             const pair *values = b.current[r];

@@ -96,9 +96,10 @@ typedef struct parities {
 INLINE void find_parities(parities *p)
 {
     p->odd[0] = (mask){0};
-    for (integer bit = 1; bit < LANES; bit *= 2)
-        for (integer i = 0; i < bit; i++)
-            p->odd[bit + i] = p->odd[i] ^ (((mask){EACH_PART(NUMBERS)} & bit) != 0);
+    /* Unrolled, these are constants. */
+#pragma GCC unroll 16
+    for (integer i = 1; i < LANES; i++)
+        p->odd[i] = p->odd[i & (i - 1)] ^ (((mask){EACH_PART(NUMBERS)} & (i & -i)) != 0);
 }
 
 INLINE mask fails(const parities *p, uint32_t test, uint32_t entry)

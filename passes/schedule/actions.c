@@ -9,8 +9,8 @@ enum {
     REGISTER_MASK = (KJ_MAX_REGISTERS - 1) << KJ_LOCAL_REGISTERS,
     /* Tables of many sizes share a shape, by all having a field this wide. */
     TABLE_FIELD_BITS = 8,
-    MAX_SWEEP_WORK = 26, /* for each real vector */
-    MAX_SWEEP_ACTIONS = 32,
+    MAX_SWEEP_WORK = 26,    /* for each real vector */
+    MAX_SWEEP_ACTIONS = 32, /* a sweep has a mask of them */
 };
 #define LOOP_MASK (~(KJ_CONSTANT | LANE_MASK | REGISTER_MASK))
 
@@ -215,18 +215,25 @@ static bool only_changes_signs(const builder *b)
     return true;
 }
 
+/* A table that absorbs must be filled again for each group of rows, even if they share its angles. */
+static bool is_worth_absorbing(const kj_planner *p)
+{
+    return !p->target.layout.rows_in_lanes || p->flags & KJ_KEEP || 2 * p->cosines >= kj_most_cosines(p);
+}
+
 static void describe_form(builder *b, bool settle)
 {
     kj_form *form = &b->form;
     bool unconditional = b->count == 1 && b->moves[0]->test_count == first_condition(b->moves[0]);
     if (form->kind == KJ_FORM_DIAGONAL) {
         form->imaginary = settle || !only_changes_signs(b);
-        b->action.absorbs &= form->imaginary;
+        b->action.absorbs &= form->imaginary && (settle || is_worth_absorbing(b->p));
         return;
     }
     const kj_move *move = b->moves[0];
     form->imaginary = move->imaginary;
     form->targets = move->targets;
+    form->scaled = form->kind == KJ_FORM_EXPECT && b->p->target.layout.rows_in_lanes;
     for (uint32_t i = 0; i < move->targets; i++) {
         form->registers[i] = (uint8_t)kj_find_registers(b->p, &b->p->geometry, move->flips[i]);
         form->lanes[i] = (uint8_t)(move->flips[i] & b->p->lanes);
@@ -303,7 +310,7 @@ bool kj_add_action(kj_planner *p, kj_form_kind kind, kj_move **moves, uint32_t c
     draft->selector_bits += form->index_bits + form->predicate_bits;
     draft->work += kj_form_work(form);
     draft->writes |= kind != KJ_FORM_EXPECT;
-    draft->shape.form_count++;
+    draft->sweep.expectations |= (uint32_t)(kind == KJ_FORM_EXPECT) << draft->shape.form_count++;
     place_table(&b);
 
     bool defers = kind == KJ_FORM_SHEAR && moves[0]->kind == KJ_MEMBER_ROTATION;

@@ -6,15 +6,16 @@
 #include "passes/schedule/planner.h"
 
 enum { MAX_TABLE_BITS = 8, MAX_GROUP = 256 };
-/* A float holds the product of about 45 typical cosines, and a double of 400. */
-enum { SINGLE_COSINES = 16, DOUBLE_COSINES = 200 };
+/* The rows of a batch usually share a table, and one this small pays even if they do not. */
+enum { ROW_TABLE_BITS = 4 };
 
 /* A table is filled at each call, and read from the first-level cache if it is small enough. */
 static uint32_t table_bits(const kj_planner *p, uint32_t spare_bits)
 {
     uint32_t bits = p->geometry.loop.count + p->geometry.register_bits;
     uint32_t most = bits < 16 ? MAX_TABLE_BITS - 1 : MAX_TABLE_BITS;
-    return KJ_MIN(bits - KJ_MIN(bits, spare_bits), most);
+    uint32_t least = p->target.layout.rows_in_lanes ? ROW_TABLE_BITS : 0;
+    return KJ_MAX(KJ_MIN(bits - KJ_MIN(bits, spare_bits), most), least);
 }
 
 /* `common` is the part of the sign that the form will hold. */
@@ -49,8 +50,7 @@ static kj_form_kind choose_form(const kj_planner *p, const kj_move *move)
     }
     /* A turn also takes up the deferred cosines. It comes first in its sweep, so that shapes recur. */
     bool steep = move->argument < KJ_FIXED_ANGLES && move->argument % KJ_TURN == KJ_HALF_TURN;
-    bool due = p->cosines >= (p->target.layout.single ? SINGLE_COSINES : DOUBLE_COSINES) &&
-               !p->drafts.items[p->drafts.count - 1].shears;
+    bool due = p->cosines >= kj_most_cosines(p) && !p->drafts.items[p->drafts.count - 1].shears;
     return move->test_count || steep || due ? KJ_FORM_TURN : KJ_FORM_SHEAR;
 }
 

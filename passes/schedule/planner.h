@@ -102,6 +102,12 @@ typedef struct kj_planner {
     uint32_t pooled, coefficient_bytes, sum_bytes;
 } kj_planner;
 
+/* To defer. A float holds the product of about 45 typical cosines, and a double of 400. */
+static inline uint32_t kj_most_cosines(const kj_planner *planner)
+{
+    return planner->target.layout.single ? 16 : 200;
+}
+
 /* Functions that return a bool return false if memory ran out. */
 
 bool kj_order_items(kj_planner *planner);

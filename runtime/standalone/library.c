@@ -38,7 +38,7 @@ static kj_status execute(kj_frozen_routine routine, const double *inputs, uint64
                     .states = state,
                     .outputs = outputs,
                     .team = team};
-    return kj_execute(&plan, routine.plan->kernels, &work);
+    return kj_execute(&plan, routine.plan->kernels, &work, NULL);
 }
 
 static kj_status check(const double *params)
@@ -129,7 +129,7 @@ static kj_status measure(const call *c, bool all, double *values)
         multiply_along(c, string, &count);
         c->strings[string] = c->before[count];
     }
-    kj_weights_combine(&library->weights, c->strings, 1, values);
+    kj_weights_combine(&library->weights, 1, c->strings, 1, values);
     return KJ_OK;
 }
 
@@ -137,7 +137,7 @@ static kj_status measure(const call *c, bool all, double *values)
 static void weigh_factors(const call *c, uint32_t observable, double *weights)
 {
     c->cotangent[observable] = 1;
-    kj_weights_spread(&library->weights, c->cotangent, c->strings);
+    kj_weights_spread(&library->weights, 1, (kj_rows){c->cotangent, 0}, c->strings, &(double){0});
     c->cotangent[observable] = 0;
     memset(weights, 0, library->factor_count * sizeof *weights);
     for (uint32_t string = 0; string < library->weights.strings; string++) {

@@ -51,6 +51,23 @@ def test_each_transform(batches):
     agree(everything, *hybrid.inputs(batches))
 
 
+@pytest.mark.parametrize("batches", [((301,), (), ()), ((1,), (301,), ())])
+@pytest.mark.parametrize("by", [ALL, 1])
+def test_a_long_batch_sums_the_gradients_of_what_it_shares(batches, by):
+    agree(lambda f: grad(loss(f), by), *hybrid.inputs(batches))
+
+
+@pytest.mark.parametrize("terms", [1, 12])
+def test_a_long_batch_of_one_value(terms):
+    single = kj.Circuit(1)
+    single.ry(single.parameter("x"), 0).rx(single.parameter("w"), 0)
+    f = kj.jax.function(kj.compile(single, [" + ".join(["Z0"] * terms) + " + 2"]))
+    x, weights = np.random.default_rng(0).normal(size=(2, 301))
+    by_x, by_w = grad(lambda x, w: f(x, w)[:, 0] @ weights, (0, 1))(x, 0.4)
+    assert_close(by_x, -terms * weights * np.sin(x) * np.cos(0.4))
+    assert_close(by_w, -terms * weights @ np.cos(x) * np.sin(0.4))
+
+
 @pytest.mark.parametrize("method", hybrid.METHODS)
 def test_each_method_without_jit(method):
     f, x = kj.jax.function(hybrid.program(), method), hybrid.inputs()

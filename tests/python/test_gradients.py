@@ -375,7 +375,8 @@ def test_the_shifted_circuit_can_be_printed_and_run():
 @pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-11), ("single", 2e-4)])
 @pytest.mark.parametrize("disable", ["cones", "cones,rows"])
 @pytest.mark.parametrize("steep", ["x", "w"])
-def test_a_batch_that_shares_most_angles(precision, tolerance, disable, steep):
+@pytest.mark.parametrize("specialize", ["never", "now"])
+def test_a_batch_that_shares_most_angles(precision, tolerance, disable, steep, specialize):
     """Half turns overflow the shears: in some groups of rows if they are in x, and in all if in w."""
     circuit = kj.Circuit(3)
     x, w = circuit.parameters("x", 3), circuit.parameters("w", (4, 3, 3))
@@ -384,16 +385,16 @@ def test_a_batch_that_shares_most_angles(precision, tolerance, disable, steep):
             circuit.rx(x[qubit], qubit).rz(first, qubit).ry(second, qubit).rx(-third, qubit)
         circuit.cx(0, 1).crz(layer[0][0], 1, 2).cx(2, 0)
     rng = np.random.default_rng(0)
-    inputs = {"x": rng.normal(size=(203, 3)), "w": rng.normal(size=(4, 3, 3))}
+    inputs = {"x": rng.normal(size=(2003, 3)), "w": rng.normal(size=(4, 3, 3))}
     inputs[steep][:: 29 if steep == "x" else 1, ..., 1:] = np.pi
-    cotangents = rng.normal(size=(203, 2)) / 10
+    cotangents = rng.normal(size=(2003, 2)) / 30
 
     def run(**options):
         program = kj.compile(circuit, ["Z0 X1", "Y2 - Z1"], **options)
         values, gradients = program.vjp(inputs, cotangents)
         return program.state(inputs), program.expectation(inputs), values, gradients["x"], gradients["w"]
 
-    options = {"precision": precision, "disable": disable, "specialize": "never"}
+    options = {"precision": precision, "disable": disable, "specialize": specialize}
     alone, together = run(threads=1, **options), run(threads=3, **options)
     for first, second, expected in zip(alone, together, run(backend="reference"), strict=True):
         assert np.array_equal(first, second)
@@ -403,3 +404,51 @@ def test_a_batch_that_shares_most_angles(precision, tolerance, disable, steep):
     each = [program.vjp(row, cotangent)[1] for row, cotangent in zip(rows, cotangents, strict=True)]
     assert_allclose(alone[3], [gradient["x"] for gradient in each], atol=tolerance, rtol=0)
     assert_allclose(alone[4], sum(gradient["w"] for gradient in each), atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize("rows", [7, 16, 67, 300])
+@pytest.mark.parametrize("vector_bits", [128, 512])
+@pytest.mark.parametrize("layout", ["plain", "tiles", "wide"])
+@pytest.mark.parametrize("angle", [lambda x, w: w, lambda x, w: w * w, lambda x, w: np.sin(x) * w])
+def test_shared_gradients_are_the_sum_over_the_rows(rows, vector_bits, layout, angle):
+    """The rows fill part of a vector, whole vectors, or several tasks. Only "plain" has one stage."""
+    rng = np.random.default_rng(rows)
+    circuit = kj.Circuit(4)
+    x, w = circuit.parameters("x", 4), circuit.parameters("w", (2, 4, 2))
+    for layer in w:
+        for qubit, (first, second) in enumerate(layer):
+            circuit.rz(x[qubit] / 2 - 1, qubit).ry(first, qubit).rz(angle(x[qubit], second), qubit)
+        circuit.cx(0, 1).cx(2, 3).rx(x[0], 0).cx(1, 2)
+        if layout == "wide":
+            circuit.unitary(unitary(rng, 16), [0, 1, 2, 3])
+    observables = ["Z0 X1 + 2", "Y2 - Z3", "X3"]
+    options = {"vector_bits": vector_bits, "tile_qubits": 4 if layout == "tiles" else 0}
+    program = kj.compile(circuit, observables, disable="cones", **options)
+    inputs = {"x": rng.normal(size=(rows, 4)), "w": rng.normal(size=(2, 4, 2))}
+    cotangents = rng.normal(size=(rows, 3))
+    apart = {**inputs, "w": np.tile(inputs["w"], (rows, 1, 1, 1))}
+    expected_values, expected = kj.compile(circuit, observables, backend="reference").vjp(apart, cotangents)
+    expected["w"] = expected["w"].sum(0)
+    for wrt in (["w"], ["x", "w"]):
+        values, gradients = program.vjp(inputs, cotangents, wrt)
+        assert_allclose(values, expected_values, atol=1e-12, rtol=0)
+        for name in wrt:
+            assert_allclose(gradients[name], expected[name], atol=1e-11, rtol=0)
+
+
+@pytest.mark.parametrize("disable", ["cones", "cones,rows"])
+@pytest.mark.parametrize("row", [0, 9, 36])
+def test_any_row_of_a_batch_can_have_no_value(disable, row):
+    """The logarithm of 0 is an error even though the angle made from it is finite."""
+    circuit = kj.Circuit(1)
+    circuit.rx(np.exp(np.log(circuit.parameter("x"))), 0)
+    program, x = kj.compile(circuit, ["Z0"], disable=disable), np.linspace(1, 2, 37)[:, None]
+    assert_allclose(program.expectation(x), np.cos(x), atol=1e-14)
+    for value, message in (
+        (0, "outside its domain"),
+        (-np.inf, f"infinite in row {row}"),
+        (np.nan, "NaN in row"),
+    ):
+        x[row] = value
+        with pytest.raises(kj.InputError, match=message):
+            program.expectation(x)

@@ -129,12 +129,6 @@ static kj_status dispatch(const kj_program *program, const kj_call *call, const 
 {
     const matrix *c = &matrices[COTANGENTS], *t = &matrices[TANGENTS];
     uint32_t summed = (uint32_t)sizes[SUMMED];
-    if (!is_finite(c) || !is_finite(t)) {
-        /* Loss scaling overflows on purpose, and expects to find that in the gradients. */
-        for (uint64_t i = 0; i < result->length; i++)
-            result->values[i] = NAN;
-        return KJ_OK;
-    }
     if (sizes[KIND] == VJP)
         return kj_program_vjp(program, call, c->values, c->length, c->stride, summed, NULL, 0, result->values,
                               result->length, error);
@@ -180,6 +174,12 @@ static void *run(const xla_frame *frame, const entry *item, matrix *matrices)
     if (status == KJ_OK)
         status =
             dispatch(item->owner->program, call, sizes, arguments->items[MARGINAL], matrices, result, &error);
+    if (status == KJ_INVALID && !(is_finite(&matrices[COTANGENTS]) && is_finite(&matrices[TANGENTS]))) {
+        /* Loss scaling overflows on purpose, and expects to find that in the gradients. */
+        for (uint64_t i = 0; i < result->length; i++)
+            result->values[i] = NAN;
+        status = KJ_OK;
+    }
     for (uint64_t i = 0; status == KJ_OK && result->owned && i < result->length; i++)
         ((float *)output->data)[i] = (float)result->values[i];
     int32_t code = status == KJ_INVALID ? XLA_INVALID : status == KJ_TOO_LARGE ? XLA_EXHAUSTED : XLA_INTERNAL;
