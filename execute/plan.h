@@ -44,8 +44,7 @@ typedef struct kj_form {
     uint8_t active, negative; /* the registers that it acts on; those for which b is negated */
     uint8_t class_bits, classes[KJ_MAX_REGISTERS];
     uint8_t shift, index_bits, predicate_bits;
-    uint8_t
-        scaled; /* an EXPECT applies its scale itself, so its sums can run on from one state to the next */
+    uint8_t scaled; /* an EXPECT applies its own scale, so its sums can run on from state to state */
 } kj_form;
 
 static inline uint32_t kj_entry_vectors(const kj_form *form)
