@@ -376,8 +376,12 @@ def test_the_shifted_circuit_can_be_printed_and_run():
 @pytest.mark.parametrize("disable", ["cones", "cones,rows"])
 @pytest.mark.parametrize("steep", ["x", "w"])
 @pytest.mark.parametrize("specialize", ["never", "now"])
-def test_a_batch_that_shares_most_angles(precision, tolerance, disable, steep, specialize):
-    """Half turns overflow the shears: in some groups of rows if they are in x, and in all if in w."""
+@pytest.mark.parametrize(("count", "divisor"), [(203, 10), (2003, 30)])
+def test_a_batch_that_shares_most_angles(precision, tolerance, disable, steep, specialize, count, divisor):
+    """Half turns overflow the shears: in some groups of rows if they are in x, and in all if in w.
+
+    The longer batch is enough work for several threads, and its cotangents keep the sums as large.
+    """
     circuit = kj.Circuit(3)
     x, w = circuit.parameters("x", 3), circuit.parameters("w", (4, 3, 3))
     for layer in w:
@@ -385,9 +389,9 @@ def test_a_batch_that_shares_most_angles(precision, tolerance, disable, steep, s
             circuit.rx(x[qubit], qubit).rz(first, qubit).ry(second, qubit).rx(-third, qubit)
         circuit.cx(0, 1).crz(layer[0][0], 1, 2).cx(2, 0)
     rng = np.random.default_rng(0)
-    inputs = {"x": rng.normal(size=(2003, 3)), "w": rng.normal(size=(4, 3, 3))}
+    inputs = {"x": rng.normal(size=(count, 3)), "w": rng.normal(size=(4, 3, 3))}
     inputs[steep][:: 29 if steep == "x" else 1, ..., 1:] = np.pi
-    cotangents = rng.normal(size=(2003, 2)) / 30
+    cotangents = rng.normal(size=(count, 2)) / divisor
 
     def run(**options):
         program = kj.compile(circuit, ["Z0 X1", "Y2 - Z1"], **options)
