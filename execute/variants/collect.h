@@ -1,6 +1,6 @@
 /* Reads each term's expectation from its table of sums. This is binding in reverse: the table is halved as
- * the members come to depend on fewer bits. It runs after each tile, so no sum in single precision grows
- * long. */
+ * the members come to depend on fewer bits. It runs after each tile, or each bundle of small states, so no
+ * sum in single precision grows long. */
 #include "execute/variants/vector.h"
 
 typedef struct collection {

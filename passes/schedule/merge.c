@@ -6,7 +6,7 @@
 #include "passes/schedule/planner.h"
 
 enum { MAX_TABLE_BITS = 8, MAX_GROUP = 256 };
-/* The rows of a batch usually share a table, and one this small pays even if they do not. */
+/* The rows of a batch usually share a table, and one this small costs little if they do not. */
 enum { ROW_TABLE_BITS = 4 };
 
 /* A table is filled at each call, and read from the first-level cache if it is small enough. */
