@@ -35,7 +35,7 @@ include passes/local.am
 include backends/local.am
 include backends/mpi/local.am
 include runtime/local.am
-include runtime/ahead/local.am
+include runtime/aot/local.am
 include frontend/cli/local.am
 include frontend/python/local.am
 include tests/local.am

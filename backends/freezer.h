@@ -1,5 +1,5 @@
 /* What gathers while a program is compiled ahead of time: C source for its data, and objects for its kernels.
- * The source is of runtime/standalone/library.h. */
+ * The source is of runtime/aot/library/library.h. */
 #ifndef KJ_BACKENDS_FREEZER_H
 #define KJ_BACKENDS_FREEZER_H
 

@@ -2,7 +2,7 @@
 #ifndef KJ_EXECUTE_CHAIN_H
 #define KJ_EXECUTE_CHAIN_H
 
-#include "execute/work.h"
+#include "execute/batch.h"
 #include "support/links.h"
 
 /* The chain's derivatives at one row, and room to sweep through them. */

@@ -2,8 +2,8 @@
 #ifndef KJ_EXECUTE_EXECUTE_H
 #define KJ_EXECUTE_EXECUTE_H
 
+#include "execute/batch.h"
 #include "execute/plan.h"
-#include "execute/work.h"
 
 /* Another thread may fill one in during a run. */
 typedef _Atomic(kj_kernel) kj_kernel_slot;

@@ -2,8 +2,8 @@
 #ifndef KJ_EXECUTE_LANES_H
 #define KJ_EXECUTE_LANES_H
 
+#include "execute/batch.h"
 #include "execute/plan.h"
-#include "execute/work.h"
 
 /* Starts a group's state from `row` on. Lanes past the end of the batch repeat its last row. */
 void kj_lanes_start_state(const kj_plan *plan, const kj_batch *batch, uint64_t row, char *state);

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "execute/watch.h"
+#include "execute/progress.h"
 #include "support/bits.h"
 
 /* A worker spins this long before it sleeps, since waking costs more than a small stage. */

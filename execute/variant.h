@@ -2,7 +2,7 @@
 #ifndef KJ_EXECUTE_VARIANT_H
 #define KJ_EXECUTE_VARIANT_H
 
-#include "execute/angles.h"
+#include "execute/bind/angles.h"
 
 /* Turns angles into the tables of one stage after another. What it has deferred is a factor of the whole
  * state, in each lane: the true state is the stored one times the magnitude and the phase. */

@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "passes/each.h"
-#include "passes/passes.h"
+#include "passes/optimize/each.h"
+#include "passes/pipeline.h"
 
 typedef struct item_pass {
     const char *name;

@@ -1,12 +1,12 @@
 /* The differentiator that runs one routine over all of a circuit's qubits. */
 #include <string.h>
 
-#include "execute/readout.h"
+#include "execute/measure/readout.h"
 #include "ir/structure.h"
-#include "runtime/buffers.h"
+#include "runtime/api/state_input.h"
 #include "runtime/differentiator.h"
-#include "runtime/limits.h"
-#include "runtime/state_input.h"
+#include "runtime/system/buffers.h"
+#include "runtime/system/memory_limits.h"
 #include "support/bits.h"
 
 typedef struct adjoint {

@@ -2,8 +2,8 @@
 #ifndef KJ_RUNTIME_ARRAYS_H
 #define KJ_RUNTIME_ARRAYS_H
 
-#include "runtime/buffers.h"
-#include "runtime/limits.h"
+#include "runtime/system/buffers.h"
+#include "runtime/system/memory_limits.h"
 
 /* Points each of `arrays` at as many doubles as its entry in `lengths`, not zeroed. `memory` is for
  * kj_buffer_release, and is NULL after a failure. */

@@ -6,8 +6,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "runtime/api/state_input.h"
 #include "runtime/arrays.h"
-#include "runtime/state_input.h"
 #include "support/bits.h"
 
 enum { BATCH_BYTES = 1 << 22 };

@@ -3,7 +3,7 @@
 #ifndef KJ_RUNTIME_DIFFERENTIATOR_H
 #define KJ_RUNTIME_DIFFERENTIATOR_H
 
-#include "passes/differentiate.h"
+#include "passes/derive/adjoint.h"
 #include "runtime/evaluator.h"
 
 typedef struct kj_derivation {

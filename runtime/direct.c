@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "ir/structure.h"
-#include "runtime/buffers.h"
 #include "runtime/evaluator.h"
-#include "runtime/limits.h"
+#include "runtime/system/buffers.h"
+#include "runtime/system/memory_limits.h"
 #include "support/bits.h"
 
 enum { DRAW_WORDS = 1 << 17 };

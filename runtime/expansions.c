@@ -4,7 +4,7 @@
 
 #include "ir/structure.h"
 #include "ir/text.h"
-#include "runtime/state_input.h"
+#include "runtime/api/state_input.h"
 #include "runtime/subject.h"
 
 static bool dumps(const kj_program *program, const char *name)

@@ -2,7 +2,7 @@
 #ifndef KJ_RUNTIME_EXPANSIONS_H
 #define KJ_RUNTIME_EXPANSIONS_H
 
-#include "runtime/program.h"
+#include "runtime/api/program.h"
 
 /* More values of the option dump-after. */
 #define KJ_DUMP_ADJOINT "adjoint"

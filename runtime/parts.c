@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "ir/structure.h"
-#include "passes/known.h"
-#include "passes/passes.h"
-#include "passes/sites.h"
-#include "runtime/limits.h"
+#include "passes/derive/dependence.h"
+#include "passes/pipeline.h"
+#include "passes/reduce/known_states.h"
+#include "runtime/system/memory_limits.h"
 #include "support/bits.h"
 
 /* Up to the first width, a run is too quick to repay an analysis. Up to the second, the reference backend

@@ -3,8 +3,8 @@
 #ifndef KJ_RUNTIME_PARTS_H
 #define KJ_RUNTIME_PARTS_H
 
-#include "passes/extract.h"
-#include "passes/factors.h"
+#include "passes/reduce/factors.h"
+#include "passes/reduce/subcircuit.h"
 #include "runtime/evaluator.h"
 
 typedef struct kj_shape {

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "runtime/limits.h"
+#include "runtime/system/memory_limits.h"
 #include "support/bits.h"
 
 enum { KEPT_MARGINALS = 16, LISTED_QUBITS = 24, LISTED_PARTS = 8 };

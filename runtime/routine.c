@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "ir/structure.h"
-#include "passes/passes.h"
-#include "runtime/buffers.h"
-#include "runtime/group.h"
-#include "runtime/process.h"
-#include "runtime/services.h"
+#include "passes/pipeline.h"
+#include "runtime/plugins/host.h"
+#include "runtime/system/buffers.h"
+#include "runtime/system/locks.h"
+#include "runtime/system/ranks.h"
 
 /* The cache's bounds. A key is about a tenth of what is compiled from it. */
 enum { MAX_CACHED = 256, MAX_CACHED_KEY_BYTES = 1 << 25 };

@@ -4,8 +4,8 @@
 #ifndef KJ_RUNTIME_ROUTINE_H
 #define KJ_RUNTIME_ROUTINE_H
 
-#include "backends/host.h"
-#include "runtime/options.h"
+#include "backends/native.h"
+#include "runtime/api/options.h"
 #include "runtime/run.h"
 
 /* What all the routines of a program have in common. It outlives them. */

@@ -6,13 +6,13 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "runtime/buffers.h"
-#include "runtime/call.h"
-#include "runtime/group.h"
-#include "runtime/limits.h"
-#include "runtime/program.h"
-#include "runtime/state_input.h"
-#include "runtime/store.h"
+#include "runtime/api/call.h"
+#include "runtime/api/program.h"
+#include "runtime/api/state_input.h"
+#include "runtime/system/buffers.h"
+#include "runtime/system/host_states.h"
+#include "runtime/system/memory_limits.h"
+#include "runtime/system/ranks.h"
 #include "support/bits.h"
 #include "support/finite.h"
 

@@ -2,8 +2,8 @@
 #ifndef KJ_RUNTIME_RUN_H
 #define KJ_RUNTIME_RUN_H
 
-#include "execute/random.h"
-#include "execute/work.h"
+#include "execute/batch.h"
+#include "execute/measure/random.h"
 #include "support/error.h"
 
 /* It may be copied, to narrow the batch or to change its bindings. */

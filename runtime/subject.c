@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "ir/verify.h"
-#include "runtime/process.h"
+#include "runtime/api/state_input.h"
 #include "runtime/reduced.h"
-#include "runtime/state_input.h"
+#include "runtime/system/locks.h"
 #include "support/bits.h"
 
 /* Each outcome is an op of its own. */

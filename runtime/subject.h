@@ -4,9 +4,9 @@
 #define KJ_RUNTIME_SUBJECT_H
 
 #include "execute/chain.h"
-#include "runtime/call.h"
+#include "runtime/api/call.h"
+#include "runtime/api/program.h"
 #include "runtime/differentiator.h"
-#include "runtime/program.h"
 
 /* What decides, with the request, how the circuit may be reduced. */
 typedef struct kj_use {

@@ -3,7 +3,7 @@
 #ifndef KJ_RUNTIME_TERMS_H
 #define KJ_RUNTIME_TERMS_H
 
-#include "execute/random.h"
+#include "execute/measure/random.h"
 #include "execute/weights.h"
 #include "ir/observable.h"
 #include "support/table.h"

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "runtime/program.h"
+#include "runtime/api/program.h"
 #include "tests/agreement.h"
 
 enum { ALIGNMENT = 64, MAX_ROWS = 9, MAX_BUFFERS = 8 };

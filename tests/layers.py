@@ -8,7 +8,7 @@ from pathlib import Path
 SUPPORT = ("ketjit.h", "support/")
 IR = (*SUPPORT, "ir/")
 PASSES = (*IR, "passes/", "execute/plan.h")
-SEAMS = ("ketjit/backend.h", "backends/host.h", "backends/store.h", "backends/group.h", "backends/freezer.h")
+SEAMS = ("ketjit/backend.h", "backends/native.h", "backends/states.h", "backends/ranks.h", "backends/freezer.h")
 BACKEND = (*PASSES, *SEAMS, "execute/")
 ALLOWED = {
     "include/": ("ketjit.h",),
@@ -45,8 +45,8 @@ def faults(path, text):
 
 
 if __name__ == "__main__":
-    assert list(faults("ir/planted.c", '#include "passes/passes.h"\n#include <llvm-c/Core.h>')) == [
-        "ir/planted.c:1: ir/ may not include passes/passes.h",
+    assert list(faults("ir/planted.c", '#include "passes/pipeline.h"\n#include <llvm-c/Core.h>')) == [
+        "ir/planted.c:1: ir/ may not include passes/pipeline.h",
         "ir/planted.c:2: ir/ may not include llvm-c/Core.h",
     ]
     paths = [path for path in sys.argv[1:] if not path.startswith("tests/")]

@@ -3,8 +3,8 @@
 #ifndef KJ_BACKENDS_CPU_COMPILER_H
 #define KJ_BACKENDS_CPU_COMPILER_H
 
-#include "backends/host.h"
 #include "backends/llvm/module.h"
+#include "backends/native.h"
 
 typedef kj_status (*kj_llvm_task)(const kj_llvm *llvm, void *context, kj_error **error);
 

@@ -2,7 +2,7 @@
 #ifndef KJ_BACKENDS_CPU_KERNELS_H
 #define KJ_BACKENDS_CPU_KERNELS_H
 
-#include "backends/host.h"
+#include "backends/native.h"
 #include "execute/plan.h"
 
 typedef struct kj_loaded_kernel kj_loaded_kernel;

@@ -2,7 +2,7 @@
 #ifndef KJ_BACKENDS_CPU_TUNING_H
 #define KJ_BACKENDS_CPU_TUNING_H
 
-#include "backends/host.h"
+#include "backends/native.h"
 #include "passes/schedule/schedule.h"
 
 /* `vector_bits` is the processor's widest; the fragment's settings may ask for another. */

@@ -4,7 +4,7 @@
 #define KJ_BACKENDS_GPU_DEVICE_H
 
 #include "backends/gpu/kernel.h"
-#include "backends/host.h"
+#include "backends/native.h"
 
 /* OpenCL's buffers are handles, so an offset cannot be added to one. */
 typedef struct kj_address {

@@ -3,7 +3,7 @@
 #define KJ_BACKENDS_GPU_LISTING_H
 
 #include "backends/gpu/kernel.h"
-#include "backends/host.h"
+#include "backends/native.h"
 
 /* The kind is plan, llvm or asm for the target, or ptx whatever the target. A NULL target is NVIDIA's. */
 kj_status kj_gpu_list(const kj_fragment *fragment, const kj_gpu_target *target, const kj_emission *emission,

@@ -3,7 +3,7 @@
 #define KJ_BACKENDS_GPU_LOWER_H
 
 #include "backends/gpu/kernel.h"
-#include "backends/host.h"
+#include "backends/native.h"
 #include "support/table.h"
 
 typedef struct kj_gpu_plan {

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "backends/gpu/run.h"
-#include "execute/block.h"
+#include "execute/bind/block.h"
 #include "support/bits.h"
 
 #define VECTOR_BYTES REAL_BYTES
-#include "execute/variants/bind.h"
+#include "execute/bind/bind.h"
 
 const kj_variant BINDER = {.start = start_binder, .bind = bind_stage};

@@ -2,7 +2,7 @@
 #ifndef KJ_BACKENDS_GPU_STORE_H
 #define KJ_BACKENDS_GPU_STORE_H
 
-#include "backends/store.h"
+#include "backends/states.h"
 
 extern const kj_store kj_gpu_store;
 

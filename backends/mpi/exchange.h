@@ -3,7 +3,7 @@
 #define KJ_BACKENDS_MPI_EXCHANGE_H
 
 #include "backends/mpi/link.h"
-#include "execute/work.h"
+#include "execute/batch.h"
 
 typedef struct kj_local_shard {
     char *amplitudes;

@@ -1,11 +1,11 @@
-/* The only part of ketjit that calls MPI. backends/group.h says how failures spread.
+/* The only part of ketjit that calls MPI. backends/ranks.h says how failures spread.
  *
  * Every function here but the first needs a meeting just before it, with nothing that can fail in between.
  * Lengths may be of any size: messages are cut to fit MPI's counts. */
 #ifndef KJ_BACKENDS_MPI_LINK_H
 #define KJ_BACKENDS_MPI_LINK_H
 
-#include "backends/group.h"
+#include "backends/ranks.h"
 
 /* `subject` says what the rank is about to do, and must be the same on all. */
 kj_status kj_link_meet(const kj_group *group, uint64_t subject, kj_error **error);

@@ -1,10 +1,10 @@
 /* The mpi backend: it shards a fragment, has the cpu backend run each segment, and exchanges between them. */
 #include <string.h>
 
-#include "backends/host.h"
 #include "backends/mpi/exchange.h"
 #include "backends/mpi/join.h"
 #include "backends/mpi/store.h"
+#include "backends/native.h"
 #include "ir/structure.h"
 
 static const kj_host *host;

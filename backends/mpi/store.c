@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "backends/mpi/exchange.h"
-#include "execute/readout.h"
+#include "execute/measure/readout.h"
 #include "support/hash.h"
 
 static const kj_store *host;

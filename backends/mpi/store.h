@@ -3,7 +3,7 @@
 #ifndef KJ_BACKENDS_MPI_STORE_H
 #define KJ_BACKENDS_MPI_STORE_H
 
-#include "backends/store.h"
+#include "backends/states.h"
 
 /* The store is made from the host's, which does the work within a shard. */
 const kj_store *kj_make_sharded_store(const kj_store *host);

@@ -13,7 +13,7 @@
 #ifndef KJ_PASSES_SCHEDULE_PLANNER_H
 #define KJ_PASSES_SCHEDULE_PLANNER_H
 
-#include "passes/items.h"
+#include "passes/optimize/pauli_op.h"
 #include "passes/schedule/schedule.h"
 #include "support/table.h"
 

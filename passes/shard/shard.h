@@ -10,7 +10,7 @@
 #ifndef KJ_PASSES_SHARD_SHARD_H
 #define KJ_PASSES_SHARD_SHARD_H
 
-#include "passes/items.h"
+#include "passes/optimize/pauli_op.h"
 #include "passes/settings.h"
 
 enum {

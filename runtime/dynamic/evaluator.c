@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "ir/structure.h"
-#include "runtime/buffers.h"
 #include "runtime/dynamic/walk.h"
-#include "runtime/limits.h"
-#include "runtime/store.h"
+#include "runtime/system/buffers.h"
+#include "runtime/system/host_states.h"
+#include "runtime/system/memory_limits.h"
 #include "support/bits.h"
 
 /* More shots than fill this many words take several walks. A circuit may have more stretches than a run

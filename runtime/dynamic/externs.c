@@ -3,8 +3,8 @@
 #include <ffi.h>
 #include <string.h>
 
-#include "runtime/call.h"
-#include "runtime/circuit.h"
+#include "runtime/api/call.h"
+#include "runtime/api/circuit.h"
 
 struct kj_callee {
     kj_function function;

@@ -4,7 +4,7 @@
 
 #include "ir/classical.h"
 #include "ir/structure.h"
-#include "passes/hoist.h"
+#include "passes/optimize/hoist.h"
 #include "support/bits.h"
 
 #define NO_STEP UINT32_MAX

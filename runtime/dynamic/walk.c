@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/group.h"
-#include "runtime/limits.h"
+#include "runtime/system/memory_limits.h"
+#include "runtime/system/ranks.h"
 #include "support/bits.h"
 #include "support/hash.h"
 

@@ -1,0 +1,69 @@
+/* Where a backend keeps the states that the runtime holds between routines: host memory, unless a native
+ * backend brings a store of its own. Only results then leave that memory.
+ *
+ * Any number of threads may call a store at once, each with its own states. The runtime's calls depend only
+ * on the program, its inputs and what the store returned, so ranks that share a state all make the same ones.
+ */
+#ifndef KJ_BACKENDS_STATES_H
+#define KJ_BACKENDS_STATES_H
+
+#include "execute/measure/collapse.h"
+#include "execute/measure/random.h"
+#include "support/error.h"
+
+/* One of the states of an allocation. Only its store knows what `states` points to. */
+typedef struct kj_held {
+    void *states;
+    uint64_t row;
+    uint32_t qubits;
+    bool single;
+} kj_held;
+
+/* The qubit that tells the halves of a state apart, and what is certain of the others, as in kj_halves. */
+typedef struct kj_split {
+    uint32_t qubit;
+    uint64_t known, ones;
+} kj_split;
+
+/* The draws from one state, which does not change between them. */
+typedef struct kj_draws {
+    kj_held state;
+    kj_stream stream;
+    void *sampler; /* NULL at first, and then the store's */
+} kj_draws;
+
+typedef struct kj_store {
+    /* As kj_check_states. It is asked before each allocation, and before a routine that keeps no state. */
+    kj_status (*check)(uint32_t qubits, uint32_t amplitude_bytes, double copies, kj_error **error);
+    /* The amplitudes are not set. */
+    kj_status (*allocate)(uint32_t qubits, bool single, uint64_t rows, void **states, kj_error **error);
+    void (*release)(void *states); /* accepts NULL */
+
+    /* From host memory, in natural order. NULL stands for the state with every qubit 0. */
+    kj_status (*upload)(const kj_team *team, kj_held to, const void *amplitudes, kj_error **error);
+    kj_status (*fetch)(const kj_team *team, kj_held from, void *amplitudes, kj_error **error);
+    kj_status (*copy)(const kj_team *team, kj_held to, kj_held from, kj_error **error);
+
+    /* [index][re, im] */
+    kj_status (*amplitudes)(const kj_team *team, kj_held state, const uint64_t *indices, uint64_t count,
+                            double *parts, kj_error **error);
+    /* As kj_state_marginal. */
+    kj_status (*marginal)(const kj_team *team, kj_held state, const uint32_t *qubits, uint32_t count,
+                          double *probabilities, kj_error **error);
+    /* As kj_sampler_draw: shot i is the first index at which the running weight passes the whole weight times
+     * uniform number `first_shot + i` of the stream. End the draws even after a failure. */
+    kj_status (*draw)(const kj_team *team, kj_draws *draws, uint64_t first_shot, uint64_t count,
+                      uint64_t *indices, kj_error **error);
+    void (*end_draws)(kj_draws *draws);
+    /* As kj_halves_weigh and kj_halves_collapse. */
+    kj_status (*weigh)(const kj_team *team, kj_held state, kj_split split, bool overlap,
+                       kj_half_weights *weights, kj_error **error);
+    kj_status (*collapse)(const kj_team *team, kj_held state, kj_split split, bool from, bool to,
+                          double scale, kj_error **error);
+
+    /* Optional. Says whether a caller's memory is inside the store's. If so, it can stand for an allocation,
+     * and for host memory in `upload`, `fetch` and a job. */
+    kj_status (*locate)(const void *memory, bool *inside, kj_error **error);
+} kj_store;
+
+#endif

@@ -1,0 +1,159 @@
+#include "execute/measure/collapse.h"
+
+#include <string.h>
+
+#include "support/bits.h"
+
+enum { MIN_TASK_QUBITS = 13, MAX_TASKS_LOG = 7, RUN_PAIRS = 16 };
+
+typedef double wide __attribute__((vector_size(16)));
+typedef float narrow __attribute__((vector_size(8)));
+
+typedef struct sums {
+    double zero, one, real, imaginary;
+} sums;
+
+typedef struct pass {
+    const kj_halves *halves;
+    uint64_t fixed, pairs; /* the bits that do not count up; the pairs in each task */
+    uint64_t from, to, other;
+    double scale;
+    sums *totals;
+} pass;
+
+static inline wide load(const void *amplitudes, bool single, uint64_t index)
+{
+    wide value;
+    narrow brief;
+    if (!single)
+        return memcpy(&value, (const double *)amplitudes + 2 * index, sizeof value), value;
+    memcpy(&brief, (const float *)amplitudes + 2 * index, sizeof brief);
+    return __builtin_convertvector(brief, wide);
+}
+
+static inline void store(void *amplitudes, bool single, uint64_t index, wide value)
+{
+    narrow brief = __builtin_convertvector(value, narrow);
+    if (single)
+        memcpy((float *)amplitudes + 2 * index, &brief, sizeof brief);
+    else
+        memcpy((double *)amplitudes + 2 * index, &value, sizeof value);
+}
+
+/* Kahan's sum. Whether a qubit is entangled shows only in the last digits, which a plain sum would lose. */
+typedef struct running {
+    wide sum, excess;
+} running;
+
+static inline void add(running *r, wide value)
+{
+    wide step = value - r->excess, sum = r->sum + step;
+    r->excess = (sum - r->sum) - step;
+    r->sum = sum;
+}
+
+/* The flags are constants in each copy of these loops. An index counts through the bits that are free. */
+__attribute__((always_inline)) static inline void weigh(const pass *p, uint64_t task, bool single,
+                                                        bool overlap)
+{
+    const void *amplitudes = p->halves->amplitudes;
+    uint64_t free = ~p->fixed, index = kj_deposit_bits(task * p->pairs, free);
+    uint64_t low = p->halves->ones, high = low | kj_bit(p->halves->qubit);
+    running zero = {0}, one = {0}, straight = {0}, crossed = {0};
+    uint64_t run = KJ_MIN(p->pairs, RUN_PAIRS);
+    for (uint64_t runs = p->pairs / run; runs--;) {
+        wide parts[4] = {0};
+        for (uint64_t left = run; left--; index = kj_next_subset(index, free)) {
+            wide a = load(amplitudes, single, index | low), b = load(amplitudes, single, index | high);
+            parts[0] += a * a;
+            parts[1] += b * b;
+            if (overlap) {
+                parts[2] += a * b;
+                parts[3] += a * (wide){b[1], b[0]};
+            }
+        }
+        add(&zero, parts[0]);
+        add(&one, parts[1]);
+        if (overlap) {
+            add(&straight, parts[2]);
+            add(&crossed, parts[3]);
+        }
+    }
+    p->totals[task] = (sums){zero.sum[0] + zero.sum[1], one.sum[0] + one.sum[1],
+                             straight.sum[0] + straight.sum[1], crossed.sum[0] - crossed.sum[1]};
+}
+
+static void weigh_task(void *context, uint64_t task, uint32_t worker)
+{
+    (void)worker;
+    if (((const pass *)context)->halves->single)
+        weigh(context, task, true, false);
+    else
+        weigh(context, task, false, false);
+}
+
+static void overlap_task(void *context, uint64_t task, uint32_t worker)
+{
+    (void)worker;
+    if (((const pass *)context)->halves->single)
+        weigh(context, task, true, true);
+    else
+        weigh(context, task, false, true);
+}
+
+__attribute__((always_inline)) static inline void collapse(pass p, uint64_t task, bool single)
+{
+    void *amplitudes = p.halves->amplitudes;
+    uint64_t free = ~p.fixed, index = kj_deposit_bits(task * p.pairs, free);
+    for (uint64_t left = p.pairs; left--; index = kj_next_subset(index, free)) {
+        store(amplitudes, single, index | p.to, load(amplitudes, single, index | p.from) * p.scale);
+        store(amplitudes, single, index | p.other, (wide){0});
+    }
+}
+
+static void collapse_task(void *context, uint64_t task, uint32_t worker)
+{
+    (void)worker;
+    const pass *p = context;
+    if (p->halves->single)
+        collapse(*p, task, true);
+    else
+        collapse(*p, task, false);
+}
+
+static uint64_t divide_work(pass *p, const kj_halves *halves)
+{
+    p->halves = halves;
+    p->fixed = halves->known | kj_bit(halves->qubit);
+    uint32_t free = halves->qubits - kj_count_bits(p->fixed);
+    uint32_t split = free > MIN_TASK_QUBITS ? KJ_MIN(free - MIN_TASK_QUBITS, MAX_TASKS_LOG) : 0;
+    p->pairs = kj_bit(free - split);
+    return kj_bit(split);
+}
+
+bool kj_halves_weigh(const kj_team *team, const kj_halves *halves, bool overlap, kj_half_weights *weights)
+{
+    sums totals[1 << MAX_TASKS_LOG];
+    pass p = {.totals = totals};
+    uint64_t tasks = divide_work(&p, halves);
+    if (!kj_team_run(team, tasks, overlap ? overlap_task : weigh_task, &p))
+        return false;
+    running norms = {0}, product = {0};
+    for (uint64_t i = 0; i < tasks; i++) {
+        add(&norms, (wide){totals[i].zero, totals[i].one});
+        add(&product, (wide){totals[i].real, totals[i].imaginary});
+    }
+    sums total = {norms.sum[0], norms.sum[1], product.sum[0], product.sum[1]};
+    *weights = (kj_half_weights){{total.zero, total.one},
+                                 total.real * total.real + total.imaginary * total.imaginary,
+                                 {total.real, total.imaginary}};
+    return true;
+}
+
+bool kj_halves_collapse(const kj_team *team, const kj_halves *halves, bool from, bool to, double scale)
+{
+    uint64_t bit = kj_bit(halves->qubit);
+    pass p = {.from = halves->ones | (from ? bit : 0), .to = halves->ones | (to ? bit : 0), .scale = scale};
+    p.other = p.to ^ bit;
+    return kj_team_run(team, divide_work(&p, halves), collapse_task, &p);
+}

@@ -1,0 +1,26 @@
+/* Measuring one qubit of a state in host memory. Sums do not depend on the threads.
+ * Both functions return false if the team's watch stopped them. */
+#ifndef KJ_EXECUTE_MEASURE_COLLAPSE_H
+#define KJ_EXECUTE_MEASURE_COLLAPSE_H
+
+#include "execute/batch.h"
+
+typedef struct kj_halves {
+    void *amplitudes;
+    uint32_t qubits;
+    bool single;
+    uint32_t qubit;       /* the one that tells the halves apart */
+    uint64_t known, ones; /* other qubits whose values are certain, and those values; the rest is all zeros */
+} kj_halves;
+
+typedef struct kj_half_weights {
+    double of[2];      /* each half's squared norm */
+    double overlap;    /* the squared magnitude of their inner product, if it was asked for */
+    double product[2]; /* that product, for a caller that adds up the parts of a state */
+} kj_half_weights;
+
+bool kj_halves_weigh(const kj_team *team, const kj_halves *halves, bool overlap, kj_half_weights *weights);
+/* Scales the half `from`, stores it as the half `to`, and zeroes the other. */
+bool kj_halves_collapse(const kj_team *team, const kj_halves *halves, bool from, bool to, double scale);
+
+#endif

@@ -1,5 +1,0 @@
-#define VARIANT kj_single_avx512
-#define REAL_BYTES 4
-#define VECTOR_BYTES 64
-#define X86_FEATURES "avx512f,avx512dq,avx2,fma,bmi,popcnt"
-#include "execute/variants/variant.h"

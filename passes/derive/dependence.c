@@ -1,0 +1,187 @@
+#include "passes/derive/dependence.h"
+
+#include <stdlib.h>
+
+#include "ir/gates.h"
+
+bool kj_ir_copy_data(const kj_ir *ir, kj_ir *copy)
+{
+    copy->qubits = ir->qubits;
+    copy->bits = ir->bits;
+    copy->elements = ir->elements;
+    return KJ_APPEND(copy->nodes, ir->nodes.items, ir->nodes.count) &&
+           KJ_APPEND(copy->numbers, ir->numbers.items, ir->numbers.count);
+}
+
+typedef struct column {
+    uint32_t element, index;
+} column;
+
+static int compare_columns(const void *a, const void *b)
+{
+    uint32_t left = ((const column *)a)->element, right = ((const column *)b)->element;
+    return (left > right) - (left < right);
+}
+
+/* Which operands' values the derivatives of a link are made of. */
+static void ask_for_values(kj_link *link, kj_node node)
+{
+    bool left = true, right = kj_node_arity(node.kind) == 2;
+    switch (node.kind) {
+    case KJ_NODE_NEGATE:
+    case KJ_NODE_HALVE:
+    case KJ_NODE_ADD:
+    case KJ_NODE_SUBTRACT: left = right = false; break;
+    case KJ_NODE_MULTIPLY:
+        left = link->operands[1] != KJ_FIXED;
+        right = link->operands[0] != KJ_FIXED;
+        break;
+    case KJ_NODE_DIVIDE: left = link->operands[1] != KJ_FIXED; break;
+    default: break;
+    }
+    link->values[0] = left ? node.left : KJ_FIXED;
+    link->values[1] = right ? node.right : KJ_FIXED;
+}
+
+static void make_links(kj_chain *chain, const kj_ir *ir, const column *sorted, uint32_t *slots)
+{
+    for (size_t i = 0; i < ir->nodes.count; i++) {
+        kj_node node = ir->nodes.items[i];
+        unsigned arity = kj_node_arity(node.kind);
+        slots[i] = KJ_FIXED;
+        if (node.kind == KJ_NODE_PARAMETER) {
+            const column *found =
+                bsearch(&(column){node.left, 0}, sorted, chain->columns, sizeof *sorted, compare_columns);
+            slots[i] = found ? found->index : KJ_FIXED;
+        }
+        kj_link link = {
+            .kind = node.kind,
+            .operands = {arity ? slots[node.left] : KJ_FIXED, arity == 2 ? slots[node.right] : KJ_FIXED}};
+        if (link.operands[0] == KJ_FIXED && link.operands[1] == KJ_FIXED)
+            continue;
+        ask_for_values(&link, node);
+        slots[i] = chain->columns + chain->link_count;
+        chain->links[chain->link_count++] = link;
+    }
+}
+
+/* Keeps only the nodes that links ask for. `places` has a zero for each node. */
+static void copy_needed_nodes(kj_chain *chain, const kj_ir *ir, uint32_t *places)
+{
+    for (size_t i = 0; i < 2 * (size_t)chain->link_count; i++)
+        if (chain->links[i / 2].values[i % 2] != KJ_FIXED)
+            places[chain->links[i / 2].values[i % 2]] = 1;
+    for (size_t i = ir->nodes.count; i--;) {
+        kj_node node = ir->nodes.items[i];
+        for (unsigned side = 0; places[i] && side < kj_node_arity(node.kind); side++)
+            places[side ? node.right : node.left] = 1;
+    }
+    for (size_t i = 0; i < ir->nodes.count; i++) {
+        kj_node node = ir->nodes.items[i];
+        if (!places[i])
+            continue;
+        node.left = kj_node_arity(node.kind) ? places[node.left] : node.left;
+        node.right = kj_node_arity(node.kind) == 2 ? places[node.right] : 0;
+        places[i] = chain->node_count;
+        chain->nodes[chain->node_count++] = node;
+    }
+    for (size_t i = 0; i < 2 * (size_t)chain->link_count; i++) {
+        uint32_t *value = &chain->links[i / 2].values[i % 2];
+        *value = *value == KJ_FIXED ? KJ_FIXED : places[*value];
+    }
+}
+
+/* `slots` gets each node's slot. */
+static bool link_nodes(kj_chain *chain, const kj_ir *ir, const uint32_t *wrt, uint32_t columns,
+                       uint32_t *slots)
+{
+    *chain = (kj_chain){.columns = columns,
+                        .elements = ir->elements,
+                        .numbers = ir->numbers.items,
+                        .nodes = kj_allocate(ir->nodes.count, sizeof *chain->nodes),
+                        .links = kj_allocate(ir->nodes.count, sizeof *chain->links)};
+    column *sorted = kj_allocate(columns, sizeof *sorted);
+    uint32_t *places = kj_allocate(ir->nodes.count, sizeof *places);
+    bool ok = chain->nodes && chain->links && sorted && places;
+    if (ok) {
+        for (uint32_t i = 0; i < columns; i++)
+            sorted[i] = (column){wrt[i], i};
+        qsort(sorted, columns, sizeof *sorted, compare_columns);
+        make_links(chain, ir, sorted, slots);
+        copy_needed_nodes(chain, ir, places);
+    }
+    kj_free(places);
+    kj_free(sorted);
+    return ok;
+}
+
+bool kj_chain_build(kj_chain *chain, const kj_ir *ir, const uint32_t *wrt, uint32_t columns, uint32_t extra,
+                    uint32_t *ops)
+{
+    *chain = (kj_chain){0};
+    uint32_t *slots = kj_allocate(ir->nodes.count, sizeof *slots);
+    bool ok = slots && link_nodes(chain, ir, wrt, columns, slots);
+    chain->sites = kj_allocate(ir->ops.count + extra, sizeof *chain->sites);
+    ok = ok && chain->sites;
+    for (size_t i = 0; ok && i < ir->ops.count; i++) {
+        const kj_op *op = &ir->ops.items[i];
+        if (kj_angle_count(op) && slots[*kj_arguments(ir, op)] != KJ_FIXED) {
+            ops[chain->site_count] = (uint32_t)i;
+            chain->sites[chain->site_count++] =
+                (kj_site){slots[*kj_arguments(ir, op)], op->kind == KJ_OP_ROTATION ? -0.5F : 1};
+        }
+    }
+    kj_free(slots);
+    return ok;
+}
+
+void kj_chain_release(kj_chain *chain)
+{
+    kj_free(chain->nodes);
+    kj_free(chain->links);
+    kj_free(chain->sites);
+    *chain = (kj_chain){0};
+}
+
+static bool is_symbolic(const kj_ir *ir, const kj_op *op)
+{
+    for (uint32_t i = 0; i < kj_angle_count(op); i++)
+        if (ir->nodes.items[kj_arguments(ir, op)[i]].kind >= KJ_NODE_PARAMETER)
+            return true;
+    return false;
+}
+
+static bool lower_symbolic_gates(const kj_ir *ir, kj_ir *lowered)
+{
+    bool ok = kj_ir_copy_data(ir, lowered);
+    for (size_t i = 0; ok && i < ir->ops.count; i++) {
+        const kj_op *op = &ir->ops.items[i];
+        if (op->kind == KJ_OP_GATE && is_symbolic(ir, op))
+            ok = kj_gate_expand(lowered, ir, op);
+        else if (op->kind != KJ_OP_MEASURE && op->kind != KJ_OP_BLOCK)
+            ok = kj_ir_append_copy(lowered, ir, op);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < lowered->ops.count; i++)
+        if (lowered->ops.items[i].operand_count)
+            lowered->ops.items[kept++] = lowered->ops.items[i];
+    lowered->ops.count = kept;
+    return ok;
+}
+
+bool kj_find_sites(const kj_ir *ir, const uint32_t *wrt, uint32_t columns, uint32_t extra, kj_sited *sited)
+{
+    *sited = (kj_sited){0};
+    if (!lower_symbolic_gates(ir, &sited->ir))
+        return false;
+    sited->ops = kj_allocate(sited->ir.ops.count, sizeof *sited->ops);
+    return sited->ops && kj_chain_build(&sited->chain, &sited->ir, wrt, columns, extra, sited->ops);
+}
+
+void kj_sited_release(kj_sited *sited)
+{
+    kj_ir_release(&sited->ir);
+    kj_chain_release(&sited->chain);
+    kj_free(sited->ops);
+    sited->ops = NULL;
+}

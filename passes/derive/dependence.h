@@ -1,0 +1,30 @@
+/* Where a circuit depends on the elements being differentiated, and how. */
+#ifndef KJ_PASSES_DERIVE_DEPENDENCE_H
+#define KJ_PASSES_DERIVE_DEPENDENCE_H
+
+#include "ir/ir.h"
+#include "support/links.h"
+
+/* Copies the declarations, nodes and numbers, but no op or name, to a zeroed IR. False if memory ran out. */
+bool kj_ir_copy_data(const kj_ir *ir, kj_ir *copy);
+
+/* The chain from the elements `wrt` to the rotations and phases of `ir` that vary with them. `ops` gets each
+ * site's op, and `extra` more sites may be added. The chain borrows the numbers. Release it even if memory
+ * ran out. */
+bool kj_chain_build(kj_chain *chain, const kj_ir *ir, const uint32_t *wrt, uint32_t columns, uint32_t extra,
+                    uint32_t *ops);
+void kj_chain_release(kj_chain *chain);
+
+/* A circuit in which each op that varies is a site: exp(i s G), where s is the site's value and G is the
+ * product of the op's operands, with each control as a projector. */
+typedef struct kj_sited {
+    kj_ir ir; /* with no measurement, and no global phase, which no derivative can see */
+    kj_chain chain;
+    uint32_t *ops; /* for each site */
+} kj_sited;
+
+/* For a circuit of gates and terminal measurements. Release the result even if memory ran out. */
+bool kj_find_sites(const kj_ir *ir, const uint32_t *wrt, uint32_t columns, uint32_t extra, kj_sited *sited);
+void kj_sited_release(kj_sited *sited);
+
+#endif

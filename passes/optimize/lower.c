@@ -1,0 +1,27 @@
+/* Replaces each gate with its body. This pass cannot be turned off.
+ * Guarantees: no GATE op is left, and no BLOCK, since later passes may change what a block held. */
+#include "ir/gates.h"
+#include "passes/optimize/each.h"
+
+kj_ir kj_take_ops(kj_ir *ir)
+{
+    kj_ir taken = {.ops = ir->ops, .words = ir->words}, empty = {0};
+    ir->ops = empty.ops;
+    ir->words = empty.words;
+    return taken;
+}
+
+bool kj_lower(kj_ir *ir)
+{
+    kj_ir source = kj_take_ops(ir);
+    bool ok = true;
+    for (size_t i = 0; ok && i < source.ops.count; i++) {
+        const kj_op *op = &source.ops.items[i];
+        if (op->kind == KJ_OP_GATE)
+            ok = kj_gate_expand(ir, &source, op);
+        else if (op->kind != KJ_OP_BLOCK)
+            ok = kj_ir_append_copy(ir, &source, op);
+    }
+    kj_ir_release(&source);
+    return ok;
+}

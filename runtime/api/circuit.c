@@ -1,0 +1,250 @@
+/* The circuit builder of the API. */
+#include "runtime/api/circuit.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "ir/angles.h"
+#include "ir/gates.h"
+#include "ir/verify.h"
+#include "runtime/api/operands.h"
+
+kj_status kj_circuit_create(uint32_t qubits, kj_circuit **circuit, kj_error **error)
+{
+    *circuit = NULL;
+    if (qubits > KJ_MAX_QUBITS)
+        return kj_fail(error, KJ_TOO_LARGE, "a circuit may have at most %d qubits, not %u", KJ_MAX_QUBITS,
+                       qubits);
+    *circuit = kj_allocate(1, sizeof **circuit);
+    if (!*circuit)
+        return kj_out_of_memory(error);
+    (*circuit)->ir.qubits = qubits;
+    return KJ_OK;
+}
+
+void kj_circuit_free(kj_circuit *circuit)
+{
+    if (!circuit)
+        return;
+    kj_ir_release(&circuit->ir);
+    kj_text_release(&circuit->warnings);
+    kj_free(circuit);
+}
+
+uint32_t kj_circuit_qubits(const kj_circuit *circuit)
+{
+    return circuit->ir.qubits;
+}
+
+uint32_t kj_circuit_bits(const kj_circuit *circuit)
+{
+    return circuit->ir.bits;
+}
+
+uint64_t kj_circuit_operations(const kj_circuit *circuit)
+{
+    return circuit->ir.ops.count;
+}
+
+kj_status kj_circuit_add_parameter(kj_circuit *circuit, const char *name, const uint64_t *shape,
+                                   uint32_t rank, kj_error **error)
+{
+    return kj_ir_add_parameter(&circuit->ir, name, strlen(name), shape, rank, error);
+}
+
+uint32_t kj_circuit_parameters(const kj_circuit *circuit)
+{
+    return (uint32_t)circuit->ir.parameters.count;
+}
+
+const char *kj_circuit_parameter_name(const kj_circuit *circuit, uint32_t parameter)
+{
+    return parameter < circuit->ir.parameters.count ? circuit->ir.parameters.items[parameter].name : NULL;
+}
+
+const uint64_t *kj_circuit_parameter_shape(const kj_circuit *circuit, uint32_t parameter, uint32_t *rank)
+{
+    bool exists = parameter < circuit->ir.parameters.count;
+    *rank = exists ? circuit->ir.parameters.items[parameter].rank : 0;
+    return exists ? circuit->ir.parameters.items[parameter].shape : NULL;
+}
+
+kj_status kj_angle_number(kj_circuit *circuit, double value, kj_angle *angle, kj_error **error)
+{
+    return kj_ir_number(&circuit->ir, value, angle, error);
+}
+
+kj_status kj_angle_parameter(kj_circuit *circuit, uint32_t parameter, uint64_t element, kj_angle *angle,
+                             kj_error **error)
+{
+    kj_ir *ir = &circuit->ir;
+    if (parameter >= ir->parameters.count)
+        return kj_fail(error, KJ_INVALID, "there is no parameter %u: the circuit declares %zu", parameter,
+                       ir->parameters.count);
+    const kj_parameter *declared = &ir->parameters.items[parameter];
+    if (element >= declared->element_count)
+        return kj_fail(error, KJ_INVALID, "there is no element %" PRIu64 " of '%s', which has %u", element,
+                       declared->name, declared->element_count);
+    return kj_ir_element(ir, declared->first_element + (uint32_t)element, angle, error);
+}
+
+kj_status kj_angle_apply(kj_circuit *circuit, const char *function, const kj_angle *operands,
+                         uint32_t operand_count, kj_angle *angle, kj_error **error)
+{
+    kj_node_kind kind = kj_function_find(function, strlen(function));
+    if (kind == KJ_NODE_KINDS)
+        return kj_fail(error, KJ_INVALID, "there is no function called '%s'", function);
+    if (operand_count != kj_node_arity(kind))
+        return kj_fail(error, KJ_INVALID, "'%s' takes %s, not %u", function,
+                       kj_node_arity(kind) == 1 ? "one operand" : "two operands", operand_count);
+    for (uint32_t i = 0; i < operand_count; i++)
+        if (operands[i] >= circuit->ir.nodes.count)
+            return kj_fail(error, KJ_INVALID, "an operand of '%s' is not an angle of this circuit", function);
+    return kj_ir_apply(&circuit->ir, kind, operands[0], operands[operand_count - 1], angle, error);
+}
+
+const char *kj_gate_name(uint32_t index, uint32_t *qubits, uint32_t *angles)
+{
+    if (index >= kj_gate_count)
+        return NULL;
+    if (qubits)
+        *qubits = kj_gates[index].controls + kj_gates[index].targets;
+    if (angles)
+        *angles = kj_gates[index].angles;
+    return kj_gates[index].name;
+}
+
+static kj_status find_gate(const char *name, uint32_t angle_count, uint32_t *index, kj_error **error)
+{
+    const kj_gate *gate = kj_gate_find(name, strlen(name));
+    if (!gate)
+        return kj_fail(error, KJ_INVALID, "there is no gate called '%s'", name);
+    if (angle_count != gate->angles)
+        return kj_fail(error, KJ_INVALID, "'%s' takes %u angle%s, but %u %s given", name, gate->angles,
+                       gate->angles == 1 ? "" : "s", angle_count, angle_count == 1 ? "was" : "were");
+    *index = (uint32_t)(gate - kj_gates);
+    return KJ_OK;
+}
+
+static kj_status add_on_targets(kj_circuit *circuit, kj_op_kind kind, uint32_t variant,
+                                const uint32_t *qubits, uint32_t qubit_count, const uint32_t *arguments,
+                                kj_error **error)
+{
+    kj_operand_list list;
+    kj_status status = kj_operand_list_fill(&list, NULL, qubits, qubit_count, error);
+    if (status == KJ_OK)
+        status = kj_ir_add(&circuit->ir, kind, variant, list.items, list.count, arguments, error);
+    kj_operand_list_release(&list);
+    return status;
+}
+
+kj_status kj_circuit_gate(kj_circuit *circuit, const char *name, const uint32_t *qubits, uint32_t qubit_count,
+                          const double *angles, uint32_t angle_count, kj_error **error)
+{
+    uint32_t gate;
+    KJ_TRY(find_gate(name, angle_count, &gate, error));
+    kj_angle nodes[KJ_MAX_GATE_ANGLES];
+    for (uint32_t i = 0; i < angle_count; i++)
+        KJ_TRY(kj_ir_number(&circuit->ir, angles[i], &nodes[i], error));
+    return add_on_targets(circuit, KJ_OP_GATE, gate, qubits, qubit_count, nodes, error);
+}
+
+kj_status kj_circuit_symbolic_gate(kj_circuit *circuit, const char *name, const uint32_t *qubits,
+                                   uint32_t qubit_count, const kj_angle *angles, uint32_t angle_count,
+                                   kj_error **error)
+{
+    uint32_t gate;
+    KJ_TRY(find_gate(name, angle_count, &gate, error));
+    return add_on_targets(circuit, KJ_OP_GATE, gate, qubits, qubit_count, angles, error);
+}
+
+kj_status kj_circuit_pauli_rotation(kj_circuit *circuit, const char *paulis, const uint32_t *qubits,
+                                    uint32_t qubit_count, kj_angle angle, kj_error **error)
+{
+    kj_operand_list list;
+    kj_status status = kj_operand_list_fill(&list, paulis ? paulis : "", qubits, qubit_count, error);
+    if (status == KJ_OK && !list.count) /* a rotation about the identity is a phase */
+        status = kj_angle_apply(circuit, "halve", &angle, 1, &angle, error);
+    if (status == KJ_OK && !list.count)
+        status = kj_angle_apply(circuit, "negate", &angle, 1, &angle, error);
+    if (status == KJ_OK)
+        status = kj_ir_add(&circuit->ir, list.count ? KJ_OP_ROTATION : KJ_OP_PHASE, 0, list.items, list.count,
+                           &angle, error);
+    kj_operand_list_release(&list);
+    return status;
+}
+
+kj_status kj_circuit_unitary(kj_circuit *circuit, const double *matrix, uint64_t length,
+                             const uint32_t *qubits, uint32_t qubit_count, kj_error **error)
+{
+    kj_operand_list list;
+    kj_status status = kj_operand_list_fill(&list, NULL, qubits, qubit_count, error);
+    if (status == KJ_OK)
+        status = kj_ir_add_matrix(&circuit->ir, matrix, length, list.items, list.count, error);
+    kj_operand_list_release(&list);
+    return status;
+}
+
+/* The controlled op is made at the end of the words, and replaces the op only if it verifies. */
+static kj_status add_controls(kj_ir *ir, kj_op *last, const kj_operand_list *controls, kj_error **error)
+{
+    size_t words = (size_t)last->operand_count + kj_argument_count(last), total = words + controls->count;
+    if (ir->words.count + total >= UINT32_MAX || !KJ_RESERVE(ir->words, total + 1))
+        return kj_out_of_memory(error);
+    kj_op controlled = {last->kind, last->variant, last->operand_count + controls->count,
+                        (uint32_t)ir->words.count};
+    kj_operand *operands = kj_operands(ir, &controlled);
+    memcpy(operands, controls->items, controls->count * sizeof *operands);
+    memcpy(operands + controls->count, kj_operands(ir, last), words * sizeof *operands);
+    KJ_TRY(kj_verify_op(ir, &controlled, error));
+    ir->words.count += total;
+    *last = controlled;
+    return KJ_OK;
+}
+
+static kj_status control_group(kj_circuit *circuit, const kj_operand_list *controls, kj_error **error)
+{
+    kj_ir *ir = &circuit->ir;
+    size_t first = circuit->group_end == ir->ops.count ? circuit->group_start : ir->ops.count - 1;
+    size_t count = ir->ops.count - first;
+    kj_op *ops = kj_duplicate(ir->ops.items + first, count * sizeof *ops);
+    kj_status status = ops ? KJ_OK : kj_out_of_memory(error);
+    for (size_t i = 0; status == KJ_OK && i < count; i++)
+        status = add_controls(ir, &ops[i], controls, error);
+    if (status == KJ_OK)
+        memcpy(ir->ops.items + first, ops, count * sizeof *ops);
+    kj_free(ops);
+    return status;
+}
+
+kj_status kj_circuit_control_last(kj_circuit *circuit, const uint32_t *qubits, const uint8_t *values,
+                                  uint32_t qubit_count, kj_error **error)
+{
+    if (!circuit->ir.ops.count)
+        return kj_fail(error, KJ_INVALID, "the circuit has no gate to control");
+    kj_operand_list list;
+    kj_status status = kj_operand_list_fill(&list, NULL, qubits, qubit_count, error);
+    for (uint32_t i = 0; i < list.count; i++)
+        list.items[i] = kj_make_operand(qubits[i], !values || values[i] ? KJ_ROLE_IF_ONE : KJ_ROLE_IF_ZERO);
+    if (status == KJ_OK)
+        status = control_group(circuit, &list, error);
+    kj_operand_list_release(&list);
+    return status;
+}
+
+kj_status kj_circuit_measure(kj_circuit *circuit, uint32_t qubit, uint32_t bit, kj_error **error)
+{
+    if (bit >= KJ_MAX_BITS)
+        return kj_fail(error, KJ_TOO_LARGE, "there is no bit %u: a circuit has at most %d", bit, KJ_MAX_BITS);
+    uint32_t bits = circuit->ir.bits;
+    circuit->ir.bits = bit < bits ? bits : bit + 1;
+    kj_status status = add_on_targets(circuit, KJ_OP_MEASURE, 0, &qubit, 1, &bit, error);
+    if (status != KJ_OK)
+        circuit->ir.bits = bits;
+    return status;
+}
+
+kj_status kj_circuit_reset(kj_circuit *circuit, uint32_t qubit, kj_error **error)
+{
+    return add_on_targets(circuit, KJ_OP_RESET, 0, &qubit, 1, NULL, error);
+}

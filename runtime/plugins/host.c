@@ -1,0 +1,214 @@
+#include "runtime/plugins/host.h"
+
+#include <string.h>
+
+#include "ir/gates.h"
+#include "runtime/plugins/load.h"
+#include "runtime/system/buffers.h"
+#include "runtime/system/disk_cache.h"
+#include "runtime/system/host_states.h"
+#include "runtime/system/locks.h"
+#include "support/bits.h"
+
+/* What a backend that is not native gets as its kj_job. */
+typedef struct row_job {
+    kj_job job;
+    uint64_t row;
+    double start, span; /* the part of the row that the stretch being run is */
+    void *state;
+    double *angles; /* the value of each node */
+    double complex values[1 << 2 * KJ_MAX_GATE_TARGETS];
+} row_job;
+
+static uint32_t count_qubits(const kj_fragment *fragment)
+{
+    return fragment->ir.qubits;
+}
+
+static uint32_t amplitude_bytes(const kj_fragment *fragment)
+{
+    return kj_amplitude_bytes(&fragment->settings);
+}
+
+static uint64_t count_operations(const kj_fragment *fragment)
+{
+    return fragment->ir.ops.count;
+}
+
+static uint32_t operation_kind(const kj_fragment *fragment, uint64_t operation)
+{
+    switch (fragment->ir.ops.items[operation].kind) {
+    case KJ_OP_ROTATION: return KJ_OPERATION_ROTATION;
+    case KJ_OP_EXPECT: return KJ_OPERATION_EXPECT;
+    case KJ_OP_ADD: return KJ_OPERATION_ADD;
+    default: return KJ_OPERATION_MATRIX;
+    }
+}
+
+static uint32_t count_operands(const kj_fragment *fragment, uint64_t operation)
+{
+    return fragment->ir.ops.items[operation].operand_count;
+}
+
+static uint32_t read_operand(const kj_fragment *fragment, uint64_t operation, uint32_t position,
+                             uint32_t *role)
+{
+    const kj_op *op = &fragment->ir.ops.items[operation];
+    const kj_operand *operands = kj_operands(&fragment->ir, op);
+    *role = kj_role_of(operands[position]);
+    if (op->kind == KJ_OP_FLIP && *role == KJ_ROLE_X)
+        *role = KJ_OPERAND_TARGET;
+    if (op->kind == KJ_OP_GATE && *role == KJ_ROLE_TARGET) {
+        uint32_t place = 0;
+        for (uint32_t i = 0; i < position; i++)
+            place += !kj_is_control(operands[i]);
+        *role = place < kj_gates[op->variant].controls ? KJ_OPERAND_IF_ONE : KJ_OPERAND_TARGET;
+    }
+    return kj_qubit_of(operands[position]);
+}
+
+static const kj_fragment *job_fragment(const kj_job *job)
+{
+    return job->fragment;
+}
+
+static void *job_state(kj_job *job)
+{
+    return ((row_job *)job)->state;
+}
+
+static const double *operation_values(kj_job *job, uint64_t operation)
+{
+    row_job *row = (row_job *)job;
+    const kj_ir *ir = &job->fragment->ir;
+    const kj_op *op = &ir->ops.items[operation];
+    double angles[KJ_MAX_GATE_ANGLES] = {0};
+    for (uint32_t i = 0; i < kj_angle_count(op); i++)
+        angles[i] = row->angles[kj_arguments(ir, op)[i]];
+    double complex *values = row->values;
+    switch (op->kind) {
+    case KJ_OP_MATRIX: return job->work.numbers + *kj_arguments(ir, op);
+    case KJ_OP_GATE:
+        memset(values, 0, sizeof *values << 2 * kj_gates[op->variant].targets);
+        kj_gates[op->variant].matrix(angles, values);
+        break;
+    case KJ_OP_FLIP:
+        values[0] = values[3] = 0;
+        values[1] = values[2] = 1;
+        break;
+    case KJ_OP_PHASE: values[0] = cexp(I * angles[0]); break;
+    default: values[0] = op->variant == KJ_IMAGINARY ? I * angles[0] : angles[0];
+    }
+    return (const double *)values;
+}
+
+static void add_output(kj_job *job, uint64_t operation, double value)
+{
+    const kj_ir *ir = &job->fragment->ir;
+    const kj_op *op = &ir->ops.items[operation];
+    job->work.outputs[((row_job *)job)->row * ir->outputs + *kj_arguments(ir, op)] +=
+        op->variant == KJ_NEGATIVE ? -value : value;
+}
+
+static kj_status poll_job(kj_job *job, double fraction, kj_error **error)
+{
+    const row_job *row = (row_job *)job;
+    fraction = ((double)row->row + row->start + row->span * fraction) / (double)job->work.batch.rows;
+    return kj_watch_poll(job->work.team.watch, fraction) ? kj_explain(KJ_CANCELLED, error) : KJ_OK;
+}
+
+static kj_status fail(kj_error **error, kj_status status, const char *message)
+{
+    return kj_fail(error, status, "%s", message);
+}
+
+static void count_kernels(kj_usage *usage, uint64_t compiled, uint64_t loaded)
+{
+    usage->kernels_compiled += compiled;
+    usage->kernels_loaded += loaded;
+    kj_count(KJ_KERNELS_COMPILED, compiled);
+    kj_count(KJ_KERNELS_LOADED, loaded);
+}
+
+static void lock_compiler(void)
+{
+    kj_lock_for(KJ_LOCK_COMPILER);
+}
+
+static void unlock_compiler(void)
+{
+    kj_unlock_for(KJ_LOCK_COMPILER);
+}
+
+const kj_host kj_this_host = {
+    .services = {KJ_BACKEND_ABI, sizeof(kj_services), count_qubits, amplitude_bytes, count_operations,
+                 operation_kind, count_operands, read_operand, job_fragment, job_state, operation_values,
+                 add_output, poll_job, fail},
+    .reallocate = &kj_reallocate,
+    .load = kj_disk_cache_load,
+    .store = kj_disk_cache_store,
+    .count_kernels = count_kernels,
+    .lock_compiler = lock_compiler,
+    .unlock_compiler = unlock_compiler,
+    .host_store = &kj_host_store,
+    .find_backend = kj_backend_find,
+};
+
+static kj_status start_row(row_job *row, size_t state_bytes, kj_error **error)
+{
+    const kj_work *work = &row->job.work;
+    const kj_ir *ir = &row->job.fragment->ir;
+    double *elements = row->angles + ir->nodes.count;
+    kj_batch_gather(&work->batch, row->row, elements);
+    if (kj_nodes_evaluate(ir->nodes.items, ir->nodes.count, work->numbers, elements, row->angles) <
+        ir->nodes.count)
+        return kj_explain(KJ_INVALID, error);
+    if (ir->outputs)
+        memset(work->outputs + row->row * ir->outputs, 0, ir->outputs * sizeof *work->outputs);
+    const void *initial = kj_batch_initial(&work->batch, row->row);
+    if (initial) {
+        memmove(row->state, initial, state_bytes);
+        return KJ_OK;
+    }
+    memset(row->state, 0, state_bytes);
+    if (row->job.fragment->settings.single)
+        *(float *)row->state = 1;
+    else
+        *(double *)row->state = 1;
+    return KJ_OK;
+}
+
+static kj_status run_stretches(const kj_stretches *stretches, row_job *row, kj_error **error)
+{
+    const kj_ir *whole = &row->job.fragment->ir;
+    for (size_t i = 0; i < stretches->count; i++) {
+        const kj_stretch *stretch = &stretches->items[i];
+        row->job.fragment = &stretch->fragment;
+        row->start = (double)(stretch->fragment.ir.ops.items - whole->ops.items) / (double)whole->ops.count;
+        row->span = (double)stretch->fragment.ir.ops.count / (double)whole->ops.count;
+        KJ_TRY(poll_job(&row->job, 0, error));
+        KJ_TRY(kj_stretch_run(stretches, stretch, &row->job, error));
+    }
+    return KJ_OK;
+}
+
+kj_status kj_run_rows(const kj_stretches *stretches, const kj_job *job, kj_error **error)
+{
+    if (!job->work.batch.rows)
+        return KJ_OK;
+    const kj_ir *ir = &job->fragment->ir;
+    size_t state_bytes = amplitude_bytes(job->fragment) * kj_bit(ir->qubits);
+    char *states = job->work.states, *own = states ? NULL : kj_buffer_acquire(state_bytes);
+    row_job row = {.job = *job, .angles = kj_allocate(ir->nodes.count + ir->elements, sizeof(double))};
+    kj_status status = row.angles && (states || own) ? KJ_OK : kj_out_of_memory(error);
+    for (; status == KJ_OK && row.row < job->work.batch.rows; row.row++) {
+        row.state = states ? states + row.row * state_bytes : own;
+        row.job.fragment = job->fragment;
+        status = start_row(&row, state_bytes, error);
+        if (status == KJ_OK)
+            status = run_stretches(stretches, &row, error);
+    }
+    kj_buffer_release(own);
+    kj_free(row.angles);
+    return status;
+}

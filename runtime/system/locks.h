@@ -1,0 +1,26 @@
+/* What the whole process shares: its locks, and the counters. */
+#ifndef KJ_RUNTIME_SYSTEM_LOCKS_H
+#define KJ_RUNTIME_SYSTEM_LOCKS_H
+
+#include <stdint.h>
+
+/* A thread takes them in this order. A fork waits for all, so a child never finds work half done. */
+typedef enum kj_lock_name { KJ_LOCK_PLUGINS, KJ_LOCK_COMPILER, KJ_LOCK_CACHES, KJ_LOCKS } kj_lock_name;
+
+void kj_lock_for(kj_lock_name name);
+void kj_unlock_for(kj_lock_name name);
+/* The lock of the caches, which is held only briefly. */
+void kj_lock(void);
+void kj_unlock(void);
+
+typedef enum kj_counter {
+    KJ_PROGRAMS_BUILT,
+    KJ_PROGRAMS_REUSED,
+    KJ_KERNELS_COMPILED,
+    KJ_KERNELS_LOADED,
+    KJ_COUNTERS
+} kj_counter;
+
+void kj_count(kj_counter counter, uint64_t amount);
+
+#endif

@@ -1,0 +1,192 @@
+#include "runtime/system/memory_limits.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <math.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "runtime/system/buffers.h"
+
+/* Asking the system takes longer than running a job below this size. */
+static const double UNCHECKED_BYTES = 1 << 25;
+
+/* The number after `label` at the start of a line, or `otherwise`. */
+static double read_number(const char *path, const char *label, double otherwise)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return otherwise;
+    char line[256];
+    while (fgets(line, sizeof line, file)) {
+        if (strncmp(line, label, strlen(label)) == 0) {
+            char *start = line + strlen(label), *end;
+            double number = (double)strtoull(start, &end, 10);
+            otherwise = end > start ? number : otherwise;
+            break;
+        }
+    }
+    fclose(file);
+    return otherwise;
+}
+
+typedef struct cgroup_version {
+    const char *marker, *root, *limit, *usage, *reclaimable;
+} cgroup_version;
+
+static double read_group(const cgroup_version *version, const char *group, const char *name,
+                         const char *label, double otherwise)
+{
+    char path[PATH_MAX];
+    int length = snprintf(path, sizeof path, "%s%s/%s", version->root, group, name);
+    return length < (int)sizeof path ? read_number(path, label, otherwise) : otherwise;
+}
+
+/* A group is bound by the limit of each of its ancestors too. */
+static double group_room(const cgroup_version *version, char *group)
+{
+    double room = INFINITY;
+    for (char *slash = group + strcspn(group, "\n"); slash; slash = strrchr(group, '/')) {
+        *slash = '\0';
+        double limit = read_group(version, group, version->limit, "", INFINITY);
+        if (limit < 0x1p62)
+            room = fmin(room, limit - read_group(version, group, version->usage, "", 0) +
+                                  read_group(version, group, "memory.stat", version->reclaimable, 0));
+    }
+    return room;
+}
+
+static double cgroup_room(void)
+{
+    static const cgroup_version versions[] = {
+        {"0::", "/sys/fs/cgroup", "memory.max", "memory.current", "inactive_file "},
+        {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
+         "total_inactive_file "},
+    };
+    double room = INFINITY;
+    FILE *file = fopen("/proc/self/cgroup", "re");
+    if (!file)
+        return room;
+    char line[1024];
+    while (fgets(line, sizeof line, file)) {
+        for (size_t i = 0; i < KJ_LENGTH(versions); i++) {
+            char *marker = strstr(line, versions[i].marker);
+            if (marker)
+                room = fmin(room, group_room(&versions[i], marker + strlen(versions[i].marker)));
+        }
+    }
+    fclose(file);
+    return room;
+}
+
+static double rlimit_room(rlim_t limit, const char *label)
+{
+    return limit == RLIM_INFINITY ? INFINITY
+                                  : (double)limit - 1024 * read_number("/proc/self/status", label, 0);
+}
+
+/* NaN if the variable is not a size. */
+static double user_limit(void)
+{
+    static _Atomic double known = -1;
+    if (known < 0) {
+        const char *text = getenv("KETJIT_MAX_MEMORY"), *units = "KMGT";
+        double limit = INFINITY;
+        if (text && *text) {
+            char *end;
+            limit = kj_parse_number(text, &end);
+            bool valid = end > text && limit >= 0;
+            end += strspn(end, " ");
+            const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+            if (unit)
+                limit = ldexp(limit, 10 * (int)(unit - units + 1));
+            end += unit != NULL;
+            limit = valid && (!*end || !strcasecmp(end, "B") || !strcasecmp(end, "iB")) ? limit : NAN;
+        }
+        known = limit;
+    }
+    return known;
+}
+
+double kj_memory_share(uint32_t neighbours)
+{
+    double physical = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    double room = 1024 * read_number("/proc/meminfo", "MemAvailable:", physical / 1024);
+    room = fmin(room, cgroup_room()) / neighbours;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) == 0)
+        room = fmin(room, rlimit_room(limit.rlim_cur, "VmSize:"));
+    if (getrlimit(RLIMIT_DATA, &limit) == 0)
+        room = fmin(room, rlimit_room(limit.rlim_cur, "VmData:"));
+    return fmax(fmin(room, user_limit()), 0);
+}
+
+double kj_available_memory(void)
+{
+    return kj_memory_share(1);
+}
+
+static bool fits(double bytes, uint32_t neighbours)
+{
+    if (!(bytes <= user_limit()) || bytes > 0x1p62)
+        return false;
+    return bytes * neighbours < UNCHECKED_BYTES || kj_buffer_is_spare((size_t)bytes) ||
+           bytes <= kj_memory_share(neighbours) ||
+           (kj_buffers_trim() && bytes <= kj_memory_share(neighbours));
+}
+
+/* Ends a message that so far says what is needed. */
+static kj_status refuse(kj_text *message, double state_bytes, bool single, uint32_t neighbours,
+                        kj_error **error)
+{
+    double available = kj_memory_share(neighbours);
+    kj_text_format(message, "; ");
+    kj_text_size(message, available);
+    kj_text_format(message, " is available%s", available == user_limit() ? " under KETJIT_MAX_MEMORY" : "");
+    if (neighbours > 1 && available != user_limit())
+        kj_text_format(message, " to each of the %u on this host", neighbours);
+    if (state_bytes && available >= 2 * state_bytes) {
+        int qubits = ilogb(available / state_bytes);
+        kj_text_format(message, ". %d qubits fit", qubits);
+        if (!single)
+            kj_text_format(message, ", or %d in single precision", qubits + 1);
+    }
+    kj_status status =
+        isnan(user_limit())
+            ? kj_fail(error, KJ_INVALID, "KETJIT_MAX_MEMORY must be a number of bytes, or end in K, M or G")
+            : kj_fail(error, KJ_TOO_LARGE, "%s", kj_text_data(message));
+    kj_text_release(message);
+    return status;
+}
+
+kj_status kj_check_shards(uint32_t qubits, uint32_t amplitude_bytes, double copies, kj_spread spread,
+                          kj_error **error)
+{
+    double share = ldexp(amplitude_bytes * copies, -(int)spread.rank_bits), bytes = ldexp(share, (int)qubits);
+    if (qubits <= KJ_MAX_STATE_QUBITS && fits(bytes, spread.neighbours))
+        return KJ_OK;
+    kj_text message = {0};
+    kj_text_need(&message, copies, qubits, share);
+    if (spread.ranks > 1)
+        kj_text_format(&message, " on each of %u ranks", spread.ranks);
+    return refuse(&message, share, amplitude_bytes == 8, spread.neighbours, error);
+}
+
+kj_status kj_check_states(uint32_t qubits, uint32_t amplitude_bytes, double copies, kj_error **error)
+{
+    return kj_check_shards(qubits, amplitude_bytes, copies, (kj_spread){0, 1, 1}, error);
+}
+
+kj_status kj_check_memory(double bytes, const char *subject, kj_error **error)
+{
+    if (fits(bytes, 1))
+        return KJ_OK;
+    kj_text message = {0};
+    kj_text_format(&message, "%s need ", subject);
+    kj_text_size(&message, bytes);
+    return refuse(&message, 0, false, 1, error);
+}
