@@ -1,7 +1,8 @@
-/* What the runtime shares with the backends built beside it, beyond ketjit/backend.h. None of it is stable.
+/* The one interface between the runtime and a backend. None of it is stable.
  *
- * Such a native backend sees the IR itself, takes a whole batch as one job, and owns any state that the
- * caller does not ask for. */
+ * A native backend is a module that exports kj_native_entry. It sees the IR itself, takes a whole batch as
+ * one job, and owns any state that the caller does not ask for. A plugin that is written against the stable
+ * ketjit/backend.h is wrapped in one, by runtime/plugins/adapter.c. */
 #ifndef KJ_BACKENDS_NATIVE_H
 #define KJ_BACKENDS_NATIVE_H
 
@@ -48,17 +49,26 @@ typedef struct kj_emission {
     uint64_t rows;
 } kj_emission;
 
-typedef struct kj_native {
+typedef struct kj_native kj_native;
+struct kj_native {
     const char *version; /* must be the runtime's own */
+    const char *description;
+    bool as_written; /* no pass may run on its fragments */
+    /* May rewrite the fragment, and then borrows it until `release`. The fragment has the count of its
+     * numbers, but not their values. After a failure there is nothing to release. */
+    kj_status (*compile)(const kj_native *self, kj_fragment *fragment, void **compiled, kj_error **error);
+    kj_status (*run)(void *compiled, kj_job *job, kj_error **error);
+    void (*release)(void *compiled);
+    /* Both are NULL for a public plugin, which has no plans. */
     kj_status (*emit)(void *compiled, const kj_emission *emission, kj_text *text, kj_error **error);
     kj_status (*cost)(void *compiled, kj_cost *cost, kj_error **error);
-    const kj_store *store; /* NULL for host memory */
+    const kj_store *store; /* never NULL */
     /* NULL unless ranks divide each state. The store is then checked by the runtime, and allocates shards. */
     kj_status (*join)(const char *communicator, kj_group **group, kj_error **error);
-} kj_native;
+};
 
 typedef struct kj_host {
-    kj_services services; /* first, so that a native backend can reach the rest */
+    kj_services services; /* all that a public plugin gets */
     void *(**reallocate)(void *memory, size_t bytes);
     /* The disk cache. A load appends to `bytes`; any trouble is a miss. */
     bool (*load)(kj_digest key, kj_text *bytes);
@@ -66,10 +76,13 @@ typedef struct kj_host {
     /* For the process's counters. */
     void (*count_kernels)(kj_usage *usage, uint64_t compiled, uint64_t loaded);
     const kj_store *host_store;
-    /* For a backend that is built on another. Not from within kj_backend_entry. */
-    kj_status (*find_backend)(const char *name, const kj_backend **backend, kj_error **error);
+    /* For a backend that is built on another. Not from within kj_native_entry. */
+    kj_status (*find_backend)(const char *name, const kj_native **backend, kj_error **error);
     /* Held while LLVM runs, since every backend shares the one copy of it. A fork waits for it. */
     void (*lock_compiler)(void), (*unlock_compiler)(void);
 } kj_host;
+
+/* As kj_backend_entry. */
+KJ_API kj_status kj_native_entry(const kj_host *host, const kj_native **backend, kj_error **error);
 
 #endif

@@ -1,3 +1,10 @@
+/* A wide matrix U is factored by Givens rotations. They take the inverse of U to the identity, one entry at a
+ * time, so together they are U. Each mixes two rows that are neighbours in a Gray code. Those differ in one
+ * qubit, so the rotation is a matrix on that qubit, controlled by the rest.
+ *
+ * On two qubits the order is 00, 01, 11, 10. The first column is cleared from the bottom up, by rotations on
+ * the pairs (11, 10), (01, 11) and (00, 01); the second by the first two of those; the third by the first.
+ * These six places depend only on the width. So the ops are made once, and their entries for each job. */
 #include "passes/decompose.h"
 
 #include <math.h>
@@ -7,6 +14,8 @@
 #include "ir/gates.h"
 #include "passes/optimize/each.h"
 #include "support/bits.h"
+
+enum { FACTOR_NUMBERS = 8 }; /* 2 x 2 complex entries */
 
 /* One op being replaced. `operands` starts with its controls, and has room for the rest. */
 typedef struct lowering {
@@ -36,11 +45,8 @@ static size_t gray_code(size_t index)
 }
 
 /* Acts on two basis states that differ in one target. The other targets become controls. */
-static bool append_two_level(lowering *l, size_t first, size_t second, const double complex entries[4])
+static bool append_two_level(lowering *l, size_t first, size_t second)
 {
-    double complex ordered[4];
-    for (size_t i = 0; i < 4; i++)
-        ordered[i] = entries[first < second ? i : 3 - i];
     kj_operand *operands = l->operands.items + l->operands.count;
     for (size_t i = 0; i < l->others.count; i++) {
         kj_role control = first >> i & 1 ? KJ_ROLE_IF_ONE : KJ_ROLE_IF_ZERO;
@@ -48,49 +54,72 @@ static bool append_two_level(lowering *l, size_t first, size_t second, const dou
                                       (first ^ second) >> i & 1 ? KJ_ROLE_TARGET : control);
     }
     uint32_t start = (uint32_t)l->ir->numbers.count;
-    return KJ_APPEND(l->ir->numbers, ordered, 2 * KJ_LENGTH(ordered)) &&
+    l->ir->numbers.count += FACTOR_NUMBERS;
+    return l->ir->numbers.count < UINT32_MAX &&
            kj_ir_append(l->ir, KJ_OP_MATRIX, 0, l->operands.items,
                         (uint32_t)(l->operands.count + l->others.count), &start);
 }
 
-/* Moves the weight of a column from row `lower` to row `upper`, where it becomes real. */
-static bool eliminate(lowering *l, double complex *matrix, size_t size, size_t column, size_t upper,
-                      size_t lower)
+static bool narrow_matrix(lowering *l, uint32_t entries, kj_factoring *factoring)
 {
-    double complex *above = matrix + gray_code(upper) * size, *below = matrix + gray_code(lower) * size;
+    size_t size = kj_bit(l->others.count);
+    bool ok = KJ_PUSH(
+        *factoring, (kj_factored_matrix){entries, (uint32_t)l->ir->numbers.count, (uint32_t)l->others.count});
+    for (size_t column = 0; ok && column + 1 < size; column++)
+        for (size_t row = size - 1; ok && row > column; row--)
+            ok = append_two_level(l, gray_code(row - 1), gray_code(row));
+    return ok;
+}
+
+/* Moves the weight of a column from `row` to the row above, where it becomes real. Stores the rotation. */
+static void eliminate(double complex *matrix, size_t size, size_t column, size_t row, double complex *factor)
+{
+    double complex *above = matrix + gray_code(row - 1) * size, *below = matrix + gray_code(row) * size;
     double complex a = above[gray_code(column)], b = below[gray_code(column)];
     bool last = column + 2 == size;
-    if (b == 0 && !last && (upper > column || a == 1))
-        return true;
+    if (b == 0 && !last && (row - 1 > column || a == 1)) {
+        factor[0] = factor[3] = 1;
+        return;
+    }
     double length = hypot(cabs(a), cabs(b));
     double complex entries[4] = {conj(a) / length, conj(b) / length, -b / length, a / length};
     if (last) {
-        entries[2] = conj(above[gray_code(lower)]);
-        entries[3] = conj(below[gray_code(lower)]);
+        entries[2] = conj(above[gray_code(row)]);
+        entries[3] = conj(below[gray_code(row)]);
     }
     for (size_t i = column; i < size; i++) {
         a = above[gray_code(i)], b = below[gray_code(i)];
         above[gray_code(i)] = entries[0] * a + entries[1] * b;
         below[gray_code(i)] = entries[2] * a + entries[3] * b;
     }
-    return append_two_level(l, gray_code(upper), gray_code(lower), entries);
+    for (size_t i = 0; i < 4; i++)
+        factor[i] = entries[gray_code(row - 1) < gray_code(row) ? i : 3 - i];
 }
 
-/* Givens rotations take the inverse of the matrix to the identity, so together they are the matrix. In the
- * order of a Gray code, neighbouring rows differ in one qubit. */
-static bool narrow_matrix(lowering *l, uint32_t start)
+double *kj_factor_matrices(const kj_factoring *factoring, const double *numbers, size_t count)
 {
-    size_t size = kj_bit(l->others.count);
-    double complex *inverse = kj_allocate(size * size, sizeof *inverse);
-    const double *entry = l->ir->numbers.items + start;
-    for (size_t i = 0; inverse && i < size * size; i++, entry += 2)
-        inverse[i % size * size + i / size] = entry[0] - I * entry[1];
-    bool ok = inverse;
-    for (size_t column = 0; ok && column + 1 < size; column++)
-        for (size_t row = size - 1; ok && row > column; row--)
-            ok = eliminate(l, inverse, size, column, row - 1, row);
-    kj_free(inverse);
-    return ok;
+    double *all = kj_allocate(count, sizeof *all);
+    if (!all)
+        return NULL;
+    memcpy(all, numbers, factoring->items[0].factors * sizeof *all);
+    for (size_t m = 0; m < factoring->count; m++) {
+        kj_factored_matrix matrix = factoring->items[m];
+        size_t size = kj_bit(matrix.qubits);
+        double complex *inverse = kj_allocate(size * size, sizeof *inverse);
+        if (!inverse) {
+            kj_free(all);
+            return NULL;
+        }
+        const double *entry = numbers + matrix.entries;
+        for (size_t i = 0; i < size * size; i++, entry += 2)
+            inverse[i % size * size + i / size] = entry[0] - I * entry[1];
+        double *factor = all + matrix.factors;
+        for (size_t column = 0; column + 1 < size; column++)
+            for (size_t row = size - 1; row > column; row--, factor += FACTOR_NUMBERS)
+                eliminate(inverse, size, column, row, (double complex *)factor);
+        kj_free(inverse);
+    }
+    return all;
 }
 
 static bool finish(lowering *l, kj_ir *source, bool ok)
@@ -101,7 +130,7 @@ static bool finish(lowering *l, kj_ir *source, bool ok)
     return ok;
 }
 
-bool kj_narrow_matrices(kj_ir *ir, uint32_t widest)
+bool kj_narrow_matrices(kj_ir *ir, uint32_t widest, kj_factoring *factoring)
 {
     kj_ir source = kj_take_ops(ir);
     lowering l = {.ir = ir};
@@ -111,7 +140,7 @@ bool kj_narrow_matrices(kj_ir *ir, uint32_t widest)
         if (op->kind == KJ_OP_GATE && kj_gates[op->variant].targets > widest)
             ok = kj_gate_expand(ir, &source, op);
         else if (op->kind == KJ_OP_MATRIX && op->operand_count - kj_control_count(&source, op) > widest)
-            ok = sort_operands(&l, &source, op) && narrow_matrix(&l, *kj_arguments(&source, op));
+            ok = sort_operands(&l, &source, op) && narrow_matrix(&l, *kj_arguments(&source, op), factoring);
         else if (op->kind != KJ_OP_BLOCK)
             ok = kj_ir_append_copy(ir, &source, op);
     }

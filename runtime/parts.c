@@ -16,7 +16,7 @@ enum { SMALL_QUBITS = 13, PLAIN_QUBITS = 20 };
 bool kj_is_worth_reducing(const kj_context *context, const kj_ir *ir, kj_goal goal)
 {
     const kj_settings *settings = &context->options.settings;
-    bool plain = goal == KJ_GOAL_SAMPLES || context->backend->flags & KJ_BACKEND_AS_WRITTEN;
+    bool plain = goal == KJ_GOAL_SAMPLES || context->backend->as_written;
     bool any = kj_is_enabled(settings, KJ_SWITCH_IDLE) || kj_is_enabled(settings, KJ_SWITCH_KNOWN) ||
                kj_is_enabled(settings, KJ_SWITCH_CONES) || kj_is_enabled(settings, KJ_SWITCH_PIECES);
     uint32_t least = !kj_is_enabled(settings, KJ_SWITCH_WEIGH) ? 0 : plain ? PLAIN_QUBITS : SMALL_QUBITS;

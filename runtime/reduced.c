@@ -264,7 +264,7 @@ static kj_status emit(kj_evaluator *self, const char *kind, kj_text *text, kj_er
         const kj_shape *shape = &parts->shapes.items[i];
         if (is_plan)
             describe_shape(parts, i, text);
-        if (!is_plan || (shape->ir.qubits <= KJ_MAX_STATE_QUBITS && r->context->backend->reserved))
+        if (!is_plan || (shape->ir.qubits <= KJ_MAX_STATE_QUBITS && r->context->backend->emit))
             KJ_TRY(shape->evaluator->emit(shape->evaluator, kind, text, error));
     }
     return KJ_OK;

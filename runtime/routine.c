@@ -5,7 +5,6 @@
 
 #include "ir/structure.h"
 #include "passes/pipeline.h"
-#include "runtime/plugins/host.h"
 #include "runtime/system/buffers.h"
 #include "runtime/system/locks.h"
 #include "runtime/system/ranks.h"
@@ -15,10 +14,9 @@ enum { MAX_CACHED = 256, MAX_CACHED_KEY_BYTES = 1 << 25 };
 
 typedef struct compiled {
     kj_fragment fragment;
-    const kj_backend *backend;
-    void *handle; /* a native backend's */
+    const kj_native *backend;
+    void *handle;
     bool has_handle;
-    kj_stretches stretches; /* any other's */
     kj_text key;
     kj_digest digest;
     atomic_size_t references;
@@ -39,9 +37,8 @@ static void release_code(compiled *code)
 {
     if (!code || atomic_fetch_sub(&code->references, 1) > 1)
         return;
-    if (code->has_handle && code->backend->release)
+    if (code->has_handle)
         code->backend->release(code->handle);
-    kj_stretches_release(&code->stretches);
     kj_ir_release(&code->fragment.ir);
     kj_text_release(&code->key);
     kj_free(code);
@@ -87,15 +84,14 @@ static void add_cached(compiled *code)
 
 static kj_status build(const kj_context *context, compiled *code, kj_error **error)
 {
-    const kj_backend *backend = context->backend;
+    const kj_native *backend = context->backend;
     kj_fragment *fragment = &code->fragment;
     uint64_t started = kj_now();
-    if (!(backend->flags & KJ_BACKEND_AS_WRITTEN))
+    if (!backend->as_written)
         KJ_TRY(kj_optimize(&fragment->ir, &fragment->settings, fragment->flags, "", error));
     context->usage->optimize += kj_now() - started;
-    KJ_TRY(backend->reserved ? backend->compile(fragment, &code->handle, error)
-                             : kj_stretches_compile(&code->stretches, backend, fragment, error));
-    code->has_handle = backend->reserved;
+    KJ_TRY(backend->compile(backend, fragment, &code->handle, error));
+    code->has_handle = true;
     kj_count(KJ_PROGRAMS_BUILT, 1);
     add_cached(code);
     return KJ_OK;
@@ -125,7 +121,7 @@ kj_status kj_routine_create(const kj_context *context, kj_ir *ir, uint32_t flags
 {
     uint64_t started = kj_now();
     kj_routine *made = kj_allocate(1, sizeof *made);
-    compiled *code = made && kj_fit_matrices(context->backend, ir) ? kj_allocate(1, sizeof *code) : NULL;
+    compiled *code = made ? kj_allocate(1, sizeof *code) : NULL;
     *routine = NULL;
     if (!code) {
         kj_free(made);
@@ -184,8 +180,7 @@ static kj_status run_job(const kj_routine *routine, const kj_run *run, void *sta
     job.fragment = &code->fragment;
     job.work = (kj_work){run->batch, routine->numbers, states, outputs, run->team};
     job.usage = routine->context->usage;
-    return code->backend->reserved ? code->backend->run(code->handle, &job, error)
-                                   : kj_run_rows(&code->stretches, &job, error);
+    return code->backend->run(code->handle, &job, error);
 }
 
 kj_status kj_routine_run(const kj_routine *routine, const kj_run *run, void *states, double *outputs,
@@ -209,8 +204,8 @@ kj_status kj_routine_run_summing(const kj_routine *routine, const kj_run *run, d
 kj_status kj_routine_emit(const kj_routine *routine, const char *kind, kj_text *text, kj_error **error)
 {
     const kj_options *options = &routine->context->options;
-    const kj_native *native = routine->code->backend->reserved;
-    if (!native)
+    const kj_native *native = routine->code->backend;
+    if (!native->emit)
         return kj_fail(error, KJ_UNSUPPORTED, "the backend '%s' cannot emit '%s'", options->backend, kind);
     if (strcmp(kind, "plan") == 0 && kj_is_divided(routine->context, &routine->code->fragment))
         return kj_predict_shards(routine->context, &routine->code->fragment, &(kj_cost){0}, text, error);
@@ -223,16 +218,16 @@ kj_status kj_routine_freeze(const kj_routine *routine, struct kj_freezer *freeze
 {
     const kj_options *options = &routine->context->options;
     kj_emission emission = {"plan", options->target, options->cpu, freezer, rows};
-    return routine->code->backend->reserved->emit(routine->code->handle, &emission, NULL, error);
+    return routine->code->backend->emit(routine->code->handle, &emission, NULL, error);
 }
 
 kj_status kj_routine_cost(const kj_routine *routine, kj_cost *cost, kj_error **error)
 {
     const kj_fragment *fragment = &routine->code->fragment;
-    const kj_native *native = routine->code->backend->reserved;
+    const kj_native *native = routine->code->backend;
     double state_bytes = ldexp(kj_amplitude_bytes(&fragment->settings), (int)fragment->ir.qubits);
     cost->state_bytes = fmax(cost->state_bytes, state_bytes);
-    if (!native)
+    if (!native->cost)
         return KJ_OK;
     KJ_TRY(kj_predict_shards(routine->context, fragment, cost, NULL, error));
     return native->cost(routine->code->handle, cost, error);

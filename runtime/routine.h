@@ -11,7 +11,7 @@
 /* What all the routines of a program have in common. It outlives them. */
 typedef struct kj_context {
     kj_options options; /* with the number of threads settled */
-    const kj_backend *backend;
+    const kj_native *backend;
     const kj_store *store;
     kj_usage *usage;
     kj_group *group;      /* NULL unless the backend divides states between ranks */

@@ -20,8 +20,9 @@ typedef struct program {
     _Atomic(kj_tiered_plan *) plans[2];
 } program;
 
-static kj_status compile(const kj_fragment *fragment, void **compiled, kj_error **error)
+static kj_status compile(const kj_native *self, kj_fragment *fragment, void **compiled, kj_error **error)
 {
+    (void)self;
     program *made = *compiled = kj_allocate(1, sizeof *made);
     if (!made)
         return kj_out_of_memory(error);
@@ -148,22 +149,21 @@ static kj_status add_cost(void *compiled, kj_cost *cost, kj_error **error)
     return KJ_OK;
 }
 
-kj_status kj_backend_entry(const kj_services *services, const kj_backend **backend, kj_error **error)
+kj_status kj_native_entry(const kj_host *runtime, const kj_native **backend, kj_error **error)
 {
     (void)error;
     static char description[96];
-    static const kj_native native = {.version = PACKAGE_VERSION, .emit = emit, .cost = add_cost};
-    static const kj_backend cpu = {
-        .abi_version = KJ_BACKEND_ABI,
-        .size = sizeof cpu,
-        .description = description,
-        .kinds = KJ_OPERATION_MATRIX | KJ_OPERATION_ROTATION | KJ_OPERATION_EXPECT | KJ_OPERATION_ADD,
+    static kj_native cpu = {
+        .version = PACKAGE_VERSION,
         .compile = compile,
         .run = run,
         .release = release,
-        .reserved = &native,
+        .emit = emit,
+        .cost = add_cost,
+        .description = description,
     };
-    host = (const kj_host *)services;
+    host = runtime;
+    cpu.store = host->host_store;
     kj_reallocate = *host->reallocate;
     kj_compiler_start(host);
     native_bits = kj_native_vector_bits();

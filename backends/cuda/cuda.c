@@ -227,7 +227,7 @@ static kj_status open_device(kj_device *made, kj_error **error)
     return KJ_OK;
 }
 
-kj_status kj_backend_entry(const kj_services *services, const kj_backend **backend, kj_error **error)
+kj_status kj_native_entry(const kj_host *runtime, const kj_native **backend, kj_error **error)
 {
-    return kj_gpu_enter(services, open_device, backend, error);
+    return kj_gpu_enter(runtime, open_device, backend, error);
 }

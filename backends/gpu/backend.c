@@ -41,8 +41,9 @@ typedef struct program {
     _Atomic(tiered_plan *) tiered; /* made when first needed */
 } program;
 
-static kj_status compile(const kj_fragment *fragment, void **compiled, kj_error **error)
+static kj_status compile(const kj_native *self, kj_fragment *fragment, void **compiled, kj_error **error)
 {
+    (void)self;
     program *made = *compiled = kj_allocate(1, sizeof *made);
     if (!made)
         return kj_out_of_memory(error);
@@ -176,21 +177,19 @@ kj_status kj_gpu_check_process(kj_error **error)
                : KJ_OK;
 }
 
-kj_status kj_gpu_enter(const kj_services *services, kj_status (*open)(kj_device *device, kj_error **error),
-                       const kj_backend **backend, kj_error **error)
+kj_status kj_gpu_enter(const kj_host *host, kj_status (*open)(kj_device *device, kj_error **error),
+                       const kj_native **backend, kj_error **error)
 {
-    static const kj_native native = {
-        .version = PACKAGE_VERSION, .emit = emit, .cost = add_cost, .store = &kj_gpu_store};
-    static kj_backend gpu = {
-        .abi_version = KJ_BACKEND_ABI,
-        .size = sizeof gpu,
-        .kinds = KJ_OPERATION_MATRIX | KJ_OPERATION_ROTATION | KJ_OPERATION_EXPECT | KJ_OPERATION_ADD,
+    static kj_native gpu = {
+        .version = PACKAGE_VERSION,
         .compile = compile,
         .run = run,
         .release = release,
-        .reserved = &native,
+        .emit = emit,
+        .cost = add_cost,
+        .store = &kj_gpu_store,
     };
-    kj_gpu_host = (const kj_host *)services;
+    kj_gpu_host = host;
     kj_reallocate = *kj_gpu_host->reallocate;
     kj_compiler_start(kj_gpu_host);
     KJ_TRY(open(&kj_gpu_device, error));

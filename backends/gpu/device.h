@@ -47,9 +47,9 @@ typedef struct kj_device {
                         const kj_gpu_arguments *arguments, kj_error **error);
 } kj_device;
 
-/* The body of a GPU backend's kj_backend_entry. `open` is called until it succeeds. */
-kj_status kj_gpu_enter(const kj_services *services, kj_status (*open)(kj_device *device, kj_error **error),
-                       const kj_backend **backend, kj_error **error);
+/* The body of a GPU backend's kj_native_entry. `open` is called until it succeeds. */
+kj_status kj_gpu_enter(const kj_host *host, kj_status (*open)(kj_device *device, kj_error **error),
+                       const kj_native **backend, kj_error **error);
 
 /* Each backend is a module with its own copy of these, set by kj_gpu_enter. */
 extern kj_device kj_gpu_device;

@@ -8,7 +8,7 @@
 #include "ir/structure.h"
 
 static const kj_host *host;
-static _Atomic(const kj_backend *) cpu;
+static _Atomic(const kj_native *) cpu;
 
 typedef struct segment_code {
     kj_fragment fragment;
@@ -54,9 +54,10 @@ static void release(void *compiled)
     kj_free(p);
 }
 
-static kj_status compile(const kj_fragment *fragment, void **compiled, kj_error **error)
+static kj_status compile(const kj_native *self, kj_fragment *fragment, void **compiled, kj_error **error)
 {
-    const kj_backend *found;
+    (void)self;
+    const kj_native *found;
     KJ_TRY(host->find_backend("cpu", &found, error));
     cpu = found;
     kj_text bytes = {0};
@@ -67,7 +68,7 @@ static kj_status compile(const kj_fragment *fragment, void **compiled, kj_error 
     if (made)
         *made = (program){fragment, .digest = kj_hash(bytes.bytes.items, bytes.bytes.count).low};
     kj_text_release(&bytes);
-    kj_status status = made ? found->compile(fragment, &made->whole, error) : kj_out_of_memory(error);
+    kj_status status = made ? found->compile(found, fragment, &made->whole, error) : kj_out_of_memory(error);
     if (status == KJ_OK)
         *compiled = made;
     else
@@ -81,7 +82,7 @@ static bool add_segment(void *context, size_t index, kj_ir *ir, uint32_t flags, 
     segment->fragment.ir = *ir;
     segment->fragment.flags = flags;
     segment->fragment.absent = absent;
-    return cpu->compile(&segment->fragment, &segment->compiled, NULL) == KJ_OK;
+    return cpu->compile(cpu, &segment->fragment, &segment->compiled, NULL) == KJ_OK;
 }
 
 static bool make_code(const kj_fragment *fragment, kj_portion portion, rank_code *code)
@@ -265,32 +266,31 @@ static kj_status run(void *compiled, kj_job *job, kj_error **error)
  * it. */
 static kj_status emit(void *compiled, const kj_emission *emission, kj_text *text, kj_error **error)
 {
-    return cpu->reserved->emit(((program *)compiled)->whole, emission, text, error);
+    return cpu->emit(((program *)compiled)->whole, emission, text, error);
 }
 
 static kj_status add_cost(void *compiled, kj_cost *cost, kj_error **error)
 {
-    return cpu->reserved->cost(((program *)compiled)->whole, cost, error);
+    return cpu->cost(((program *)compiled)->whole, cost, error);
 }
 
-kj_status kj_backend_entry(const kj_services *services, const kj_backend **backend, kj_error **error)
+kj_status kj_native_entry(const kj_host *runtime, const kj_native **backend, kj_error **error)
 {
     (void)error;
     static char description[128];
-    static kj_native native = {.version = PACKAGE_VERSION, .emit = emit, .cost = add_cost, .join = kj_join};
-    static const kj_backend mpi = {
-        .abi_version = KJ_BACKEND_ABI,
-        .size = sizeof mpi,
-        .description = description,
-        .kinds = KJ_OPERATION_MATRIX | KJ_OPERATION_ROTATION | KJ_OPERATION_EXPECT | KJ_OPERATION_ADD,
+    static kj_native mpi = {
+        .version = PACKAGE_VERSION,
         .compile = compile,
         .run = run,
         .release = release,
-        .reserved = &native,
+        .emit = emit,
+        .cost = add_cost,
+        .description = description,
+        .join = kj_join,
     };
-    host = (const kj_host *)services;
+    host = runtime;
     kj_reallocate = *host->reallocate;
-    native.store = kj_make_sharded_store(host->host_store);
+    mpi.store = kj_make_sharded_store(host->host_store);
     kj_describe_mpi(description, sizeof description);
     *backend = &mpi;
     return KJ_OK;

@@ -90,7 +90,7 @@ typedef struct kj_backend {
     kj_status (*run)(void *compiled, kj_job *job, kj_error **error);
     /* Optional. */
     void (*release)(void *compiled);
-    const struct kj_native *reserved; /* NULL */
+    const void *reserved; /* NULL */
     /* The most targets of a matrix, or 0 for any number (up to 10). ketjit factors the wider ones. */
     uint32_t widest_matrix;
 } kj_backend;

@@ -13,7 +13,6 @@
 #include "runtime/plugins/load.h"
 #include "runtime/reduced.h"
 #include "runtime/subject.h"
-#include "runtime/system/host_states.h"
 #include "runtime/system/ranks.h"
 #include "support/bits.h"
 
@@ -50,8 +49,7 @@ static kj_status fill(kj_program *program, const kj_ir *ir, const kj_observable 
     KJ_TRY(kj_backend_find(options->backend, &program->context.backend, error));
     KJ_TRY(kj_context_join(&program->context, ir, error));
     options->threads = options->threads ? KJ_MIN(options->threads, KJ_MAX_THREADS) : kj_default_threads();
-    const kj_native *native = program->context.backend->reserved;
-    program->context.store = native && native->store ? native->store : &kj_host_store;
+    program->context.store = program->context.backend->store;
     if (!kj_ir_canonical(ir, 0, ir->ops.count, &program->ir))
         return kj_out_of_memory(error);
     KJ_TRY(kj_ir_copy_parameters(ir, &program->ir, error));

@@ -1,22 +1,54 @@
+/* A public plugin runs one row at a time, on a state in host memory, and knows only the operations that it
+ * declares. The adapter lowers each fragment to those, and loops over the rows of a batch.
+ *
+ * EXPECT and ADD are no product of gates. If the plugin lacks them, the adapter applies them itself, and the
+ * plugin compiles each slice of operations between them as a fragment of its own. So for a plugin that has
+ * only matrices, `h q0; cx q0 q1; expect Z1; h q1` is three slices, of which it sees the first and the last.
+ */
 #include "runtime/plugins/adapter.h"
 
-#include <complex.h>
+#include <string.h>
 
 #include "execute/measure/readout.h"
 #include "passes/decompose.h"
 #include "passes/optimize/pauli_op.h"
 #include "runtime/plugins/host.h"
-#include "runtime/plugins/load.h"
+#include "runtime/system/buffers.h"
 
 enum { POLL_MASK = 0xFFFF };
 
 static const kj_services *const services = &kj_this_host.services;
 
-bool kj_fit_matrices(const kj_backend *backend, kj_ir *ir)
+typedef struct adapter {
+    kj_native native;
+    kj_backend plugin; /* zero in any field that the plugin is too old to have */
+} adapter;
+
+typedef struct plugin_slice {
+    kj_fragment fragment; /* a view of some of the whole one's ops */
+    void *compiled;
+    bool by_host;
+} plugin_slice;
+
+typedef struct plugin_code {
+    const kj_backend *plugin;
+    kj_factoring factoring;
+    KJ_ARRAY(plugin_slice) slices;
+} plugin_code;
+
+/* For the result of a plugin's function, which may have left `cause` NULL. Takes over the cause. */
+static kj_status plugin_status(kj_status status, kj_error **cause, kj_error **error)
 {
-    bool declared = backend->size >= offsetof(kj_backend, widest_matrix) + sizeof backend->widest_matrix;
-    return !declared || !backend->widest_matrix || kj_narrow_matrices(ir, backend->widest_matrix);
+    if (status != KJ_OK && !*cause)
+        return kj_fail(error, KJ_FAILED, "the backend failed with status %d, and gave no reason", status);
+    if (status != KJ_OK && error)
+        *error = *cause;
+    else
+        kj_error_free(*cause);
+    return status;
 }
+
+/* Compiling */
 
 /* Blocks and drops are only advice, and the public interface has no word for them. */
 static void remove_hints(kj_ir *ir)
@@ -28,51 +60,70 @@ static void remove_hints(kj_ir *ir)
     ir->ops.count = kept;
 }
 
-static size_t find_end(const kj_backend *backend, const kj_fragment *fragment, size_t first, bool *by_host)
+static size_t find_end(const kj_backend *plugin, const kj_fragment *fragment, size_t first, bool *by_host)
 {
-    *by_host = !(services->kind(fragment, first) & backend->kinds);
+    *by_host = !(services->kind(fragment, first) & plugin->kinds);
     size_t end = first + 1;
-    while (end < fragment->ir.ops.count && !(services->kind(fragment, end) & backend->kinds) == *by_host)
+    while (end < fragment->ir.ops.count && !(services->kind(fragment, end) & plugin->kinds) == *by_host)
         end++;
     return end;
 }
 
-kj_status kj_stretches_compile(kj_stretches *stretches, const kj_backend *backend, kj_fragment *fragment,
-                               kj_error **error)
+static kj_status compile_slices(plugin_code *code, kj_fragment *fragment, kj_error **error)
 {
-    *stretches = (kj_stretches){.backend = backend};
+    const kj_backend *plugin = code->plugin;
     remove_hints(&fragment->ir);
-    if (!(backend->kinds & KJ_OPERATION_ROTATION) && !kj_expand_rotations(&fragment->ir))
+    if (plugin->widest_matrix && !kj_narrow_matrices(&fragment->ir, plugin->widest_matrix, &code->factoring))
         return kj_out_of_memory(error);
+    if (!(plugin->kinds & KJ_OPERATION_ROTATION) && !kj_expand_rotations(&fragment->ir))
+        return kj_out_of_memory(error);
+    /* The plugin may keep the address of a slice's fragment, so the array must never move. */
     size_t count = 0;
     bool by_host;
     for (size_t first = 0; first < fragment->ir.ops.count; count++)
-        first = find_end(backend, fragment, first, &by_host);
-    stretches->items = kj_allocate(count, sizeof *stretches->items);
-    if (!stretches->items)
+        first = find_end(plugin, fragment, first, &by_host);
+    if (!KJ_RESERVE(code->slices, count))
         return kj_out_of_memory(error);
-    for (size_t first = 0; stretches->count < count; stretches->count++) {
-        kj_stretch *stretch = &stretches->items[stretches->count];
-        kj_ir *ir = &stretch->fragment.ir;
-        stretch->fragment = *fragment;
+    for (size_t first = 0; code->slices.count < count; code->slices.count++) {
+        plugin_slice *slice = &code->slices.items[code->slices.count];
+        *slice = (plugin_slice){.fragment = *fragment};
+        kj_ir *ir = &slice->fragment.ir;
         ir->ops.items += first;
-        ir->ops.count = find_end(backend, fragment, first, &stretch->by_host) - first;
+        ir->ops.count = find_end(plugin, fragment, first, &slice->by_host) - first;
         first += ir->ops.count;
         kj_error *cause = NULL;
-        if (!stretch->by_host && backend->compile)
-            KJ_TRY(kj_plugin_status(backend->compile(&stretch->fragment, &stretch->compiled, &cause), &cause,
-                                    error));
+        if (!slice->by_host && plugin->compile)
+            KJ_TRY(plugin_status(plugin->compile(&slice->fragment, &slice->compiled, &cause), &cause, error));
     }
     return KJ_OK;
 }
 
-void kj_stretches_release(kj_stretches *stretches)
+static void release(void *compiled)
 {
-    for (size_t i = 0; i < stretches->count; i++)
-        if (!stretches->items[i].by_host && stretches->backend->release)
-            stretches->backend->release(stretches->items[i].compiled);
-    kj_free(stretches->items);
+    plugin_code *code = compiled;
+    for (size_t i = 0; i < code->slices.count; i++)
+        if (!code->slices.items[i].by_host && code->plugin->release)
+            code->plugin->release(code->slices.items[i].compiled);
+    kj_free(code->slices.items);
+    kj_free(code->factoring.items);
+    kj_free(code);
 }
+
+static kj_status compile(const kj_native *self, kj_fragment *fragment, void **compiled, kj_error **error)
+{
+    plugin_code *code = kj_allocate(1, sizeof *code);
+    if (!code)
+        return kj_out_of_memory(error);
+    code->plugin = &((const adapter *)self)->plugin;
+    kj_status status = compile_slices(code, fragment, error);
+    if (status == KJ_OK)
+        *compiled = code;
+    else
+        release(code);
+    return status;
+}
+
+/* Running */
 
 static double complex amplitude(kj_state state, uint64_t index)
 {
@@ -114,13 +165,124 @@ static kj_status apply(kj_job *job, size_t index, kj_error **error)
     return KJ_OK;
 }
 
-kj_status kj_stretch_run(const kj_stretches *stretches, const kj_stretch *stretch, kj_job *job,
-                         kj_error **error)
+static kj_status start_row(kj_row_job *row, size_t state_bytes, kj_error **error)
 {
+    const kj_work *work = &row->job.work;
+    const kj_ir *ir = &row->job.fragment->ir;
+    double *elements = row->angles + ir->nodes.count;
+    kj_batch_gather(&work->batch, row->row, elements);
+    if (kj_nodes_evaluate(ir->nodes.items, ir->nodes.count, work->numbers, elements, row->angles) <
+        ir->nodes.count)
+        return kj_explain(KJ_INVALID, error);
+    if (ir->outputs)
+        memset(work->outputs + row->row * ir->outputs, 0, ir->outputs * sizeof *work->outputs);
+    const void *initial = kj_batch_initial(&work->batch, row->row);
+    if (initial) {
+        memmove(row->state, initial, state_bytes);
+        return KJ_OK;
+    }
+    memset(row->state, 0, state_bytes);
+    if (row->job.fragment->settings.single)
+        *(float *)row->state = 1;
+    else
+        *(double *)row->state = 1;
+    return KJ_OK;
+}
+
+static kj_status run_slices(const plugin_code *code, kj_row_job *row, kj_error **error)
+{
+    const kj_ir *whole = &row->job.fragment->ir;
+    for (size_t i = 0; i < code->slices.count; i++) {
+        const plugin_slice *slice = &code->slices.items[i];
+        const kj_ir *ir = &slice->fragment.ir;
+        row->job.fragment = &slice->fragment;
+        row->start = (double)(ir->ops.items - whole->ops.items) / (double)whole->ops.count;
+        row->span = (double)ir->ops.count / (double)whole->ops.count;
+        KJ_TRY(services->poll(&row->job, 0, error));
+        kj_error *cause = NULL;
+        if (slice->by_host)
+            for (size_t op = 0; op < ir->ops.count; op++)
+                KJ_TRY(apply(&row->job, op, error));
+        else
+            KJ_TRY(plugin_status(code->plugin->run(slice->compiled, &row->job, &cause), &cause, error));
+    }
+    return KJ_OK;
+}
+
+static kj_status run(void *compiled, kj_job *job, kj_error **error)
+{
+    const plugin_code *code = compiled;
+    if (!job->work.batch.rows)
+        return KJ_OK;
+    const kj_ir *ir = &job->fragment->ir;
+    kj_row_job row = {.job = *job};
+    double *numbers = NULL;
+    if (code->factoring.count) {
+        row.job.work.numbers = numbers =
+            kj_factor_matrices(&code->factoring, job->work.numbers, ir->numbers.count);
+        if (!numbers)
+            return kj_out_of_memory(error);
+    }
+    size_t state_bytes = kj_amplitude_bytes(&job->fragment->settings) * kj_bit(ir->qubits);
+    char *states = job->work.states, *own = states ? NULL : kj_buffer_acquire(state_bytes);
+    row.angles = kj_allocate(ir->nodes.count + ir->elements, sizeof(double));
+    kj_status status = row.angles && (states || own) ? KJ_OK : kj_out_of_memory(error);
+    for (; status == KJ_OK && row.row < job->work.batch.rows; row.row++) {
+        row.state = states ? states + row.row * state_bytes : own;
+        row.job.fragment = job->fragment;
+        status = start_row(&row, state_bytes, error);
+        if (status == KJ_OK)
+            status = run_slices(code, &row, error);
+    }
+    kj_buffer_release(own);
+    kj_free(row.angles);
+    kj_free(numbers);
+    return status;
+}
+
+/* Loading */
+
+static kj_status check_backend(const char *path, const kj_backend *backend, kj_error **error)
+{
+    if (backend && backend->abi_version != KJ_BACKEND_ABI)
+        return kj_fail(error, KJ_UNSUPPORTED, "%s has version %u of the backend interface, but ketjit has %d",
+                       path, backend->abi_version, KJ_BACKEND_ABI);
+    if (!backend || backend->size < offsetof(kj_backend, reserved) + sizeof(void *) || !backend->run)
+        return kj_fail(error, KJ_FAILED, "%s gave no complete kj_backend", path);
+    if (!(backend->kinds & KJ_OPERATION_MATRIX))
+        return kj_fail(error, KJ_UNSUPPORTED,
+                       "%s does not declare KJ_OPERATION_MATRIX, which every backend must run", path);
+    if (backend->reserved)
+        return kj_fail(error, KJ_UNSUPPORTED, "%s sets the field 'reserved', which must be NULL", path);
+    return KJ_OK;
+}
+
+kj_status kj_adapter_open(const char *path, kj_plugin_entry entry, const kj_native **backend,
+                          kj_error **error)
+{
+    /* This comes first, since an entry point that has succeeded may not be called again. */
+    adapter *made = kj_allocate(1, sizeof *made);
+    if (!made)
+        return kj_out_of_memory(error);
+    const kj_backend *plugin = NULL;
     kj_error *cause = NULL;
-    if (!stretch->by_host)
-        return kj_plugin_status(stretches->backend->run(stretch->compiled, job, &cause), &cause, error);
-    for (size_t i = 0; i < stretch->fragment.ir.ops.count; i++)
-        KJ_TRY(apply(job, i, error));
+    kj_status status = plugin_status(entry(services, &plugin, &cause), &cause, error);
+    if (status == KJ_OK)
+        status = check_backend(path, plugin, error);
+    if (status != KJ_OK || !plugin) {
+        kj_free(made);
+        return status;
+    }
+    memcpy(&made->plugin, plugin, KJ_MIN(plugin->size, sizeof *plugin));
+    made->native = (kj_native){
+        .version = PACKAGE_VERSION,
+        .description = plugin->description,
+        .as_written = plugin->flags & KJ_BACKEND_AS_WRITTEN,
+        .compile = compile,
+        .run = run,
+        .release = release,
+        .store = kj_this_host.host_store,
+    };
+    *backend = &made->native;
     return KJ_OK;
 }

@@ -2,23 +2,10 @@
 
 #include <string.h>
 
-#include "ir/gates.h"
 #include "runtime/plugins/load.h"
-#include "runtime/system/buffers.h"
 #include "runtime/system/disk_cache.h"
 #include "runtime/system/host_states.h"
 #include "runtime/system/locks.h"
-#include "support/bits.h"
-
-/* What a backend that is not native gets as its kj_job. */
-typedef struct row_job {
-    kj_job job;
-    uint64_t row;
-    double start, span; /* the part of the row that the stretch being run is */
-    void *state;
-    double *angles; /* the value of each node */
-    double complex values[1 << 2 * KJ_MAX_GATE_TARGETS];
-} row_job;
 
 static uint32_t count_qubits(const kj_fragment *fragment)
 {
@@ -74,12 +61,12 @@ static const kj_fragment *job_fragment(const kj_job *job)
 
 static void *job_state(kj_job *job)
 {
-    return ((row_job *)job)->state;
+    return ((kj_row_job *)job)->state;
 }
 
 static const double *operation_values(kj_job *job, uint64_t operation)
 {
-    row_job *row = (row_job *)job;
+    kj_row_job *row = (kj_row_job *)job;
     const kj_ir *ir = &job->fragment->ir;
     const kj_op *op = &ir->ops.items[operation];
     double angles[KJ_MAX_GATE_ANGLES] = {0};
@@ -106,13 +93,13 @@ static void add_output(kj_job *job, uint64_t operation, double value)
 {
     const kj_ir *ir = &job->fragment->ir;
     const kj_op *op = &ir->ops.items[operation];
-    job->work.outputs[((row_job *)job)->row * ir->outputs + *kj_arguments(ir, op)] +=
+    job->work.outputs[((kj_row_job *)job)->row * ir->outputs + *kj_arguments(ir, op)] +=
         op->variant == KJ_NEGATIVE ? -value : value;
 }
 
 static kj_status poll_job(kj_job *job, double fraction, kj_error **error)
 {
-    const row_job *row = (row_job *)job;
+    const kj_row_job *row = (kj_row_job *)job;
     fraction = ((double)row->row + row->start + row->span * fraction) / (double)job->work.batch.rows;
     return kj_watch_poll(job->work.team.watch, fraction) ? kj_explain(KJ_CANCELLED, error) : KJ_OK;
 }
@@ -153,62 +140,3 @@ const kj_host kj_this_host = {
     .host_store = &kj_host_store,
     .find_backend = kj_backend_find,
 };
-
-static kj_status start_row(row_job *row, size_t state_bytes, kj_error **error)
-{
-    const kj_work *work = &row->job.work;
-    const kj_ir *ir = &row->job.fragment->ir;
-    double *elements = row->angles + ir->nodes.count;
-    kj_batch_gather(&work->batch, row->row, elements);
-    if (kj_nodes_evaluate(ir->nodes.items, ir->nodes.count, work->numbers, elements, row->angles) <
-        ir->nodes.count)
-        return kj_explain(KJ_INVALID, error);
-    if (ir->outputs)
-        memset(work->outputs + row->row * ir->outputs, 0, ir->outputs * sizeof *work->outputs);
-    const void *initial = kj_batch_initial(&work->batch, row->row);
-    if (initial) {
-        memmove(row->state, initial, state_bytes);
-        return KJ_OK;
-    }
-    memset(row->state, 0, state_bytes);
-    if (row->job.fragment->settings.single)
-        *(float *)row->state = 1;
-    else
-        *(double *)row->state = 1;
-    return KJ_OK;
-}
-
-static kj_status run_stretches(const kj_stretches *stretches, row_job *row, kj_error **error)
-{
-    const kj_ir *whole = &row->job.fragment->ir;
-    for (size_t i = 0; i < stretches->count; i++) {
-        const kj_stretch *stretch = &stretches->items[i];
-        row->job.fragment = &stretch->fragment;
-        row->start = (double)(stretch->fragment.ir.ops.items - whole->ops.items) / (double)whole->ops.count;
-        row->span = (double)stretch->fragment.ir.ops.count / (double)whole->ops.count;
-        KJ_TRY(poll_job(&row->job, 0, error));
-        KJ_TRY(kj_stretch_run(stretches, stretch, &row->job, error));
-    }
-    return KJ_OK;
-}
-
-kj_status kj_run_rows(const kj_stretches *stretches, const kj_job *job, kj_error **error)
-{
-    if (!job->work.batch.rows)
-        return KJ_OK;
-    const kj_ir *ir = &job->fragment->ir;
-    size_t state_bytes = amplitude_bytes(job->fragment) * kj_bit(ir->qubits);
-    char *states = job->work.states, *own = states ? NULL : kj_buffer_acquire(state_bytes);
-    row_job row = {.job = *job, .angles = kj_allocate(ir->nodes.count + ir->elements, sizeof(double))};
-    kj_status status = row.angles && (states || own) ? KJ_OK : kj_out_of_memory(error);
-    for (; status == KJ_OK && row.row < job->work.batch.rows; row.row++) {
-        row.state = states ? states + row.row * state_bytes : own;
-        row.job.fragment = job->fragment;
-        status = start_row(&row, state_bytes, error);
-        if (status == KJ_OK)
-            status = run_stretches(stretches, &row, error);
-    }
-    kj_buffer_release(own);
-    kj_free(row.angles);
-    return status;
-}

@@ -1,12 +1,20 @@
-/* The runtime's side of ketjit/backend.h. */
+/* The runtime's side of ketjit/backend.h and backends/native.h. */
 #ifndef KJ_RUNTIME_PLUGINS_HOST_H
 #define KJ_RUNTIME_PLUGINS_HOST_H
 
-#include "runtime/plugins/adapter.h"
+#include "backends/native.h"
+#include "ir/gates.h"
 
 extern const kj_host kj_this_host;
 
-/* Runs a batch on a backend that is not native: row by row, on states in host memory. */
-kj_status kj_run_rows(const kj_stretches *stretches, const kj_job *job, kj_error **error);
+/* The kj_job that a public plugin gets: one row of a batch. */
+typedef struct kj_row_job {
+    kj_job job;
+    uint64_t row;
+    double start, span; /* the part of the row's work that this job is */
+    void *state;
+    double *angles; /* the value of each node */
+    double complex values[1 << 2 * KJ_MAX_GATE_TARGETS];
+} kj_row_job;
 
 #endif

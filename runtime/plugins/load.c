@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "runtime/api/options.h"
+#include "runtime/plugins/adapter.h"
 #include "runtime/plugins/host.h"
 #include "runtime/system/locks.h"
 #include "support/table.h"
@@ -21,7 +22,7 @@ enum { MAX_BACKENDS = 64 };
 
 static struct {
     char name[KJ_NAME_BYTES];
-    const kj_backend *backend;
+    const kj_native *backend;
 } loaded[MAX_BACKENDS];
 static size_t loaded_count;
 static char *own_folder;
@@ -87,33 +88,6 @@ static kj_status refuse_unknown(const char *name, kj_text *folders, kj_error **e
     return KJ_INVALID;
 }
 
-static kj_status check_backend(const char *path, const kj_backend *backend, kj_error **error)
-{
-    if (backend && backend->abi_version != KJ_BACKEND_ABI)
-        return kj_fail(error, KJ_UNSUPPORTED, "%s has version %u of the backend interface, but ketjit has %d",
-                       path, backend->abi_version, KJ_BACKEND_ABI);
-    if (!backend || backend->size < offsetof(kj_backend, reserved) + sizeof(void *) || !backend->run)
-        return kj_fail(error, KJ_FAILED, "%s gave no complete kj_backend", path);
-    if (!(backend->kinds & KJ_OPERATION_MATRIX))
-        return kj_fail(error, KJ_UNSUPPORTED,
-                       "%s does not declare KJ_OPERATION_MATRIX, which every backend must run", path);
-    if (backend->reserved && strcmp(backend->reserved->version, PACKAGE_VERSION) != 0)
-        return kj_fail(error, KJ_UNSUPPORTED, "%s belongs to ketjit %s, but this is " PACKAGE_VERSION, path,
-                       backend->reserved->version);
-    return KJ_OK;
-}
-
-kj_status kj_plugin_status(kj_status status, kj_error **cause, kj_error **error)
-{
-    if (status != KJ_OK && !*cause)
-        return kj_fail(error, KJ_FAILED, "the backend failed with status %d, and gave no reason", status);
-    if (status != KJ_OK && error)
-        *error = *cause;
-    else
-        kj_error_free(*cause);
-    return status;
-}
-
 /* The loader would wait for ever on a pipe, and dies of a segment that is past the end of its file. It
  * reports other faults itself. */
 static kj_status check_file(const char *path, kj_error **error)
@@ -137,24 +111,31 @@ static kj_status check_file(const char *path, kj_error **error)
     return whole ? KJ_OK : kj_fail(error, KJ_FAILED, "%s is cut short", path);
 }
 
-static kj_status open_plugin(const char *path, const kj_backend **backend, kj_error **error)
+static kj_status open_plugin(const char *path, const kj_native **backend, kj_error **error)
 {
     *backend = NULL;
     KJ_TRY(check_file(path, error));
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return kj_fail(error, KJ_FAILED, "a backend cannot be loaded: %s", dlerror());
-    void *symbol = dlsym(library, "kj_backend_entry");
-    if (!symbol)
+    void *native = dlsym(library, "kj_native_entry"), *public = dlsym(library, "kj_backend_entry");
+    if (!native && !public)
         return kj_fail(error, KJ_FAILED, "%s does not export kj_backend_entry", path);
-    kj_status (*entry)(const kj_services *, const kj_backend **, kj_error **);
-    memcpy((void *)&entry, (const void *)&symbol, sizeof entry);
-    kj_error *cause = NULL;
-    KJ_TRY(kj_plugin_status(entry(&kj_this_host.services, backend, &cause), &cause, error));
-    return check_backend(path, *backend, error);
+    if (!native) {
+        kj_plugin_entry entry;
+        memcpy((void *)&entry, (const void *)&public, sizeof entry);
+        return kj_adapter_open(path, entry, backend, error);
+    }
+    kj_status (*entry)(const kj_host *, const kj_native **, kj_error **);
+    memcpy((void *)&entry, (const void *)&native, sizeof entry);
+    KJ_TRY(entry(&kj_this_host, backend, error));
+    if (strcmp((*backend)->version, PACKAGE_VERSION) != 0)
+        return kj_fail(error, KJ_UNSUPPORTED, "%s belongs to ketjit %s, but this is " PACKAGE_VERSION, path,
+                       (*backend)->version);
+    return KJ_OK;
 }
 
-static kj_status load(const char *name, const kj_backend **backend, kj_error **error)
+static kj_status load(const char *name, const kj_native **backend, kj_error **error)
 {
     kj_text folders = {0}, path = {0};
     list_folders(&folders);
@@ -175,7 +156,7 @@ static kj_status load(const char *name, const kj_backend **backend, kj_error **e
     return status;
 }
 
-static kj_status find_locked(const char *name, const kj_backend **backend, kj_error **error)
+static kj_status find_locked(const char *name, const kj_native **backend, kj_error **error)
 {
     for (size_t i = 0; i < loaded_count; i++) {
         *backend = loaded[i].backend;
@@ -192,7 +173,7 @@ static kj_status find_locked(const char *name, const kj_backend **backend, kj_er
     return KJ_OK;
 }
 
-kj_status kj_backend_find(const char *name, const kj_backend **backend, kj_error **error)
+kj_status kj_backend_find(const char *name, const kj_native **backend, kj_error **error)
 {
     kj_lock_for(KJ_LOCK_PLUGINS);
     kj_status status = find_locked(name, backend, error);
@@ -217,7 +198,7 @@ kj_status kj_backends(kj_text **text, kj_error **error)
     for (uint32_t i = 0; i < names.ends.count; i++) {
         size_t bytes;
         const char *name = kj_table_key(&names, i, &bytes);
-        const kj_backend *backend;
+        const kj_native *backend;
         kj_error *reason = NULL;
         bool available = kj_backend_find(name, &backend, &reason) == KJ_OK && backend;
         append_field(&lines, name, '\t');

@@ -4,8 +4,6 @@
 
 #include "backends/native.h"
 
-kj_status kj_backend_find(const char *name, const kj_backend **backend, kj_error **error);
-/* For the result of a plugin's function, which may have left `cause` NULL. Takes over the cause. */
-kj_status kj_plugin_status(kj_status status, kj_error **cause, kj_error **error);
+kj_status kj_backend_find(const char *name, const kj_native **backend, kj_error **error);
 
 #endif

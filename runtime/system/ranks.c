@@ -7,12 +7,11 @@
 #include "runtime/plugins/load.h"
 #include "runtime/system/memory_limits.h"
 
-static kj_status join(const kj_options *options, const kj_backend *backend, kj_group **group,
-                      kj_error **error)
+static kj_status join(const kj_options *options, const kj_native *backend, kj_group **group, kj_error **error)
 {
     *group = NULL;
-    if (backend->reserved && backend->reserved->join)
-        return backend->reserved->join(options->communicator, group, error);
+    if (backend->join)
+        return backend->join(options->communicator, group, error);
     return *options->communicator ? kj_fail(error, KJ_INVALID, "a communicator needs the backend 'mpi'")
                                   : KJ_OK;
 }
@@ -164,7 +163,7 @@ void kj_print_prediction(const kj_context *context, const kj_cost *cost, kj_text
 
 kj_status kj_group_join(const kj_options *options, kj_group **group, kj_error **error)
 {
-    const kj_backend *backend;
+    const kj_native *backend;
     *group = NULL;
     if (!options)
         return KJ_OK;
