@@ -29,6 +29,7 @@ dist_licence_DATA = licences/LLVM.txt licences/xxHash.txt
 
 include support/local.am
 include ir/local.am
+include frontend/pauli/local.am
 include frontend/qasm/local.am
 include execute/local.am
 include passes/local.am

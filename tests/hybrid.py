@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import ketjit as kj
-from ketjit import _evaluate
+from ketjit._autodiff import evaluation
 
 ROOT = Path(__file__).parents[1]
 METHODS = ["adjoint", "parameter-shift", "finite-diff"]
@@ -55,8 +55,10 @@ def data():
 
 def record_calls(monkeypatch):
     """A list that receives each request that Python makes of the library."""
-    calls, run = [], _evaluate.run_on_host
-    monkeypatch.setattr(_evaluate, "run_on_host", lambda s, request: calls.append(request) or run(s, request))
+    calls, run = [], evaluation.run_on_host
+    monkeypatch.setattr(
+        evaluation, "run_on_host", lambda s, request: calls.append(request) or run(s, request)
+    )
     return calls
 
 

@@ -8,19 +8,26 @@ from pathlib import Path
 SUPPORT = ("ketjit.h", "support/")
 IR = (*SUPPORT, "ir/")
 PASSES = (*IR, "passes/", "execute/plan.h")
-SEAMS = ("ketjit/backend.h", "backends/native.h", "backends/states.h", "backends/ranks.h", "backends/freezer.h")
+SEAMS = (
+    "ketjit/backend.h",
+    "backends/native.h",
+    "backends/states.h",
+    "backends/ranks.h",
+    "backends/freezer.h",
+)
 BACKEND = (*PASSES, *SEAMS, "execute/")
 ALLOWED = {
     "include/": ("ketjit.h",),
     "support/": SUPPORT,
     "execute/": SUPPORT,
     "ir/": SUPPORT,
+    "frontend/pauli/": IR,
     "frontend/qasm/": IR,
     "passes/": PASSES,
     "backends/": (*BACKEND, "backends/"),
     "backends/llvm/": (*BACKEND, "backends/", "llvm-c/", "llvm/"),
     "backends/reference/": ("ketjit/backend.h",),
-    "runtime/": (*BACKEND, "frontend/qasm/"),
+    "runtime/": (*BACKEND, "frontend/pauli/", "frontend/qasm/"),
     "frontend/cli/": ("ketjit.h",),
     "frontend/python/": ("ketjit.h",),
     "examples/": ("ketjit.h", "ketjit/backend.h"),

@@ -1,5 +1,5 @@
 /* Observables as people and other programs write them. */
-#include "frontend/qasm/observable_text.h"
+#include "frontend/pauli/pauli_text.h"
 #include "tests/harness.h"
 
 static kj_status parse(const char *text, double scale, kj_observable *observable)

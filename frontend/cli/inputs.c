@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "frontend/cli/display.h"
-#include "frontend/cli/npy.h"
+#include "frontend/cli/formats/npy.h"
 
 const flag input_flags[] = {
     {"--param", "NAME=V[,V...]", "a parameter's value, such as 0.5 or pi/4; commas fill an array",

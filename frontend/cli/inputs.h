@@ -2,7 +2,7 @@
 #ifndef CLI_INPUTS_H
 #define CLI_INPUTS_H
 
-#include "frontend/cli/table.h"
+#include "frontend/cli/formats/table.h"
 
 extern const flag input_flags[];
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "frontend/cli/display.h"
-#include "frontend/cli/json.h"
+#include "frontend/cli/formats/json.h"
 #include "frontend/cli/ranks.h"
 
 enum { LABEL_CHARACTERS = 40, VALUES_IN_HEADING = 4 };

@@ -177,7 +177,7 @@ static kj_status read_statement(qasm_reader *reader, const inclusion *file)
     }
     /* After an end, declarations still give the circuit its width. */
     if (!reader->flow || node->kind == NODE_DECLARE)
-        KJ_TRY(qasm_execute(reader, node));
+        KJ_TRY(qasm_elaborate(reader, node));
     kj_arena_rewind(&reader->syntax, mark);
     return KJ_OK;
 }

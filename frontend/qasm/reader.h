@@ -6,7 +6,7 @@
 #ifndef KJ_FRONTEND_QASM_READER_H
 #define KJ_FRONTEND_QASM_READER_H
 
-#include "frontend/qasm/syntax.h"
+#include "frontend/qasm/parse/syntax.h"
 #include "support/arena.h"
 
 enum {
@@ -301,10 +301,10 @@ kj_status qasm_invert(qasm_reader *reader, size_t first);
 kj_status qasm_raise(qasm_reader *reader, size_t first, qasm_scalar exponent);
 
 /* execute.c */
-kj_status qasm_execute(qasm_reader *reader, const qasm_node *statement);
-kj_status qasm_execute_list(qasm_reader *reader, const qasm_node *statements);
+kj_status qasm_elaborate(qasm_reader *reader, const qasm_node *statement);
+kj_status qasm_elaborate_list(qasm_reader *reader, const qasm_node *statements);
 /* In a scope of its own. */
-kj_status qasm_execute_body(qasm_reader *reader, const qasm_node *statement);
+kj_status qasm_elaborate_body(qasm_reader *reader, const qasm_node *statement);
 void qasm_release_temporaries(qasm_reader *reader, size_t count);
 
 /* control.c */

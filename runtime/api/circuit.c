@@ -6,8 +6,41 @@
 
 #include "ir/angles.h"
 #include "ir/gates.h"
+#include "ir/observable.h"
+#include "ir/structure.h"
 #include "ir/verify.h"
-#include "runtime/api/operands.h"
+#include "runtime/api/program.h"
+
+kj_status kj_operand_list_fill(kj_operand_list *list, const char *paulis, const uint32_t *qubits,
+                               uint32_t count, kj_error **error)
+{
+    list->count = 0;
+    list->items = list->few;
+    if (count > KJ_MAX_QUBITS)
+        return kj_fail(error, KJ_TOO_LARGE, "at most %d qubits may be named, not %u", KJ_MAX_QUBITS, count);
+    if (count > KJ_LENGTH(list->few))
+        list->items = kj_allocate(count, sizeof *list->items);
+    if (!list->items)
+        return kj_out_of_memory(error);
+    for (uint32_t i = 0; i < count; i++) {
+        if (qubits[i] >= KJ_MAX_QUBITS)
+            return kj_fail(error, KJ_INVALID, "there is no qubit %u: a circuit has at most %d", qubits[i],
+                           KJ_MAX_QUBITS);
+        if (paulis && paulis[i] == 'I')
+            continue;
+        if (paulis && (paulis[i] < 'X' || paulis[i] > 'Z'))
+            return kj_fail(error, KJ_INVALID, "letter %u of the Pauli string is not I, X, Y or Z", i);
+        kj_role role = paulis ? (kj_role)(KJ_ROLE_X + paulis[i] - 'X') : KJ_ROLE_TARGET;
+        list->items[list->count++] = kj_make_operand(qubits[i], role);
+    }
+    return KJ_OK;
+}
+
+void kj_operand_list_release(kj_operand_list *list)
+{
+    if (list->items != list->few)
+        kj_free(list->items);
+}
 
 kj_status kj_circuit_create(uint32_t qubits, kj_circuit **circuit, kj_error **error)
 {
@@ -20,6 +53,19 @@ kj_status kj_circuit_create(uint32_t qubits, kj_circuit **circuit, kj_error **er
         return kj_out_of_memory(error);
     (*circuit)->ir.qubits = qubits;
     return KJ_OK;
+}
+
+kj_status kj_program_circuit(const kj_program *program, kj_circuit **circuit, kj_error **error)
+{
+    const kj_ir *ir = &program->ir;
+    kj_circuit *made = kj_allocate(1, sizeof *made);
+    kj_status status = made && kj_ir_canonical(ir, 0, ir->ops.count, &made->ir)
+                           ? kj_ir_copy_parameters(ir, &made->ir, error)
+                           : kj_out_of_memory(error);
+    *circuit = status == KJ_OK ? made : NULL;
+    if (status != KJ_OK)
+        kj_circuit_free(made);
+    return status;
 }
 
 void kj_circuit_free(kj_circuit *circuit)
@@ -171,6 +217,44 @@ kj_status kj_circuit_pauli_rotation(kj_circuit *circuit, const char *paulis, con
         status = kj_ir_add(&circuit->ir, list.count ? KJ_OP_ROTATION : KJ_OP_PHASE, 0, list.items, list.count,
                            &angle, error);
     kj_operand_list_release(&list);
+    return status;
+}
+
+static kj_status rotate_by_term(kj_circuit *circuit, const kj_observable *sum, kj_angle angle,
+                                kj_error **error)
+{
+    if (sum->terms.count != 1)
+        return kj_fail(error, KJ_INVALID,
+                       "a Pauli rotation needs one string, such as \"X0 Y2\", but this has %zu",
+                       sum->terms.count);
+    kj_term term = sum->terms.items[0];
+    if (term.coefficient != 1) {
+        kj_angle operands[2] = {0, angle};
+        KJ_TRY(kj_angle_number(circuit, term.coefficient, &operands[0], error));
+        KJ_TRY(kj_angle_apply(circuit, "multiply", operands, 2, &angle, error));
+    }
+    char *paulis = kj_allocate(term.factor_count, 1);
+    uint32_t *qubits = kj_allocate(term.factor_count, sizeof *qubits);
+    kj_status status = paulis && qubits ? KJ_OK : kj_out_of_memory(error);
+    for (uint32_t i = 0; status == KJ_OK && i < term.factor_count; i++) {
+        paulis[i] = (char)('X' + kj_role_of(sum->factors.items[i]) - KJ_ROLE_X);
+        qubits[i] = kj_qubit_of(sum->factors.items[i]);
+    }
+    if (status == KJ_OK)
+        status = kj_circuit_pauli_rotation(circuit, paulis, qubits, term.factor_count, angle, error);
+    kj_free(paulis);
+    kj_free(qubits);
+    return status;
+}
+
+kj_status kj_circuit_pauli_rotation_text(kj_circuit *circuit, const char *paulis, kj_angle angle,
+                                         kj_error **error)
+{
+    kj_observable sum = {0};
+    kj_status status = kj_observable_add_text(&sum, 1, paulis, strlen(paulis), "<paulis>", error);
+    if (status == KJ_OK)
+        status = rotate_by_term(circuit, &sum, angle, error);
+    kj_observable_release(&sum);
     return status;
 }
 

@@ -7,7 +7,6 @@
 #include "ir/verify.h"
 #include "passes/derive/dependence.h"
 #include "runtime/api/circuit.h"
-#include "runtime/api/operands.h"
 #include "support/bits.h"
 
 static kj_status invert(const kj_ir *ir, kj_ir *inverse, kj_error **error)

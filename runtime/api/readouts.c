@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "ir/verify.h"
-#include "runtime/api/operands.h"
+#include "runtime/api/circuit.h"
 #include "runtime/api/program.h"
 #include "runtime/system/buffers.h"
 #include "runtime/system/memory_limits.h"

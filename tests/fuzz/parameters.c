@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "frontend/cli/table.h"
+#include "frontend/cli/formats/table.h"
 #include "tests/fuzz/fuzz.h"
 
 static jmp_buf refusal;

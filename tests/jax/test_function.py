@@ -122,12 +122,14 @@ def test_a_jitted_loop_never_enters_python(monkeypatch):
 
 def test_reverse_mode_is_one_backward_run_by_what_needs_it(monkeypatch):
     f, x, requests = kj.jax.function(hybrid.program(threads=1)), hybrid.inputs(), []
-    evaluate = kj.jax._evaluate.evaluate
+    evaluate = kj.jax.evaluation.evaluate
 
-    def record(xp, run, subject, term):
-        return evaluate(xp, lambda s, request: requests.append(request) or run(s, request), subject, term)
+    def record(xp, run, primal, derivative):
+        return evaluate(
+            xp, lambda s, request: requests.append(request) or run(s, request), primal, derivative
+        )
 
-    monkeypatch.setattr(kj.jax._evaluate, "evaluate", record)
+    monkeypatch.setattr(kj.jax.evaluation, "evaluate", record)
     assert native_calls(grad(loss(f), 2), *x) == 2
     assert hybrid.summary(requests) == [("values", None), ("vjp", [3, 4])]
     assert native_calls(grad(lambda *x: f(*x).sum(), ALL), *x) == 1
@@ -175,11 +177,13 @@ def test_sharded_batches(kind):
 
 
 def test_the_path_for_accelerators_gives_the_same():
-    subject, x = kj.jax.Subject(hybrid.program(), "adjoint", {}), hybrid.inputs(hybrid.BATCHES[3])
+    primal, x = kj.jax.Primal(hybrid.program(), "adjoint", {}), hybrid.inputs(hybrid.BATCHES[3])
     weights = exact(*x)
-    term = kj.jax._terms.values(x, None).pull(0, ALL, {0: weights})
-    lowered = jit(lambda *a: kj.jax._lower(kj.jax._run_through_callback, *a, subject=subject, form=term.form))
-    assert_close(tuple(lowered(*term.operands)), jax.vjp(exact, *x)[1](weights))
+    derivative = kj.jax.calculus.values(x, None).pull(0, ALL, {0: weights})
+    lowered = jit(
+        lambda *a: kj.jax._lower(kj.jax._run_through_callback, *a, primal=primal, form=derivative.form)
+    )
+    assert_close(tuple(lowered(*derivative.operands)), jax.vjp(exact, *x)[1](weights))
 
 
 def test_a_complex_state_input_and_probabilities():

@@ -12,7 +12,7 @@ import hybrid
 import ketjit as kj
 import ketjit.torch
 import torch
-from ketjit import _terms
+from ketjit._autodiff import calculus
 
 exact = hybrid.closed_form(torch)
 circuit = kj.torch.function(hybrid.program())
@@ -76,13 +76,18 @@ def test_tangents_pass_through_a_backward_run_that_keeps_no_graph():
 @pytest.mark.parametrize("kind", ["values", "vjp", "jvp", "hvp"])
 def test_opcheck(kind):
     x = tensors(requires_grad=kind != "hvp")
-    values, weights = _terms.values(x, None), {0: torch.ones(4, 3, dtype=torch.float64, requires_grad=True)}
+    values, weights = calculus.values(x, None), {0: torch.ones(4, 3, dtype=torch.float64, requires_grad=True)}
     change = {1: torch.ones_like(x[1], requires_grad=True)}
     reverse = values.pull(0, ALL, weights)
-    term = {"values": values, "vjp": reverse, "jvp": values.push(0, change), "hvp": reverse.push(0, change)}[
-        kind
-    ]
-    torch.library.opcheck(torch.ops.ketjit.evaluate, (circuit._text, _terms.encode(term.form), term.operands))
+    derivative = {
+        "values": values,
+        "vjp": reverse,
+        "jvp": values.push(0, change),
+        "hvp": reverse.push(0, change),
+    }[kind]
+    torch.library.opcheck(
+        torch.ops.ketjit.evaluate, (circuit._text, calculus.encode(derivative.form), derivative.operands)
+    )
 
 
 @pytest.mark.parametrize("batches", hybrid.BATCHES[:4])

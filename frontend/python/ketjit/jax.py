@@ -14,12 +14,13 @@ import numpy as np
 from jax.interpreters import ad, batching, mlir
 
 import jax
-from ketjit import _evaluate, _native, _terms
+from ketjit import _native
+from ketjit._autodiff import calculus, evaluation
+from ketjit._autodiff.calculus import INPUTS, Derivative, Form
+from ketjit._autodiff.evaluation import Request
+from ketjit._autodiff.primal import Primal
 from ketjit._errors import InputError
-from ketjit._evaluate import Request
 from ketjit._program import Program
-from ketjit._subject import Subject
-from ketjit._terms import INPUTS, Form, Term
 
 __all__ = ["function"]
 
@@ -30,48 +31,48 @@ _primitive = jax.extend.core.Primitive("ketjit")
 _primitive.multiple_results = True
 
 
-def _bind(subject: Subject, term: Term) -> list[Any]:
-    subject.check_order(term.order)
-    return list(_primitive.bind(*term.operands, subject=subject, form=term.form))
+def _bind(primal: Primal, derivative: Derivative) -> list[Any]:
+    primal.check_order(derivative.order)
+    return list(_primitive.bind(*derivative.operands, primal=primal, form=derivative.form))
 
 
-def _describe_results(*operands: Any, subject: Subject, form: Form) -> list[Any]:
+def _describe_results(*operands: Any, primal: Primal, form: Form) -> list[Any]:
     inputs = form.split(operands)[INPUTS]
     if form.wrt:
         return [inputs[slot].update(weak_type=False) for slot in form.wrt]
-    batch = subject.batch(array.shape for array in inputs.values())
+    batch = primal.batch(array.shape for array in inputs.values())
     with jax.numpy_dtype_promotion("standard"):
         dtype = jnp.result_type(float, *(array.dtype for array in inputs.values()))
     model = operands[0] if operands else jax.core.ShapedArray((), dtype)
     whole = model.sharding.update(spec=jax.sharding.PartitionSpec())
-    return [model.update(shape=(*batch, subject.count), dtype=dtype, weak_type=False, sharding=whole)]
+    return [model.update(shape=(*batch, primal.count), dtype=dtype, weak_type=False, sharding=whole)]
 
 
-def _as_rows(subject: Subject, request: Request, slot: int) -> Any:
+def _as_rows(primal: Primal, request: Request, slot: int) -> Any:
     """A stride describes an input that has one row or every row, so any other is broadcast."""
-    array, size = request.inputs[slot], subject.sizes[slot]
-    if math.prod(subject.own_axes(slot, array.shape)) == 1:
+    array, size = request.inputs[slot], primal.sizes[slot]
+    if math.prod(primal.own_axes(slot, array.shape)) == 1:
         return array.reshape(1, size)
-    return jnp.broadcast_to(array, request.batch + subject.shapes[slot]).reshape(
+    return jnp.broadcast_to(array, request.batch + primal.shapes[slot]).reshape(
         math.prod(request.batch), size
     )
 
 
-def _run_through_ffi(subject: Subject, request: Request) -> Any:
+def _run_through_ffi(primal: Primal, request: Request) -> Any:
     # A name and not an address, because XLA's persistent cache carries executables between processes.
-    name = hashlib.sha256(subject.text.encode()).hexdigest()
-    _native.xla_register(name, subject.program._handle, subject.options or {})
+    name = hashlib.sha256(primal.text.encode()).hexdigest()
+    _native.xla_register(name, primal.program._handle, primal.options or {})
     seed = [jnp.asarray(half, jnp.uint32) for half in request.seed or ()]
     integers = [
-        np.zeros(0, np.uint32) if array is None else array for array in (subject.qubits, request.elements)
+        np.zeros(0, np.uint32) if array is None else array for array in (primal.qubits, request.elements)
     ]
     vectors = [
         np.zeros((1, 0), np.float32) if array is None else jnp.atleast_2d(array)
         for array in (request.cotangents, request.tangents)
     ]
-    inputs = [_as_rows(subject, request, slot) for slot in range(len(request.inputs))]
+    inputs = [_as_rows(primal, request, slot) for slot in range(len(request.inputs))]
     result = jax.ShapeDtypeStruct((request.length,), _widest(inputs + vectors))
-    sizes = [_KINDS.index(request.kind), math.prod(request.batch), request.summed, subject.shots]
+    sizes = [_KINDS.index(request.kind), math.prod(request.batch), request.summed, primal.shots]
     return jax.ffi.ffi_call(_TARGET, result)(
         jnp.array(seed, jnp.uint32),
         *integers,
@@ -82,7 +83,7 @@ def _run_through_ffi(subject: Subject, request: Request) -> Any:
     )
 
 
-def _run_through_callback(subject: Subject, request: Request) -> Any:
+def _run_through_callback(primal: Primal, request: Request) -> Any:
     """For accelerators, whose buffers JAX must bring to the host."""
     arrays = {name: getattr(request, name) for name in ("inputs", "cotangents", "tangents")}
     dtype = _widest(jax.tree.leaves(arrays))
@@ -91,7 +92,7 @@ def _run_through_callback(subject: Subject, request: Request) -> Any:
     def run(arrays: dict[str, Any], seed: Any) -> Any:
         halves = None if seed is None else (int(seed[0]), int(seed[1]))
         on_host = request._replace(**jax.tree.map(np.asarray, arrays), seed=halves)
-        return _evaluate.run_on_host(subject, on_host).astype(dtype)
+        return evaluation.run_on_host(primal, on_host).astype(dtype)
 
     return jax.pure_callback(run, jax.ShapeDtypeStruct((request.length,), dtype), arrays, seed)
 
@@ -101,64 +102,66 @@ def _widest(arrays: Sequence[Any]) -> Any:
     return jnp.result_type(float) if not sizes or 8 in sizes else np.dtype(np.float32)
 
 
-def _lower(run: _evaluate.Run, *operands: Any, subject: Subject, form: Form) -> list[Any]:
+def _lower(run: evaluation.Run, *operands: Any, primal: Primal, form: Form) -> list[Any]:
     wide = [array.astype(np.float32) if array.dtype.itemsize < 4 else array for array in operands]
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-        results = _evaluate.evaluate(jnp, run, subject, form.term(wide))
-    described = _describe_results(*map(jax.typeof, operands), subject=subject, form=form)
+        results = evaluation.evaluate(jnp, run, primal, form.with_operands(wide))
+    described = _describe_results(*map(jax.typeof, operands), primal=primal, form=form)
     return [result.astype(kind.dtype) for result, kind in zip(results, described, strict=True)]
 
 
-_jitted = jax.jit(_primitive.bind, static_argnames=("subject", "form"))
+_jitted = jax.jit(_primitive.bind, static_argnames=("primal", "form"))
 
 
-def _run_eagerly(*operands: Any, subject: Subject, form: Form) -> Any:
+def _run_eagerly(*operands: Any, primal: Primal, form: Form) -> Any:
     with jax.disable_jit(False):
-        return _jitted(*operands, subject=subject, form=form)
+        return _jitted(*operands, primal=primal, form=form)
 
 
 def _present(vectors: Sequence[Any]) -> list[Any]:
     return [None if isinstance(vector, ad.Zero) else vector for vector in vectors]
 
 
-def _push(operands: Sequence[Any], changes: Sequence[Any], *, subject: Subject, form: Form) -> Any:
-    term = form.term(operands)
+def _push(operands: Sequence[Any], changes: Sequence[Any], *, primal: Primal, form: Form) -> Any:
+    derivative = form.with_operands(operands)
     parts = [
-        _bind(subject, term.push(index, group))
+        _bind(primal, derivative.push(index, group))
         for index, group in enumerate(form.split(_present(changes)))
         if group
     ]
-    results = _bind(subject, term)
+    results = _bind(primal, derivative)
     totals = [functools.reduce(ad.add_tangents, summands) for summands in zip(*parts, strict=True)]
     return results, totals or [jnp.zeros_like(result) for result in results]
 
 
-def _transpose(weights: Sequence[Any], *operands: Any, subject: Subject, form: Form) -> list[Any]:
-    term = form.term(operands)
-    given = {slot: w for slot, w in zip(term.result_slots, _present(weights), strict=True) if w is not None}
-    gradients: list[_terms.Group] = []
-    for index, group in enumerate(term.groups):
+def _transpose(weights: Sequence[Any], *operands: Any, primal: Primal, form: Form) -> list[Any]:
+    derivative = form.with_operands(operands)
+    given = {
+        slot: w for slot, w in zip(derivative.result_slots, _present(weights), strict=True) if w is not None
+    }
+    gradients: list[calculus.Group] = []
+    for index, group in enumerate(derivative.groups):
         slots = [slot for slot, array in group.items() if ad.is_undefined_primal(array)]
-        results = _bind(subject, term.pull(index, slots, given)) if slots and given else []
+        results = _bind(primal, derivative.pull(index, slots, given)) if slots and given else []
         gradients.append(dict(zip(slots, results, strict=False)))
     return form.join(gradients)
 
 
-def _map(operands: Sequence[Any], axes: Sequence[int | None], *, subject: Subject, form: Form) -> Any:
+def _map(operands: Sequence[Any], axes: Sequence[int | None], *, primal: Primal, form: Form) -> Any:
     arrays = [
         array if axis is None else jnp.moveaxis(array, axis, 0)
         for array, axis in zip(operands, axes, strict=True)
     ]
     size = next(len(array) for array, axis in zip(arrays, axes, strict=True) if axis is not None)
     shapes = [array.shape[axis is not None :] for array, axis in zip(arrays, axes, strict=True)]
-    plans, result_shapes = _evaluate.batch_plan(subject, form.term(arrays), shapes, axes, size)
+    plans, result_shapes = evaluation.batch_plan(primal, form.with_operands(arrays), shapes, axes, size)
     mapped = [
         jnp.broadcast_to(array.reshape(plan[0]), plan[1]) if plan else array
         for array, plan in zip(arrays, plans, strict=False)
     ]
     if form.seeded:  # The rows of one call draw independently.
         mapped.append(arrays[-1].sum(dtype=jnp.uint32))
-    results = _bind(subject, form.term(mapped))
+    results = _bind(primal, form.with_operands(mapped))
     return [result.reshape(shape) for result, shape in zip(results, result_shapes, strict=True)], [0] * len(
         results
     )
@@ -174,13 +177,13 @@ ad.primitive_transposes[_primitive] = _transpose
 batching.primitive_batchers[_primitive] = _map
 
 
-def _inputs(subject: Subject, arguments: Sequence[Any]) -> list[Any]:
+def _inputs(primal: Primal, arguments: Sequence[Any]) -> list[Any]:
     """Python's numbers and integer arrays take the type of the other inputs."""
-    subject.check_count(len(arguments))
+    primal.check_count(len(arguments))
     arrays, imaginary = [jnp.asarray(argument) for argument in arguments], []
     for slot, array in enumerate(arrays):
         if jnp.iscomplexobj(array):
-            subject.check_real(slot)
+            primal.check_real(slot)
             arrays[slot], imaginary = array.real, [array.imag]
     arrays += imaginary
     typed = [jnp.issubdtype(array.dtype, jnp.floating) and not array.weak_type for array in arrays]
@@ -211,13 +214,13 @@ def function(program: Program, method: str = "adjoint", **options: Any) -> Calla
 
     `method` and `options` are as for `Program.vjp`. For shots and SPSA, the function takes a random `key=`.
     """
-    subject = Subject(program, method, options)
+    primal = Primal(program, method, options)
 
     def circuit(*arguments: Any, key: jax.Array | None = None) -> jax.Array:
-        if key is not None and subject.seed is not None:
+        if key is not None and primal.seed is not None:
             raise InputError("the function has a seed, so it takes no key")
-        seed = jax.random.bits(key, (), jnp.uint32) if key is not None and subject.draws else None
-        term = _terms.values(_inputs(subject, arguments), seed)
-        return _bind(subject, term.form.term(_place_alike(term.operands)))[0]
+        seed = jax.random.bits(key, (), jnp.uint32) if key is not None and primal.draws else None
+        derivative = calculus.values(_inputs(primal, arguments), seed)
+        return _bind(primal, derivative.form.with_operands(_place_alike(derivative.operands)))[0]
 
     return circuit

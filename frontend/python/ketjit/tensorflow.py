@@ -12,11 +12,11 @@ import keras
 import numpy as np
 
 import tensorflow as tf
-from ketjit import _evaluate, _terms
+from ketjit._autodiff import calculus, evaluation
+from ketjit._autodiff.calculus import COTANGENT, INPUTS, Derivative
+from ketjit._autodiff.primal import Primal, from_text
 from ketjit._errors import InputError
 from ketjit._program import Program
-from ketjit._subject import Subject, from_text
-from ketjit._terms import COTANGENT, INPUTS, Term
 
 __all__ = ["Layer", "function"]
 
@@ -63,63 +63,65 @@ def _to_host(tensor: Any) -> Any:
     return (tensor.numpy() if tf.is_tensor(tensor) else tensor).astype(float)
 
 
-def _run_on_host(subject: Subject, term: Term, readers: Taps) -> list[Any]:
+def _run_on_host(primal: Primal, derivative: Derivative, readers: Taps) -> list[Any]:
     # TensorFlow gives a weight of zero to whatever is unused, and differentiates that too.
-    vectors = term.groups[COTANGENT:]
+    vectors = derivative.groups[COTANGENT:]
     nonzero = [{slot: array for slot, array in group.items() if array.any()} for group in vectors]
     vanishes = any(group and not kept for group, kept in zip(vectors, nonzero, strict=True))
-    inputs, wanted = term.groups[INPUTS], tuple(slot for slot in term.wrt if readers[slot].wanted)
+    inputs, wanted = derivative.groups[INPUTS], tuple(slot for slot in derivative.wrt if readers[slot].wanted)
     found = {}
-    if not vanishes and (wanted or not term.wrt):
-        subject.check_order(term.order)
-        narrowed = Term((inputs, *nonzero), wanted, term.seed)
-        results = _evaluate.evaluate(np, _evaluate.run_on_host, subject, narrowed)
+    if not vanishes and (wanted or not derivative.wrt):
+        primal.check_order(derivative.order)
+        narrowed = Derivative((inputs, *nonzero), wanted, derivative.seed)
+        results = evaluation.evaluate(np, evaluation.run_on_host, primal, narrowed)
         found = dict(zip(narrowed.result_slots, results, strict=True))
-    if not term.wrt:
-        return [found[0] if found else np.zeros(_value_shape(subject, inputs.values()))]
-    return [found[slot] if slot in found else np.zeros(inputs[slot].shape) for slot in term.wrt]
+    if not derivative.wrt:
+        return [found[0] if found else np.zeros(_value_shape(primal, inputs.values()))]
+    return [found[slot] if slot in found else np.zeros(inputs[slot].shape) for slot in derivative.wrt]
 
 
-def _run(subject: Subject, term: Term, readers: Taps) -> list[Any]:
-    """The term's results, with no gradient. One that its reader does not want is zero."""
-    form, inputs = term.form, term.groups[INPUTS]
-    dtypes = [inputs[slot].dtype for slot in term.wrt] or [_value_type(inputs.values())]
+def _run(primal: Primal, derivative: Derivative, readers: Taps) -> list[Any]:
+    """The derivative's results, with no gradient. One that its reader does not want is zero."""
+    form, inputs = derivative.form, derivative.groups[INPUTS]
+    dtypes = [inputs[slot].dtype for slot in derivative.wrt] or [_value_type(inputs.values())]
 
     def on_host(*operands: Any) -> list[Any]:
-        results = _run_on_host(subject, form.term(list(map(_to_host, operands))), readers)
+        results = _run_on_host(primal, form.with_operands(list(map(_to_host, operands))), readers)
         return [np.asarray(array, dtype.as_numpy_dtype) for array, dtype in zip(results, dtypes, strict=True)]
 
     if tf.executing_eagerly():
         results = []
-        for slot, array in zip(term.result_slots, on_host(*term.operands), strict=True):
+        for slot, array in zip(derivative.result_slots, on_host(*derivative.operands), strict=True):
             with tf.device(inputs[slot].device if inputs else None):
                 results.append(tf.convert_to_tensor(array))
         return results
-    results = tf.numpy_function(on_host, list(map(tf.stop_gradient, term.operands)), dtypes, stateful=False)
-    shapes = [inputs[slot].shape for slot in term.wrt] or [_value_shape(subject, inputs.values())]
+    results = tf.numpy_function(
+        on_host, list(map(tf.stop_gradient, derivative.operands)), dtypes, stateful=False
+    )
+    shapes = [inputs[slot].shape for slot in derivative.wrt] or [_value_shape(primal, inputs.values())]
     for result, shape in zip(results, shapes, strict=True):
         result.set_shape(shape)
     return list(results)
 
 
-def _value_shape(subject: Subject, inputs: Iterable[Any]) -> Any:
+def _value_shape(primal: Primal, inputs: Iterable[Any]) -> Any:
     shapes = [tf.TensorShape(tensor.shape) for tensor in inputs]
-    return None if any(shape.rank is None for shape in shapes) else (*subject.batch(shapes), subject.count)
+    return None if any(shape.rank is None for shape in shapes) else (*primal.batch(shapes), primal.count)
 
 
-def _attach(subject: Subject, term: Term, index: int, taps: Taps, results: list[Any]) -> Any:
+def _attach(primal: Primal, derivative: Derivative, index: int, taps: Taps, results: list[Any]) -> Any:
     """Gives `results` their derivative by one group."""
 
     def rule(*weights: Any) -> Any:
         given = {
             slot: tf.convert_to_tensor(weight)
-            for slot, weight in zip(term.result_slots, weights, strict=True)
+            for slot, weight in zip(derivative.result_slots, weights, strict=True)
             if weight is not None
         }
         if not given:
             return [None] * len(taps)
-        pulled = term.pull(index, taps, given)
-        return _apply(subject, pulled, taps if pulled.wrt else {})
+        pulled = derivative.pull(index, taps, given)
+        return _apply(primal, pulled, taps if pulled.wrt else {})
 
     node, tapped = tf.custom_gradient(lambda *_: (results, rule)), [tap.tensor for tap in taps.values()]
     if tf.executing_eagerly() or not any(tap.has_tangent for tap in taps.values()):
@@ -134,48 +136,48 @@ def _attach(subject: Subject, term: Term, index: int, taps: Taps, results: list[
     return outputs
 
 
-def _apply(subject: Subject, term: Term, readers: Taps) -> list[Any]:
+def _apply(primal: Primal, derivative: Derivative, readers: Taps) -> list[Any]:
     """A sum with a node for each group, so that a tape runs the rules of only the groups that it watches."""
     if not tf.executing_eagerly():  # A rule may capture only the tensors of the graph that it belongs to.
-        term = term.form.term(list(map(tf.identity, term.operands)))
-    results = _run(subject, term, readers)
+        derivative = derivative.form.with_operands(list(map(tf.identity, derivative.operands)))
+    results = _run(primal, derivative, readers)
     total = None
-    for index, group in enumerate(term.groups):
+    for index, group in enumerate(derivative.groups):
         taps = {slot: _Tap(tensor) for slot, tensor in group.items()}
         if tf.executing_eagerly():
             taps = {slot: tap for slot, tap in taps.items() if tap.wanted}
         if not taps:
             continue
         if total is None:
-            total = _attach(subject, term, index, taps, results)
+            total = _attach(primal, derivative, index, taps, results)
         else:
-            zeros = _attach(subject, term, index, taps, list(map(tf.zeros_like, results)))
+            zeros = _attach(primal, derivative, index, taps, list(map(tf.zeros_like, results)))
             total = list(map(tf.add, total, zeros))
     return total or results
 
 
-def _inputs(subject: Subject, arguments: Sequence[Any]) -> list[Any]:
+def _inputs(primal: Primal, arguments: Sequence[Any]) -> list[Any]:
     """Python's numbers and integer tensors take the type of the other inputs."""
-    subject.check_count(len(arguments))
+    primal.check_count(len(arguments))
     plain = [not any(hasattr(leaf, "dtype") for leaf in tf.nest.flatten(item)) for item in arguments]
     tensors, imaginary = [], []
     for slot, item in enumerate(arguments):
         tensor = tf.convert_to_tensor(np.array(item) if plain[slot] else item)
         if tensor.dtype.is_complex:
-            subject.check_real(slot)
+            primal.check_real(slot)
             tensor, imaginary = tf.math.real(tensor), [tf.math.imag(tensor)]
         tensors.append(tensor)
     typed = [t.dtype.is_floating and not flag for t, flag in zip(tensors, plain, strict=True)]
     others = [tensor for tensor, flag in zip(tensors, typed, strict=True) if flag]
     dtype = _value_type(others) if others else tf.float32
     tensors = [t if flag else tf.cast(t, dtype) for t, flag in zip(tensors, typed, strict=True)]
-    return tensors + [tf.cast(part, tensors[subject.state or 0].dtype) for part in imaginary]
+    return tensors + [tf.cast(part, tensors[primal.state or 0].dtype) for part in imaginary]
 
 
 @tf.autograph.experimental.do_not_convert
-def _call(subject: Subject, *arguments: Any) -> Any:
-    seed = tf.random.uniform((), 0, 2**32, tf.int64) if subject.draws else None
-    return _apply(subject, _terms.values(_inputs(subject, arguments), seed), {})[0]
+def _call(primal: Primal, *arguments: Any) -> Any:
+    seed = tf.random.uniform((), 0, 2**32, tf.int64) if primal.draws else None
+    return _apply(primal, calculus.values(_inputs(primal, arguments), seed), {})[0]
 
 
 def function(program: Program, method: str = "adjoint", **options: Any) -> Callable[..., Any]:
@@ -184,11 +186,11 @@ def function(program: Program, method: str = "adjoint", **options: Any) -> Calla
     `method` and `options` are as for `Program.vjp`. Without `seed`, TensorFlow's generator drives shots and
     SPSA.
     """
-    subject = Subject(program, method, options)
+    primal = Primal(program, method, options)
 
     @tf.autograph.experimental.do_not_convert
     def circuit(*arguments: Any) -> Any:
-        return _call(subject, *arguments)
+        return _call(primal, *arguments)
 
     return circuit  # type: ignore[no-any-return]
 
@@ -215,42 +217,42 @@ class Layer(keras.layers.Layer):  # type: ignore[misc]
     ) -> None:
         super().__init__(**{name: options.pop(name) for name in _KERAS_OPTIONS if name in options})
         self.supports_jit = False
-        self._subject = Subject(program, method, options)
+        self._primal = Primal(program, method, options)
         self._inputs = (inputs,) if isinstance(inputs, str) else tuple(inputs)
         init = dict(init) if isinstance(init, Mapping) else init
-        for name, shape in self._subject.weights(self._inputs, init).items():
+        for name, shape in self._primal.weights(self._inputs, init).items():
             initializer = _initializer(name, shape, init.get(name) if isinstance(init, dict) else init)
             self.add_weight(shape=shape, initializer=initializer, name=name)
         self.built = True
 
     @property
     def program(self) -> Program:
-        return self._subject.program
+        return self._primal.program
 
     def _arguments(self, inputs: Sequence[Any], read: Callable[[Any], Any]) -> list[Any]:
         if len(inputs) != len(self._inputs):
             raise InputError(f"expected one tensor for each of {list(self._inputs)}, but got {len(inputs)}")
         given = dict(zip(self._inputs, inputs, strict=True))
         given |= {weight.name: read(weight) for weight in self.weights}
-        return [given[name] for name in self._subject.declared]
+        return [given[name] for name in self._primal.declared]
 
     def call(self, inputs: Any = ()) -> Any:
         tensors = inputs if isinstance(inputs, list | tuple) else [inputs]
-        return _call(self._subject, *self._arguments(tensors, _read))
+        return _call(self._primal, *self._arguments(tensors, _read))
 
     def compute_output_shape(self, input_shape: Any) -> tuple[Any, ...]:
         several = len(self._inputs) != 1 or (input_shape and isinstance(input_shape[0], list | tuple))
         shapes = self._arguments(input_shape if several else [input_shape], lambda weight: weight.shape)
-        return (*self._subject.batch(shapes), self._subject.count)
+        return (*self._primal.batch(shapes), self._primal.count)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "circuit": self._subject.text, "inputs": list(self._inputs)}
+        return {**super().get_config(), "circuit": self._primal.text, "inputs": list(self._inputs)}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Layer:
         config = dict(config)
-        subject = from_text(config.pop("circuit"))
-        return cls(subject.program, **json.loads(subject.text)["function"], **config)
+        primal = from_text(config.pop("circuit"))
+        return cls(primal.program, **json.loads(primal.text)["function"], **config)
 
     def save_own_variables(self, store: Any) -> None:
         for weight in self.weights:

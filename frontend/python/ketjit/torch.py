@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 import torch
-from ketjit import _evaluate, _terms
+from ketjit._autodiff import calculus, evaluation
+from ketjit._autodiff.calculus import INPUTS, Derivative
+from ketjit._autodiff.primal import Primal, from_text
 from ketjit._errors import InputError
 from ketjit._program import Program
-from ketjit._subject import Subject, from_text
-from ketjit._terms import INPUTS, Term
 from torch import Tensor
 
 __all__ = ["Function", "Layer", "function"]
@@ -24,10 +24,10 @@ __all__ = ["Function", "Layer", "function"]
 _HOST = torch.device("cpu")
 
 
-def _placements(term: Term) -> list[tuple[torch.dtype, torch.device]]:
-    inputs = term.groups[INPUTS]
-    if term.wrt:
-        return [(inputs[slot].dtype, inputs[slot].device) for slot in term.wrt]
+def _placements(derivative: Derivative) -> list[tuple[torch.dtype, torch.device]]:
+    inputs = derivative.groups[INPUTS]
+    if derivative.wrt:
+        return [(inputs[slot].dtype, inputs[slot].device) for slot in derivative.wrt]
     if not inputs:
         return [(torch.float64, _HOST)]
     dtype = functools.reduce(torch.promote_types, {tensor.dtype for tensor in inputs.values()})
@@ -38,29 +38,33 @@ def _to_host(tensor: Tensor) -> Any:
     return (tensor.double() if tensor.dtype.itemsize < 4 else tensor).numpy(force=True)
 
 
-def _compute(subject: Subject, term: Term) -> list[Tensor]:
-    groups = tuple([{slot: _to_host(tensor) for slot, tensor in group.items()} for group in term.groups])
-    seed = None if term.seed is None else _to_host(term.seed)
-    results = _evaluate.evaluate(np, _evaluate.run_on_host, subject, Term(groups, term.wrt, seed))
+def _compute(primal: Primal, derivative: Derivative) -> list[Tensor]:
+    groups = tuple(
+        [{slot: _to_host(tensor) for slot, tensor in group.items()} for group in derivative.groups]
+    )
+    seed = None if derivative.seed is None else _to_host(derivative.seed)
+    results = evaluation.evaluate(
+        np, evaluation.run_on_host, primal, Derivative(groups, derivative.wrt, seed)
+    )
     # The gradients are slices of one array, and an op's results must be dense and start their storage.
     return [
         torch.from_numpy(np.array(result, order="C", copy=not result.flags.c_contiguous)).to(device, dtype)
-        for result, (dtype, device) in zip(results, _placements(term), strict=True)
+        for result, (dtype, device) in zip(results, _placements(derivative), strict=True)
     ]
 
 
 def _run(function: str, form: str, operands: Sequence[Tensor]) -> list[Tensor]:
-    return _compute(from_text(function), _terms.decode(form).term(operands))
+    return _compute(from_text(function), calculus.decode(form).with_operands(operands))
 
 
 def _describe_results(function: str, form: str, operands: list[Tensor]) -> list[Tensor]:
-    subject, term = from_text(function), _terms.decode(form).term(operands)
-    inputs = term.groups[INPUTS]
-    batch = subject.batch(tensor.shape for tensor in inputs.values())
-    shapes = [inputs[slot].shape for slot in term.wrt] or [(*batch, subject.count)]
+    primal, derivative = from_text(function), calculus.decode(form).with_operands(operands)
+    inputs = derivative.groups[INPUTS]
+    batch = primal.batch(tensor.shape for tensor in inputs.values())
+    shapes = [inputs[slot].shape for slot in derivative.wrt] or [(*batch, primal.count)]
     return [
         torch.empty(shape, dtype=dtype, device=device)
-        for shape, (dtype, device) in zip(shapes, _placements(term), strict=True)
+        for shape, (dtype, device) in zip(shapes, _placements(derivative), strict=True)
     ]
 
 
@@ -89,44 +93,52 @@ def _is_plain(operands: Sequence[Tensor]) -> bool:
     )
 
 
-def _apply(subject: Subject, term: Term) -> tuple[Tensor, ...]:
-    operands = term.operands
+def _apply(primal: Primal, derivative: Derivative) -> tuple[Tensor, ...]:
+    operands = derivative.operands
     if (
         not torch.is_grad_enabled()
         and _is_plain(operands)
         and all(torch.autograd.forward_ad.unpack_dual(tensor).tangent is None for tensor in operands)
     ):
-        return tuple(_compute(subject, term))
-    if term.order == subject.highest_order:
-        guarded = {slot: _Limit.apply(subject.text, tensor) for slot, tensor in term.groups[INPUTS].items()}
-        term = term.replace(INPUTS, guarded)
-    return tuple(_Evaluate.apply(subject.text, _terms.encode(term.form), *term.operands))
+        return tuple(_compute(primal, derivative))
+    if derivative.order == primal.highest_order:
+        guarded = {
+            slot: _Limit.apply(primal.text, tensor) for slot, tensor in derivative.groups[INPUTS].items()
+        }
+        derivative = derivative.replace(INPUTS, guarded)
+    return tuple(_Evaluate.apply(primal.text, calculus.encode(derivative.form), *derivative.operands))
 
 
-def _pull(subject: Subject, term: Term, needed: Sequence[bool], weights: Sequence[Any]) -> list[Any]:
+def _pull(
+    primal: Primal, derivative: Derivative, needed: Sequence[bool], weights: Sequence[Any]
+) -> list[Any]:
     """The operands' gradients, with one run for each group that needs any."""
-    form = term.form
-    given = {slot: w for slot, w in zip(term.result_slots, weights, strict=True) if w is not None}
-    gradients: list[_terms.Group] = []
+    form = derivative.form
+    given = {slot: w for slot, w in zip(derivative.result_slots, weights, strict=True) if w is not None}
+    gradients: list[calculus.Group] = []
     for index, group in enumerate(form.split([flag or None for flag in needed])):
-        beyond = index == INPUTS and term.order == subject.highest_order  # _Limit reports it.
-        results = _apply(subject, term.pull(index, group, given)) if group and given and not beyond else ()
+        beyond = index == INPUTS and derivative.order == primal.highest_order  # _Limit reports it.
+        results = (
+            _apply(primal, derivative.pull(index, group, given)) if group and given and not beyond else ()
+        )
         gradients.append(dict(zip(group, results, strict=False)))
     return form.join(gradients)
 
 
-def _map(subject: Subject, term: Term, size: int, axes: Sequence[int | None]) -> tuple[Term, list[Any]]:
-    pairs = list(zip(term.operands, axes, strict=True))
+def _map(
+    primal: Primal, derivative: Derivative, size: int, axes: Sequence[int | None]
+) -> tuple[Derivative, list[Any]]:
+    pairs = list(zip(derivative.operands, axes, strict=True))
     tensors = [tensor if axis is None else tensor.movedim(axis, 0) for tensor, axis in pairs]
     shapes = [tensor.shape[axis is not None :] for tensor, axis in zip(tensors, axes, strict=True)]
-    plans, results = _evaluate.batch_plan(subject, term, shapes, axes, size)
+    plans, results = evaluation.batch_plan(primal, derivative, shapes, axes, size)
     operands = [
         tensor.reshape(plan[0]).expand(plan[1]) if plan else tensor
         for tensor, plan in zip(tensors, plans, strict=False)
     ]
-    if term.seed is not None:  # The rows of one call draw independently.
+    if derivative.seed is not None:  # The rows of one call draw independently.
         operands.append(tensors[-1] if axes[-1] is None else tensors[-1].sum() % 2**31)
-    return term.form.term(operands), results
+    return derivative.form.with_operands(operands), results
 
 
 class _Limit(torch.autograd.Function):  # type: ignore[misc]
@@ -142,11 +154,11 @@ class _Limit(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        ctx.subject = from_text(inputs[0])
+        ctx.primal = from_text(inputs[0])
 
     @staticmethod
     def backward(ctx: Any, *_: Any) -> Any:
-        ctx.subject.check_order(ctx.subject.highest_order + 1)
+        ctx.primal.check_order(ctx.primal.highest_order + 1)
 
     jvp = backward
 
@@ -187,7 +199,7 @@ class _Evaluate(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.subject, ctx.form = from_text(inputs[0]), _terms.decode(inputs[1])
+        ctx.primal, ctx.form = from_text(inputs[0]), calculus.decode(inputs[1])
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*inputs[2:])
         ctx.save_for_forward(*inputs[2:])
@@ -197,21 +209,25 @@ class _Evaluate(torch.autograd.Function):  # type: ignore[misc]
         return (
             None,
             None,
-            *_pull(ctx.subject, ctx.form.term(ctx.saved_tensors), ctx.needs_input_grad[2:], weights),
+            *_pull(ctx.primal, ctx.form.with_operands(ctx.saved_tensors), ctx.needs_input_grad[2:], weights),
         )
 
     @staticmethod
     def jvp(ctx: Any, *changes: Any) -> tuple[Tensor, ...]:
-        term = ctx.form.term(ctx.saved_tensors)
-        terms = [term.push(index, group) for index, group in enumerate(ctx.form.split(changes[2:])) if group]
-        parts = zip(*(_apply(ctx.subject, each) for each in terms), strict=True)
+        derivative = ctx.form.with_operands(ctx.saved_tensors)
+        pushed = [
+            derivative.push(index, group) for index, group in enumerate(ctx.form.split(changes[2:])) if group
+        ]
+        parts = zip(*(_apply(ctx.primal, each) for each in pushed), strict=True)
         return tuple(functools.reduce(_Add.apply, summands) for summands in parts)
 
     @staticmethod
     def vmap(info: Any, axes: tuple[Any, ...], function: str, form: str, *operands: Tensor) -> Any:
-        subject = from_text(function)
-        term, shapes = _map(subject, _terms.decode(form).term(operands), info.batch_size, axes[2:])
-        results = _Evaluate.apply(function, form, *term.operands)
+        primal = from_text(function)
+        derivative, shapes = _map(
+            primal, calculus.decode(form).with_operands(operands), info.batch_size, axes[2:]
+        )
+        results = _Evaluate.apply(function, form, *derivative.operands)
         return tuple(result.reshape(shape) for result, shape in zip(results, shapes, strict=True)), 0
 
 
@@ -222,21 +238,23 @@ _Evaluate.forward.__signature__ = inspect.signature(_Evaluate.forward)  # type: 
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-    ctx.subject, ctx.form = from_text(inputs[0]), _terms.decode(inputs[1])
+    ctx.primal, ctx.form = from_text(inputs[0]), calculus.decode(inputs[1])
     ctx.needed = [tensor.requires_grad for tensor in inputs[2]]
     ctx.save_for_backward(*inputs[2])
 
 
 def _backward(ctx: Any, weights: list[Tensor]) -> tuple[Any, ...]:
-    term = ctx.form.term(ctx.saved_tensors)
-    if any(ctx.needed[: len(term.groups[INPUTS])]):
-        ctx.subject.check_order(term.order + 1)
-    return None, None, _pull(ctx.subject, term, ctx.needed, weights)
+    derivative = ctx.form.with_operands(ctx.saved_tensors)
+    if any(ctx.needed[: len(derivative.groups[INPUTS])]):
+        ctx.primal.check_order(derivative.order + 1)
+    return None, None, _pull(ctx.primal, derivative, ctx.needed, weights)
 
 
 def _vmap(info: Any, axes: tuple[Any, ...], function: str, form: str, operands: list[Tensor]) -> Any:
-    term, shapes = _map(from_text(function), _terms.decode(form).term(operands), info.batch_size, axes[2])
-    results = _operator(function, form, term.operands)
+    derivative, shapes = _map(
+        from_text(function), calculus.decode(form).with_operands(operands), info.batch_size, axes[2]
+    )
+    results = _operator(function, form, derivative.operands)
     return [result.reshape(shape) for result, shape in zip(results, shapes, strict=True)], [0] * len(shapes)
 
 
@@ -252,18 +270,18 @@ _operator = torch.ops.ketjit.evaluate.default
 # Dynamo refuses or drops a `jvp` rule. This hides the call from it; the later stages still trace through.
 @torch.compiler.allow_in_graph
 def _call(function: str, *arguments: Any) -> Tensor:
-    subject = from_text(function)
-    subject.check_count(len(arguments))
+    primal = from_text(function)
+    primal.check_count(len(arguments))
     tensors, imaginary = [], []
     for slot, argument in enumerate(arguments):
         if not (isinstance(argument, Tensor) and argument.is_floating_point()):
             argument = _floating(argument, arguments)
             if argument.is_complex():
-                subject.check_real(slot)
+                primal.check_real(slot)
                 argument, imaginary = argument.real, [argument.imag]
         tensors.append(argument)
-    seed = torch.randint(2**31, (), device=_HOST) if subject.draws else None
-    return _apply(subject, _terms.values(tensors + imaginary, seed))[0]
+    seed = torch.randint(2**31, (), device=_HOST) if primal.draws else None
+    return _apply(primal, calculus.values(tensors + imaginary, seed))[0]
 
 
 def _floating(argument: Any, others: Sequence[Any]) -> Tensor:
@@ -284,18 +302,18 @@ def _floating(argument: Any, others: Sequence[Any]) -> Tensor:
 class Function:
     """What `function` returns. It can be pickled and copied."""
 
-    def __init__(self, subject: Subject) -> None:
-        self._subject, self._text = subject, subject.text
+    def __init__(self, primal: Primal) -> None:
+        self._primal, self._text = primal, primal.text
 
     @property
     def program(self) -> Program:
-        return self._subject.program
+        return self._primal.program
 
     def __call__(self, *inputs: Any) -> Tensor:
         return _call(self._text, *inputs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._subject,)
+        return type(self), (self._primal,)
 
 
 def function(program: Program, method: str = "adjoint", **options: Any) -> Function:
@@ -303,7 +321,7 @@ def function(program: Program, method: str = "adjoint", **options: Any) -> Funct
 
     `method` and `options` are as for `Program.vjp`. Without `seed`, shots and SPSA use torch's generator.
     """
-    return Function(Subject(program, method, options))
+    return Function(Primal(program, method, options))
 
 
 class Layer(torch.nn.Module):  # type: ignore[misc]
@@ -325,11 +343,11 @@ class Layer(torch.nn.Module):  # type: ignore[misc]
         **options: Any,
     ) -> None:
         super().__init__()
-        subject = Subject(program, method, options)
-        self._function, self._names = Function(subject), tuple(subject.declared)
+        primal = Primal(program, method, options)
+        self._function, self._names = Function(primal), tuple(primal.declared)
         self._inputs = (inputs,) if isinstance(inputs, str) else tuple(inputs)
         init = dict(init) if isinstance(init, Mapping) else init
-        for name, shape in subject.weights(self._inputs, init).items():
+        for name, shape in primal.weights(self._inputs, init).items():
             if hasattr(self, name):
                 raise InputError(f"a weight cannot be called {name!r}, which torch.nn.Module uses")
             self.register_parameter(name, torch.nn.Parameter(torch.empty(shape, device=device, dtype=dtype)))

@@ -1,0 +1,157 @@
+/* Times one file, in a child process that reports through shared memory. */
+#include <errno.h>
+#include <math.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "frontend/cli/bench/bench.h"
+#include "frontend/cli/bench/compiled_library.h"
+#include "frontend/cli/readouts.h"
+
+enum { LEAST_RUNS = 3, MOST_RUNS = 1000 };
+static const double WARM_SECONDS = 0.5;
+
+static int compare_times(const void *a, const void *b)
+{
+    double left = *(const double *)a, right = *(const double *)b;
+    return (left > right) - (left < right);
+}
+
+static double quantile(const double *sorted, size_t count, double fraction)
+{
+    double place = fraction * (double)(count - 1);
+    double below = sorted[(size_t)floor(place)], above = sorted[(size_t)ceil(place)];
+    return below + (above - below) * (place - floor(place));
+}
+
+/* Runs the library or, if that is NULL, the job. */
+static void time_warm_runs(const arguments *given, const compiled_library *library, const circuit_job *job,
+                           readout_set *readouts, measurement *file)
+{
+    size_t asked = flag_integer(given, "--repeat", 0, UINT64_MAX, 0), most = asked ? asked : MOST_RUNS;
+    double *times = allocate(most, sizeof *times), total = 0;
+    size_t runs = 0;
+    while (runs < most && (asked || runs < LEAST_RUNS || total < WARM_SECONDS)) {
+        double start = seconds_now();
+        if (library)
+            run_library(library);
+        else
+            take_readouts(job, readouts);
+        total += times[runs++] = seconds_now() - start;
+    }
+    qsort(times, runs, sizeof *times, compare_times);
+    file->warm.runs = runs;
+    file->warm.least = times[0];
+    file->warm.lower_quartile = quantile(times, runs, 0.25);
+    file->warm.median = quantile(times, runs, 0.5);
+    file->warm.upper_quartile = quantile(times, runs, 0.75);
+    file->warm.most = times[runs - 1];
+    free(times);
+}
+
+static void record_statistics(const circuit_job *job, const readout_set *readouts, measurement *file)
+{
+    snprintf(file->hash, sizeof file->hash, "%s", kj_program_hash(job->program));
+    file->qubits = kj_circuit_qubits(job->circuit);
+    file->operations = kj_circuit_operations(job->circuit);
+    file->rows = job->inputs.rows;
+    file->threads = job_statistic(job, "threads");
+    file->passes = job_statistic(job, "passes");
+    file->kernels = job_statistic(job, "kernels");
+    file->kernels_compiled = job_statistic(job, "kernels_compiled");
+    file->kernels_loaded = job_statistic(job, "kernels_loaded");
+    file->state_bytes = job_statistic(job, "state_bytes");
+    /* Each kind of readout runs the circuit once for each row. */
+    int kinds =
+        !!readouts->counts + !!readouts->expectations + !!readouts->amplitudes + !!readouts->probabilities;
+    file->arithmetic = kinds * (double)file->rows * job_statistic(job, "arithmetic");
+    file->traffic_bytes = kinds * (double)file->rows * job_statistic(job, "traffic_bytes");
+}
+
+static void measure_library(const arguments *given, measurement *file)
+{
+    if (flag_value(given, "--threads"))
+        setenv("KETJIT_THREADS", flag_value(given, "--threads"), true);
+    double start = seconds_now();
+    compiled_library library = load_library(file->path);
+    file->phases[PHASE_PARSE] = seconds_now() - start;
+    start = seconds_now();
+    run_library(&library);
+    file->phases[PHASE_FIRST_RUN] = seconds_now() - start;
+    time_warm_runs(given, &library, NULL, NULL, file);
+    file->qubits = library.qubits;
+    file->rows = 1;
+    release_library(&library);
+}
+
+static void measure(const arguments *given, measurement *file)
+{
+    file->is_library = is_machine_code(file->path);
+    if (file->is_library) {
+        measure_library(given, file);
+        return;
+    }
+    if (!flag_value(given, "--cache"))
+        setenv("KETJIT_CACHE_DIR", "", true);
+    circuit_job job;
+    double start = seconds_now();
+    load_job(&job, given, file->path);
+    file->phases[PHASE_PARSE] = seconds_now() - start;
+    if (!flag_value(given, "--specialize"))
+        MUST(kj_options_set(job.options, "specialize", "now", &error));
+    bind_job(&job, INVENT_MISSING_VALUES | (given->operand_count > 1 ? IGNORE_UNKNOWN_NAMES : 0));
+    kj_call_set_progress(job.call, NULL, NULL);
+    readout_set readouts = choose_readouts(&job);
+
+    start = seconds_now();
+    compile_job(&job);
+    take_readouts(&job, &readouts);
+    double elapsed = seconds_now() - start, compiling = job_statistic(&job, "compile_seconds");
+    file->phases[PHASE_OPTIMIZE] = job_statistic(&job, "optimize_seconds");
+    file->phases[PHASE_PLAN] = job_statistic(&job, "plan_seconds");
+    file->phases[PHASE_COMPILE] =
+        fmax(0, compiling - file->phases[PHASE_OPTIMIZE] - file->phases[PHASE_PLAN]);
+    file->phases[PHASE_FIRST_RUN] = fmax(0, elapsed - compiling);
+
+    time_warm_runs(given, NULL, &job, &readouts, file);
+    record_statistics(&job, &readouts, file);
+    release_readouts(&readouts);
+    release_job(&job);
+}
+
+measurement measure_file(const arguments *given, const char *path)
+{
+    measurement *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    signal(SIGCHLD, SIG_DFL); /* if it was inherited as ignored, there would be no status to wait for */
+    pid_t parent = getpid(), child = shared == MAP_FAILED ? -1 : fork();
+    if (child < 0)
+        fail(KJ_FAILED, "cannot start a process: %s", strerror(errno));
+    if (child == 0) {
+        divert_failures(shared->error, sizeof shared->error);
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        shared->path = path;
+        if (getppid() == parent)
+            measure(given, shared);
+        _exit(0);
+    }
+    int ending;
+    struct rusage usage;
+    if (wait4(child, &ending, 0, &usage) != child)
+        fail(KJ_FAILED, "cannot wait for a process: %s", strerror(errno));
+    measurement file = *shared;
+    munmap(shared, sizeof *shared);
+    file.path = path;
+    file.peak_bytes = 1024 * (double)usage.ru_maxrss;
+    file.status = WIFEXITED(ending) ? WEXITSTATUS(ending) : KJ_FAILED;
+    if (file.status != KJ_OK && !*file.error)
+        snprintf(file.error, sizeof file.error, "its process ended early: %s",
+                 WIFSIGNALED(ending) ? strsignal(WTERMSIG(ending)) : "no cause given");
+    return file;
+}

@@ -1,0 +1,101 @@
+"""The calculus that the PyTorch, JAX and TensorFlow ops share.
+
+A `Derivative` is the primal function differentiated zero or more times, and contracted with some tangents and
+perhaps a cotangent: the values, a JVP, a VJP or an HVP. Differentiating one, in forward mode (`push`) or in
+reverse mode (`pull`), gives another, so one op serves for every nesting of the two modes.
+
+A slot numbers a declared name. One more slot, the last, holds the imaginary parts of a complex state input,
+so every operand is real. A tangent has its input's shape, and a cotangent has the values' shape.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+Group = dict[int, Any]  # tensors by slot; values and their cotangent have the one slot 0
+
+INPUTS, COTANGENT, FIRST_TANGENT = range(3)
+
+
+class Form(NamedTuple):
+    """A derivative without its tensors."""
+
+    groups: tuple[tuple[int, ...], ...]
+    wrt: tuple[int, ...]
+    seeded: bool
+
+    def split(self, operands: Iterable[Any]) -> list[Group]:
+        """Groups a flat list that parallels the operands, and leaves out each None."""
+        rest = iter(operands)
+        return [
+            {slot: item for slot, item in zip(slots, rest, strict=False) if item is not None}
+            for slots in self.groups
+        ]
+
+    def with_operands(self, operands: Sequence[Any]) -> Derivative:
+        return Derivative(tuple(self.split(operands)), self.wrt, operands[-1] if self.seeded else None)
+
+    def join(self, groups: Sequence[Group]) -> list[Any]:
+        """The reverse of `split`."""
+        items = [group.get(slot) for group, slots in zip(groups, self.groups, strict=True) for slot in slots]
+        return items + [None] * self.seeded
+
+
+class Derivative(NamedTuple):
+    """With a cotangent, its results are the gradients by `wrt`. Without, it has one, shaped as the values."""
+
+    groups: tuple[Group, ...]  # the inputs, the cotangent or nothing, and each tangent
+    wrt: tuple[int, ...] = ()
+    seed: Any = None  # an integer tensor
+
+    @property
+    def order(self) -> int:
+        return len(self.groups) - FIRST_TANGENT + bool(self.wrt)
+
+    @property
+    def result_slots(self) -> tuple[int, ...]:
+        return self.wrt or (0,)
+
+    @property
+    def form(self) -> Form:
+        return Form(tuple(map(tuple, self.groups)), self.wrt, self.seed is not None)
+
+    @property
+    def operands(self) -> list[Any]:
+        tensors = [tensor for group in self.groups for tensor in group.values()]
+        return tensors if self.seed is None else [*tensors, self.seed]
+
+    def replace(self, index: int, group: Group) -> Derivative:
+        return Derivative((*self.groups[:index], group, *self.groups[index + 1 :]), self.wrt, self.seed)
+
+    def push(self, index: int, changes: Group) -> Derivative:
+        """The change of the results when one group changes. They are linear in every group but the inputs."""
+        return self.replace(len(self.groups) if index == INPUTS else index, changes)
+
+    def pull(self, index: int, slots: Iterable[int], weights: Group) -> Derivative:
+        """The gradient, by some slots of one group, of the results weighted by `weights`."""
+        inputs, cotangent = self.groups[:FIRST_TANGENT]
+        tangents = [self.groups[i] for i in range(FIRST_TANGENT, len(self.groups)) if i != index]
+        if not self.wrt:
+            return Derivative((inputs, weights, *tangents), tuple(slots), self.seed)
+        if index == COTANGENT:
+            return Derivative((inputs, {}, *tangents, weights), (), self.seed)
+        return Derivative((inputs, cotangent, *tangents, weights), tuple(slots), self.seed)
+
+
+def values(inputs: Iterable[Any], seed: Any) -> Derivative:
+    return Derivative((dict(enumerate(inputs)), {}), (), seed)
+
+
+@functools.lru_cache(1024)
+def encode(form: Form) -> str:
+    return json.dumps(form)
+
+
+@functools.lru_cache(1024)
+def decode(text: str) -> Form:
+    groups, wrt, seeded = json.loads(text)
+    return Form(tuple(map(tuple, groups)), tuple(wrt), seeded)

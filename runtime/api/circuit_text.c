@@ -1,0 +1,75 @@
+/* The calls of the API that read circuits from text, and write them as text. */
+#include "frontend/qasm/qasm.h"
+#include "ir/draw.h"
+#include "ir/text.h"
+#include "runtime/api/circuit.h"
+#include "support/decode.h"
+#include "support/file.h"
+
+kj_status kj_text_decode(const char *bytes, uint64_t length, const char *name, kj_text **text,
+                         kj_error **error)
+{
+    *text = NULL;
+    kj_text decoded = {0};
+    KJ_TRY(kj_decode(bytes, length, name ? name : "<string>", &decoded, error));
+    return kj_text_finish(&decoded, text, error);
+}
+
+static kj_status parse_decoded(const kj_source *source, const char *path, kj_circuit **circuit,
+                               kj_error **error)
+{
+    KJ_TRY(kj_circuit_create(0, circuit, error));
+    kj_status status = kj_ir_text_detect(source)
+                           ? kj_ir_parse(source, &(*circuit)->ir, error)
+                           : kj_qasm_parse(source, path, &(*circuit)->ir, &(*circuit)->warnings, error);
+    if (status != KJ_OK) {
+        kj_circuit_free(*circuit);
+        *circuit = NULL;
+    }
+    return status;
+}
+
+kj_status kj_circuit_parse(const char *text, uint64_t length, const char *path, kj_circuit **circuit,
+                           kj_error **error)
+{
+    *circuit = NULL;
+    const char *name = path ? path : "<string>";
+    if (length > KJ_MAX_FILE_BYTES)
+        return kj_fail(error, KJ_TOO_LARGE, "cannot read '%s': a text must be smaller than 2 GiB", name);
+    kj_text decoded = {0};
+    KJ_TRY(kj_decode(text, length, name, &decoded, error));
+    kj_source source = {name, kj_text_data(&decoded), decoded.bytes.count};
+    kj_status status = parse_decoded(&source, path, circuit, error);
+    kj_text_release(&decoded);
+    return status;
+}
+
+kj_status kj_circuit_load(const char *path, kj_circuit **circuit, kj_error **error)
+{
+    *circuit = NULL;
+    kj_text bytes = {0};
+    KJ_TRY(kj_read_file(path, &bytes, error));
+    kj_status status = kj_circuit_parse(bytes.bytes.items, bytes.bytes.count, path, circuit, error);
+    kj_text_release(&bytes);
+    return status;
+}
+
+const char *kj_circuit_warnings(const kj_circuit *circuit)
+{
+    return kj_text_data(&circuit->warnings);
+}
+
+kj_status kj_circuit_print(const kj_circuit *circuit, kj_text **text, kj_error **error)
+{
+    kj_text made = {0};
+    kj_ir_print(&circuit->ir, &made);
+    return kj_text_finish(&made, text, error);
+}
+
+kj_status kj_circuit_draw(const kj_circuit *circuit, uint32_t columns, kj_text **text, kj_error **error)
+{
+    *text = NULL;
+    kj_text diagram = {0};
+    KJ_TRY(kj_ir_draw(&circuit->ir, columns, &diagram, error));
+    return kj_text_finish(&diagram, text, error);
+}
