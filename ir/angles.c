@@ -128,3 +128,13 @@ bool kj_angle_is_multiple(const kj_ir *ir, kj_angle angle, int eighths)
     int fixed = kj_angle_class(ir, angle);
     return fixed != KJ_GENERIC && fixed % eighths == 0;
 }
+
+void kj_mark_variable_readers(const kj_ir *ir, bool *by_node)
+{
+    for (size_t i = 0; i < ir->nodes.count; i++) {
+        kj_node node = ir->nodes.items[i];
+        unsigned arity = kj_node_arity(node.kind);
+        by_node[i] = node.kind == KJ_NODE_VARIABLE || (arity > 0 && by_node[node.left]) ||
+                     (arity > 1 && by_node[node.right]);
+    }
+}

@@ -29,4 +29,7 @@ int kj_angle_class(const kj_ir *ir, kj_angle angle);
 /* Whether the structure makes the angle a multiple of `eighths`, which must divide KJ_TWO_TURNS. */
 bool kj_angle_is_multiple(const kj_ir *ir, kj_angle angle, int eighths);
 
+/* Sets an entry for each node: whether its value depends on a variable. */
+void kj_mark_variable_readers(const kj_ir *ir, bool *by_node);
+
 #endif

@@ -88,6 +88,11 @@ typedef enum kj_control {
     KJ_CONTROLS
 } kj_control;
 
+static inline bool kj_opens_structure(kj_control control)
+{
+    return control == KJ_CONTROL_IF || control == KJ_CONTROL_LOOP || control == KJ_CONTROL_SCOPE;
+}
+
 /* A signature is a letter for the result, then one for each argument: v for void, ? for bool, b h i q for
  * integers of 8, 16, 32 and 64 bits (in capitals if unsigned), f for float and d for double. Variables hold
  * floats as doubles. */

@@ -1,56 +1,63 @@
-#include <string.h>
-
-#include "passes/optimize/each.h"
 #include "passes/pipeline.h"
 
-typedef struct item_pass {
-    const char *name;
-    kj_switch control;
-    void (*run)(kj_rewrite *rewrite);
-} item_pass;
+#include "ir/verify.h"
+#include "passes/optimize/each.h"
+#include "passes/reduce/known_states.h"
 
-static const char *const first_passes[] = {"input", "relabel", "lower"};
-static const item_pass item_passes[] = {
-    {"paulis", KJ_SWITCH_PAULIS, kj_recover_paulis},
-    {"cancel", KJ_SWITCH_CANCEL, kj_cancel},
-    {"fuse", KJ_SWITCH_FUSE, kj_fuse},
+/* clang-format off */
+const kj_pass kj_passes[KJ_SWITCH_COUNT] = {
+    [KJ_SWITCH_RESETS]  = {"resets",  KJ_PHASE_PREPARE,                      kj_remove_resets},
+    [KJ_SWITCH_HOIST]   = {"hoist",   KJ_PHASE_PREPARE,                      kj_hoist_gates},
+    [KJ_SWITCH_RELABEL] = {"relabel", KJ_PHASE_SIMPLIFY | KJ_PHASE_OPTIMIZE, kj_relabel},
+    [KJ_SWITCH_LOWER]   = {"lower",   KJ_PHASE_SIMPLIFY | KJ_PHASE_OPTIMIZE, kj_lower},
+    /* From here on, a pass takes only primitive ops. */
+    [KJ_SWITCH_PAULIS]  = {"paulis",  KJ_PHASE_SIMPLIFY | KJ_PHASE_OPTIMIZE, kj_recover_paulis},
+    [KJ_SWITCH_KNOWN]   = {"known",   KJ_PHASE_SIMPLIFY,                     kj_propagate_states},
+    [KJ_SWITCH_IDLE]    = {"idle",    KJ_PHASE_SPLIT,                        NULL},
+    [KJ_SWITCH_PIECES]  = {"pieces",  KJ_PHASE_SPLIT,                        NULL},
+    [KJ_SWITCH_CONES]   = {"cones",   KJ_PHASE_SPLIT,                        NULL},
+    [KJ_SWITCH_WEIGH]   = {"weigh",   KJ_PHASE_SPLIT,                        NULL},
+    [KJ_SWITCH_CANCEL]  = {"cancel",  KJ_PHASE_OPTIMIZE,                     kj_cancel},
+    [KJ_SWITCH_FUSE]    = {"fuse",    KJ_PHASE_OPTIMIZE,                     kj_fuse},
+    [KJ_SWITCH_GROW]    = {"grow",    KJ_PHASE_SCHEDULE,                     NULL},
+    [KJ_SWITCH_STAGES]  = {"stages",  KJ_PHASE_SCHEDULE,                     NULL},
+    [KJ_SWITCH_SWEEPS]  = {"sweeps",  KJ_PHASE_SCHEDULE,                     NULL},
+    [KJ_SWITCH_TABLES]  = {"tables",  KJ_PHASE_SCHEDULE,                     NULL},
+    [KJ_SWITCH_ROWS]    = {"rows",    KJ_PHASE_SCHEDULE,                     NULL},
 };
+/* clang-format on */
 
-const char *kj_pass_name(size_t index)
+static kj_status run_pass(const kj_pass *pass, kj_ir *ir, const kj_settings *settings, uint32_t flags,
+                          kj_error **error)
 {
-    if (index < KJ_LENGTH(first_passes))
-        return first_passes[index];
-    index -= KJ_LENGTH(first_passes);
-    return index < KJ_LENGTH(item_passes) ? item_passes[index].name : NULL;
+    if (!pass->run(ir, flags))
+        return kj_out_of_memory(error);
+    if (!settings->verify)
+        return KJ_OK;
+    kj_error *fault = NULL;
+    kj_status status = kj_verify(ir, &fault);
+    if (status == KJ_INVALID)
+        status = kj_fail(error, KJ_FAILED, "the pass '%s' left invalid IR: %s", pass->name,
+                         kj_error_message(fault));
+    else if (status != KJ_OK)
+        status = kj_out_of_memory(error);
+    kj_error_free(fault);
+    return status;
 }
 
-static bool run_passes(kj_ir *ir, const kj_settings *settings, uint32_t flags, const char *last)
+kj_status kj_run_passes(kj_ir *ir, kj_phase phase, const kj_settings *settings, uint32_t flags,
+                        kj_switch last, kj_error **error)
 {
-    if (strcmp(last, "input") == 0)
-        return true;
-    if (!(flags & KJ_GIVEN) && kj_is_enabled(settings, KJ_SWITCH_RELABEL) && !kj_relabel(ir))
-        return false;
-    if (strcmp(last, "relabel") == 0)
-        return true;
-    if (!kj_lower(ir))
-        return false;
-    /* A wider circuit is never run whole, only printed. */
-    if (strcmp(last, "lower") == 0 || ir->qubits > KJ_MAX_ITEM_QUBITS)
-        return true;
-
-    kj_rewrite rewrite;
-    kj_rewrite_begin(&rewrite, ir);
-    for (size_t i = 0; !rewrite.failed && i < KJ_LENGTH(item_passes); i++) {
-        if (kj_is_enabled(settings, item_passes[i].control))
-            item_passes[i].run(&rewrite);
-        if (strcmp(last, item_passes[i].name) == 0)
-            break;
+    if (ir->state_input)
+        flags |= KJ_GIVEN;
+    for (unsigned row = 0; row < KJ_SWITCH_COUNT && row <= last; row++) {
+        const kj_pass *pass = &kj_passes[row];
+        if (!(pass->phases & phase) || !pass->run)
+            continue;
+        if (kj_is_enabled(settings, (kj_switch)row))
+            KJ_TRY(run_pass(pass, ir, settings, flags, error));
+        else if (row == KJ_SWITCH_LOWER) /* no later pass can run, but the scheduler needs primitive ops */
+            return last == KJ_SWITCH_COUNT ? run_pass(pass, ir, settings, flags, error) : KJ_OK;
     }
-    return kj_rewrite_end(&rewrite);
-}
-
-kj_status kj_optimize(kj_ir *ir, const kj_settings *settings, uint32_t flags, const char *last,
-                      kj_error **error)
-{
-    return run_passes(ir, settings, flags, last) ? KJ_OK : kj_out_of_memory(error);
+    return KJ_OK;
 }

@@ -5,26 +5,27 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* What the option `disable` can name: the passes in their order, then the scheduler's choices. */
-#define KJ_SWITCHES(EACH) \
-    EACH(KNOWN, "known") \
-    EACH(HOIST, "hoist") \
-    EACH(IDLE, "idle") \
-    EACH(PIECES, "pieces") \
-    EACH(CONES, "cones") \
-    EACH(WEIGH, "weigh") \
-    EACH(RELABEL, "relabel") \
-    EACH(PAULIS, "paulis") \
-    EACH(CANCEL, "cancel") \
-    EACH(FUSE, "fuse") \
-    EACH(GROW, "grow") \
-    EACH(STAGES, "stages") \
-    EACH(SWEEPS, "sweeps") \
-    EACH(TABLES, "tables") \
-    EACH(ROWS, "rows")
-
-#define KJ_SWITCH_CONSTANT(constant, name) KJ_SWITCH_##constant,
-typedef enum kj_switch { KJ_SWITCHES(KJ_SWITCH_CONSTANT) KJ_SWITCH_COUNT } kj_switch;
+/* What the option `disable` can name: the rows of the table in pipeline.c, in the order in which they run. */
+typedef enum kj_switch {
+    KJ_SWITCH_RESETS,
+    KJ_SWITCH_HOIST,
+    KJ_SWITCH_RELABEL,
+    KJ_SWITCH_LOWER,
+    KJ_SWITCH_PAULIS,
+    KJ_SWITCH_KNOWN,
+    KJ_SWITCH_IDLE,
+    KJ_SWITCH_PIECES,
+    KJ_SWITCH_CONES,
+    KJ_SWITCH_WEIGH,
+    KJ_SWITCH_CANCEL,
+    KJ_SWITCH_FUSE,
+    KJ_SWITCH_GROW,
+    KJ_SWITCH_STAGES,
+    KJ_SWITCH_SWEEPS,
+    KJ_SWITCH_TABLES,
+    KJ_SWITCH_ROWS,
+    KJ_SWITCH_COUNT
+} kj_switch;
 
 typedef enum kj_specialize { KJ_SPECIALIZE_AUTO, KJ_SPECIALIZE_NOW, KJ_SPECIALIZE_NEVER } kj_specialize;
 
@@ -33,6 +34,7 @@ typedef struct kj_settings {
     uint32_t disabled; /* a bit for each kj_switch */
     uint32_t specialize;
     uint32_t vector_bits, tile_qubits; /* 0 to suit the machine */
+    uint32_t verify;                   /* check the IR after every pass */
 } kj_settings;
 
 /* How a list of ops is used. */

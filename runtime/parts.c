@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "ir/angles.h"
 #include "ir/structure.h"
 #include "passes/derive/dependence.h"
 #include "passes/pipeline.h"
-#include "passes/reduce/known_states.h"
 #include "runtime/system/memory_limits.h"
 #include "support/bits.h"
 
@@ -87,9 +87,16 @@ static kj_status split(analysis *a, const kj_ir *circuit, const kj_table *joined
             ok = kj_ir_append_copy(ir, circuit, &circuit->ops.items[i]);
     if (!ok)
         return kj_out_of_memory(error);
-    KJ_TRY(kj_optimize(ir, a->settings, KJ_KEEP, "lower", error));
-    if ((!kj_is_enabled(a->settings, KJ_SWITCH_PAULIS) || kj_close_ladders(ir)) &&
-        kj_propagate_states(ir, kj_is_enabled(a->settings, KJ_SWITCH_KNOWN), &a->parts->phase))
+    KJ_TRY(kj_run_passes(ir, KJ_PHASE_SIMPLIFY, a->settings, KJ_KEEP, KJ_SWITCH_COUNT, error));
+    size_t kept = 0;
+    a->parts->phase = kj_angle_eighths(ir, 0);
+    for (size_t i = 0; i < ir->ops.count; i++)
+        if (ir->ops.items[i].operand_count)
+            ir->ops.items[kept++] = ir->ops.items[i];
+        else
+            a->parts->phase = kj_angle_sum(ir, a->parts->phase, *kj_arguments(ir, &ir->ops.items[i]));
+    ir->ops.count = kept;
+    if (a->parts->phase != KJ_NO_ANGLE)
         a->finder = kj_finder_create(ir, a->settings);
     return a->finder && kj_find_pieces(a->finder, joined, &a->pieces) ? KJ_OK : kj_out_of_memory(error);
 }

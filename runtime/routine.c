@@ -88,7 +88,8 @@ static kj_status build(const kj_context *context, compiled *code, kj_error **err
     kj_fragment *fragment = &code->fragment;
     uint64_t started = kj_now();
     if (!backend->as_written)
-        KJ_TRY(kj_optimize(&fragment->ir, &fragment->settings, fragment->flags, "", error));
+        KJ_TRY(kj_run_passes(&fragment->ir, KJ_PHASE_OPTIMIZE, &fragment->settings, fragment->flags,
+                             KJ_SWITCH_COUNT, error));
     context->usage->optimize += kj_now() - started;
     KJ_TRY(backend->compile(backend, fragment, &code->handle, error));
     code->has_handle = true;

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+os.environ["KETJIT_VERIFY"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -58,7 +58,7 @@ static bool merge(kj_rewrite *rewrite, kj_item *partner, kj_item item)
     return vanishes(rewrite, partner);
 }
 
-void kj_cancel(kj_rewrite *rewrite)
+static void cancel(kj_rewrite *rewrite)
 {
     kj_item *items = rewrite->items.items;
     size_t kept = 0;
@@ -74,4 +74,10 @@ void kj_cancel(kj_rewrite *rewrite)
             memmove(partner, partner + 1, (size_t)(items + --kept - partner) * sizeof *items);
     }
     rewrite->items.count = kept;
+}
+
+bool kj_cancel(kj_ir *ir, uint32_t flags)
+{
+    (void)flags;
+    return kj_rewrite_with(ir, cancel);
 }

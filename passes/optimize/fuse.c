@@ -102,7 +102,7 @@ static bool write_blocks(const fuser *f, kj_items *fused)
     return ok;
 }
 
-void kj_fuse(kj_rewrite *rewrite)
+static void fuse(kj_rewrite *rewrite)
 {
     size_t count = rewrite->items.count;
     if (rewrite->ir->qubits < MIN_QUBITS)
@@ -123,4 +123,10 @@ void kj_fuse(kj_rewrite *rewrite)
     rewrite->items = fused;
     kj_free(f.next);
     kj_free(f.runs.items);
+}
+
+bool kj_fuse(kj_ir *ir, uint32_t flags)
+{
+    (void)flags;
+    return kj_rewrite_with(ir, fuse);
 }

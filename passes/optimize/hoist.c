@@ -1,14 +1,20 @@
-/* Assumes:    a verified IR.
+/* `hoist` moves each gate before the measurements, resets and classical code that it does not depend on. It
+ * then runs once for all the branches that those make, and in a longer basic block:
+ *
+ *     h q0; measure q0; x q0; h q1;   becomes   h q0; h q1; measure q0; x q0;
+ *
+ * Gates within a structure stay where they are, and BLOCKs are dropped. A static circuit is left as it is.
+ *
+ * Assumes:    a verified IR.
  * Guarantees: every qubit meets its ops in the same order, and so do the ops that are not gates. No gate
  *             passes a STOP, and none whose angle reads a variable passes any of those. Only `ops` changes.
  */
-#include "passes/optimize/hoist.h"
-
 #include "ir/classical.h"
-#include "support/bits.h"
+#include "passes/optimize/each.h"
 
 /* Each unbroken run of ops that stay is numbered 1, 3, 5, ..., and a gate takes the even number after the
- * last that it depends on. So gates only join stretches that exist, and never add a pass over the state. */
+ * last that it depends on. So gates only join basic blocks that exist, and never add a pass over the state.
+ */
 static void rank_ops(const kj_ir *ir, const bool *reads_variables, uint32_t *qubit_ranks, uint32_t *ranks)
 {
     uint32_t latest = 0, least = 0;
@@ -35,13 +41,35 @@ static void rank_ops(const kj_ir *ir, const bool *reads_variables, uint32_t *qub
     }
 }
 
-bool kj_hoist_gates(kj_ir *ir, const bool *reads_variables)
+/* Whether there is a reset, a classical op, or a gate on a qubit that has been measured. */
+static bool is_dynamic(const kj_ir *ir, bool *measured)
+{
+    bool any_measured = false;
+    for (size_t i = 0; i < ir->ops.count; i++) {
+        const kj_op *op = &ir->ops.items[i];
+        const kj_operand *operands = kj_operands(ir, op);
+        if (op->kind == KJ_OP_MEASURE) {
+            any_measured = measured[kj_qubit_of(*operands)] = true;
+            continue;
+        }
+        if (!kj_is_unitary(op))
+            return true;
+        for (uint32_t k = 0; any_measured && k < op->operand_count; k++)
+            if (measured[kj_qubit_of(operands[k])])
+                return true;
+    }
+    return false;
+}
+
+static bool sort_by_rank(kj_ir *ir)
 {
     size_t count = ir->ops.count, rank_count = 2 * count + 2;
     uint32_t *ranks = kj_allocate(count + rank_count + ir->qubits, sizeof *ranks);
     kj_op *earlier = kj_allocate(count, sizeof *earlier);
-    bool ok = ranks && earlier;
+    bool *reads_variables = kj_allocate(ir->nodes.count, sizeof *reads_variables);
+    bool ok = ranks && earlier && reads_variables;
     if (ok) {
+        kj_mark_variable_readers(ir, reads_variables);
         uint32_t *starts = ranks + count;
         rank_ops(ir, reads_variables, starts + rank_count, ranks);
         for (size_t i = 0; i < count; i++) {
@@ -57,5 +85,15 @@ bool kj_hoist_gates(kj_ir *ir, const bool *reads_variables)
     }
     kj_free(ranks);
     kj_free(earlier);
+    kj_free(reads_variables);
+    return ok;
+}
+
+bool kj_hoist_gates(kj_ir *ir, uint32_t flags)
+{
+    (void)flags;
+    bool *measured = kj_allocate(ir->qubits, sizeof *measured);
+    bool ok = measured && (!is_dynamic(ir, measured) || sort_by_rank(ir));
+    kj_free(measured);
     return ok;
 }

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "ir/angles.h"
-#include "passes/reduce/known_states.h"
+#include "passes/optimize/each.h"
 
 /* No light cone that can be run holds a wider rotation. */
 enum { MAX_OPERANDS = 64 };

@@ -1,4 +1,4 @@
-/* Replaces each gate with its body. This pass cannot be turned off.
+/* Replaces each gate with its body.
  * Guarantees: no GATE op is left, and no BLOCK, since later passes may change what a block held. */
 #include "ir/gates.h"
 #include "passes/optimize/each.h"
@@ -11,8 +11,9 @@ kj_ir kj_take_ops(kj_ir *ir)
     return taken;
 }
 
-bool kj_lower(kj_ir *ir)
+bool kj_lower(kj_ir *ir, uint32_t flags)
 {
+    (void)flags;
     kj_ir source = kj_take_ops(ir);
     bool ok = true;
     for (size_t i = 0; ok && i < source.ops.count; i++) {

@@ -98,3 +98,14 @@ bool kj_rewrite_end(kj_rewrite *rewrite)
     kj_free(rewrite->phases.items);
     return ok;
 }
+
+bool kj_rewrite_with(kj_ir *ir, void (*pass)(kj_rewrite *rewrite))
+{
+    if (ir->qubits > KJ_MAX_ITEM_QUBITS)
+        return true;
+    kj_rewrite rewrite;
+    kj_rewrite_begin(&rewrite, ir);
+    if (!rewrite.failed)
+        pass(&rewrite);
+    return kj_rewrite_end(&rewrite);
+}

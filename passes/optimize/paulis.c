@@ -110,7 +110,7 @@ static bool peel(kj_rewrite *rewrite, size_t count, const kj_item *gate)
     return false;
 }
 
-void kj_recover_paulis(kj_rewrite *rewrite)
+static void recover_paulis(kj_rewrite *rewrite)
 {
     size_t kept = 0;
     for (size_t i = 0; i < rewrite->items.count; i++) {
@@ -121,4 +121,15 @@ void kj_recover_paulis(kj_rewrite *rewrite)
             rewrite->items.items[kept++] = item;
     }
     rewrite->items.count = kept;
+}
+
+bool kj_recover_paulis(kj_ir *ir, uint32_t flags)
+{
+    (void)flags;
+    bool branches = false;
+    for (size_t i = 0; i < ir->ops.count; i++)
+        branches |= ir->ops.items[i].kind > KJ_OP_RESET;
+    if (ir->qubits > KJ_MAX_ITEM_QUBITS && !branches)
+        return kj_close_ladders(ir);
+    return kj_rewrite_with(ir, recover_paulis);
 }

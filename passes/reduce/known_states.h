@@ -1,13 +1,13 @@
-/* The passes that thin out a circuit's connections before its regions are found. Both rewrite in place a
- * circuit of rotations, phases, flips and matrices, and return false if memory ran out. */
+/* The two passes that follow the qubits whose states the structure fixes. False if memory ran out. */
 #ifndef KJ_PASSES_REDUCE_KNOWN_STATES_H
 #define KJ_PASSES_REDUCE_KNOWN_STATES_H
 
 #include "ir/ir.h"
 
-bool kj_close_ladders(kj_ir *ir);
-/* For a run from all zeros. It leaves no op without an operand: the global phase goes to `phase`. Without
- * `propagate`, it does only that. */
-bool kj_propagate_states(kj_ir *ir, bool propagate, kj_angle *phase);
+/* `resets`: removes each RESET of a qubit that is known to be 0. Only the array `ops` changes. */
+bool kj_remove_resets(kj_ir *ir, uint32_t flags);
+/* `known`: takes qubits out of the primitive ops that they cannot feel. In a circuit with no classical op,
+ * the last op is then the whole global phase, and is the only one without an operand. */
+bool kj_propagate_states(kj_ir *ir, uint32_t flags);
 
 #endif

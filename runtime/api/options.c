@@ -76,8 +76,9 @@ static kj_status set_prefix(kj_options *options, const char *value, kj_error **e
 
 static kj_status set_disabled(kj_options *options, const char *value, kj_error **error)
 {
-#define SWITCH_NAME(constant, name) name,
-    static const char *const switches[] = {KJ_SWITCHES(SWITCH_NAME) NULL};
+    const char *switches[KJ_SWITCH_COUNT + 1] = {0};
+    for (size_t i = 0; i < KJ_SWITCH_COUNT; i++)
+        switches[i] = kj_passes[i].name;
     uint32_t disabled = 0;
     while (*(value += strspn(value, ", "))) {
         size_t length = strcspn(value, ", ");
@@ -92,9 +93,9 @@ static kj_status set_disabled(kj_options *options, const char *value, kj_error *
 
 static kj_status set_dump(kj_options *options, const char *value, kj_error **error)
 {
-    const char *passes[16] = {KJ_DUMP_ADJOINT, KJ_DUMP_SHIFTS};
-    for (size_t i = 2; i + 1 < KJ_LENGTH(passes); i++)
-        passes[i] = kj_pass_name(i - 2);
+    const char *passes[KJ_SWITCH_COUNT + 4] = {KJ_DUMP_ADJOINT, KJ_DUMP_SHIFTS, "input"};
+    for (size_t i = 0; i < KJ_SWITCH_COUNT; i++)
+        passes[i + 3] = kj_passes[i].name;
     uint32_t index;
     if (*value)
         KJ_TRY(kj_choose("dump-after", value, strlen(value), passes, &index, error));

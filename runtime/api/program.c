@@ -1,6 +1,7 @@
 /* Making a program, and what can be asked of it without running it. */
 #include "runtime/api/program.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "frontend/qasm/qasm.h"
@@ -45,6 +46,8 @@ static kj_status fill(kj_program *program, const kj_ir *ir, const kj_observable 
     program->asked_threads = KJ_MIN(options->threads, KJ_MAX_THREADS);
     if (!*options->backend)
         memcpy(options->backend, "cpu", sizeof "cpu");
+    const char *verify = getenv("KETJIT_VERIFY");
+    options->settings.verify = verify && strcmp(verify, "1") == 0;
     program->context.usage = &program->usage;
     KJ_TRY(kj_backend_find(options->backend, &program->context.backend, error));
     KJ_TRY(kj_context_join(&program->context, ir, error));
@@ -129,7 +132,12 @@ static kj_status optimize_copy(const kj_program *program, kj_ir *ir, kj_error **
     if (!kj_ir_canonical(&program->ir, 0, program->ir.ops.count, ir))
         return kj_out_of_memory(error);
     KJ_TRY(kj_ir_copy_parameters(&program->ir, ir, error));
-    return kj_optimize(ir, &options->settings, KJ_GIVEN | KJ_KEEP, options->dump_after, error);
+    if (strcmp(options->dump_after, "input") == 0)
+        return KJ_OK;
+    kj_switch last = 0;
+    while (last < KJ_SWITCH_COUNT && strcmp(options->dump_after, kj_passes[last].name) != 0)
+        last++;
+    return kj_run_passes(ir, KJ_PHASE_OPTIMIZE, &options->settings, KJ_GIVEN | KJ_KEEP, last, error);
 }
 
 static kj_status add_prediction(const kj_program *program, kj_text *text, kj_error **error)

@@ -2,9 +2,10 @@
 
 #include <string.h>
 
+#include "ir/angles.h"
 #include "ir/classical.h"
 #include "ir/structure.h"
-#include "passes/optimize/hoist.h"
+#include "passes/pipeline.h"
 #include "support/bits.h"
 
 #define NO_STEP UINT32_MAX
@@ -165,16 +166,10 @@ static bool add_control(writer *w, kj_control control, uint32_t argument)
 static bool write_steps(writer *w)
 {
     const kj_ir *ir = w->ir;
-    for (size_t i = 0; i < ir->nodes.count; i++) {
-        kj_node node = ir->nodes.items[i];
-        unsigned arity = kj_node_arity(node.kind);
-        w->reads_variables[i] = node.kind == KJ_NODE_VARIABLE ||
-                                (arity > 0 && w->reads_variables[node.left]) ||
-                                (arity > 1 && w->reads_variables[node.right]);
-    }
-    bool hoists = kj_is_enabled(&w->script->context->options.settings, KJ_SWITCH_HOIST);
-    bool ok = (!hoists || kj_hoist_gates(&w->script->ordered, w->reads_variables)) && move_terminals(w) &&
-              move_leading_resets(w);
+    kj_mark_variable_readers(ir, w->reads_variables);
+    bool ok = kj_run_passes(&w->script->ordered, KJ_PHASE_PREPARE, &w->script->context->options.settings,
+                            KJ_GIVEN, KJ_SWITCH_COUNT, NULL) == KJ_OK &&
+              move_terminals(w) && move_leading_resets(w);
     for (size_t i = 0; ok && i < ir->ops.count; i++) {
         const kj_op *op = &ir->ops.items[i];
         if (kj_is_unitary(op))

@@ -1,0 +1,166 @@
+/* The pipeline, and single passes, from IR text to IR text. */
+#include "ir/text.h"
+#include "ir/verify.h"
+#include "passes/pipeline.h"
+#include "tests/harness.h"
+
+static const char HEAD[] = "ketjit-ir 1\nqubits 3\nbits 1\nvariables 1\nparameter a\n";
+
+/* `ops` has a semicolon for each line's end. */
+static kj_ir parse(const char *ops)
+{
+    kj_text text = {0};
+    kj_text_format(&text, "%s%s\n", HEAD, ops);
+    for (size_t i = 0; i < text.bytes.count; i++)
+        if (text.bytes.items[i] == ';')
+            text.bytes.items[i] = '\n';
+    kj_ir ir = {0};
+    ASSERT_OK(kj_ir_parse(&(kj_source){"test.ir", text.bytes.items, text.bytes.count}, &ir, &error));
+    kj_text_release(&text);
+    return ir;
+}
+
+static void assert_ops(kj_ir *ir, const char *ops)
+{
+    kj_ir expected = parse(ops);
+    kj_text texts[2] = {0};
+    kj_ir_print(ir, &texts[0]);
+    kj_ir_print(&expected, &texts[1]);
+    ck_assert_str_eq(kj_text_data(&texts[0]), kj_text_data(&texts[1]));
+    kj_text_release(&texts[0]);
+    kj_text_release(&texts[1]);
+    kj_ir_release(&expected);
+    kj_ir_release(ir);
+}
+
+static void assert_pass(kj_switch which, uint32_t flags, const char *before, const char *after)
+{
+    kj_ir ir = parse(before);
+    ck_assert(kj_passes[which].run(&ir, flags));
+    ASSERT_OK(kj_verify(&ir, &error));
+    assert_ops(&ir, after);
+}
+
+START_TEST(every_row_has_its_own_name_and_a_phase)
+{
+    for (size_t i = 0; i < KJ_SWITCH_COUNT; i++) {
+        bool is_choice = kj_passes[i].phases & (KJ_PHASE_SPLIT | KJ_PHASE_SCHEDULE);
+        ck_assert(kj_passes[i].phases && is_choice == !kj_passes[i].run);
+        for (size_t j = 0; j < i; j++)
+            ck_assert_str_ne(kj_passes[i].name, kj_passes[j].name);
+    }
+}
+END_TEST
+
+START_TEST(a_phase_stops_after_the_last_pass_and_always_ends_lowered)
+{
+    const struct {
+        uint32_t disabled;
+        kj_switch last;
+        const char *ops;
+    } cases[] = {
+        {0, KJ_SWITCH_RELABEL, "rx(a) q1; rx(a) q1; id q1"},
+        {0, KJ_SWITCH_LOWER, "rotation(a) X1; rotation(a) X1"},
+        {0, KJ_SWITCH_COUNT, "rotation(a + a) X1"},
+        {1U << KJ_SWITCH_LOWER, KJ_SWITCH_FUSE, "rx(a) q1; rx(a) q1; id q1"},
+        {1U << KJ_SWITCH_LOWER, KJ_SWITCH_COUNT, "rotation(a) X1; rotation(a) X1"},
+    };
+    for (size_t i = 0; i < KJ_LENGTH(cases); i++) {
+        kj_ir ir = parse("rx(a) q0; rx(a) q0; swap q0 q1");
+        kj_settings settings = {.disabled = cases[i].disabled, .verify = true};
+        ASSERT_OK(kj_run_passes(&ir, KJ_PHASE_OPTIMIZE, &settings, 0, cases[i].last, &error));
+        assert_ops(&ir, cases[i].ops);
+    }
+}
+END_TEST
+
+START_TEST(invalid_ir_is_blamed_on_the_pass_before_it)
+{
+    kj_ir ir = parse("x q2");
+    ir.qubits = 2;
+    kj_settings settings = {.disabled = 1U << KJ_SWITCH_RELABEL, .verify = true};
+    ASSERT_FAILS(kj_run_passes(&ir, KJ_PHASE_OPTIMIZE, &settings, 0, KJ_SWITCH_COUNT, &error), KJ_FAILED,
+                 "the pass 'lower' left invalid IR: 'flip' names qubit 2");
+    kj_ir_release(&ir);
+}
+END_TEST
+
+/* What comes before and after a `reset q0`, and whether that goes. */
+static const struct {
+    uint32_t flags;
+    const char *before, *after;
+    bool goes;
+} resets[] = {
+    {0, "", "", true},
+    {KJ_GIVEN, "", "", false},
+    {KJ_GIVEN, "reset q0; h q1", "", true},
+    {0, "x q0", "", false},
+    {0, "x q0; x q0; h q0; h q0; h q0; s q0; sdg q0; h q0", "", true},
+    {0, "h q1; cx q0 q1; rz(a) q0; rzz(a) q0 q1; cz q1 q0; measure q0 -> c0", "", true},
+    {0, "cx q1 q0; ch q2 q0", "", true},
+    {0, "h q1; cx q1 q0", "", false},
+    {0, "h q0; measure q0 -> c0; h q0", "", false},
+    {0, "rx(a) q0", "", false},
+    {0, "block q0 q1 {; h q0; h q0; }", "", true},
+    {0, "if v0 {", "}", true},
+    {0, "if v0 {; z q0; x q1; }", "", true},
+    {0, "if v0 {; x q0; }", "", false},
+    {0, "x q0; if v0 {; x q0; }", "", false},
+    {0, "x q0; if v0 {; x q0; } else {", "}", false},
+    {0, "x q0; if v0 {; x q0; }; if v0 {", "}", false},
+    {0, "h q0; if v0 {; reset q0; }", "", false},
+    {0, "x q0; scope {; if v0 {; break 2; }; x q0; }", "", false},
+    {0, "loop {", "h q0; }", false},
+    {0, "loop {; if v0 {", "}; h q0; }", false},
+    {0, "loop {; reset q0", "h q0; }", true},
+    {0, "loop {; reset q0; loop {", "h q0; }; }", false},
+    {0, "loop {; h q1; break 1; }", "", true},
+};
+
+START_TEST(a_reset_goes_only_if_its_qubit_is_zero_on_every_path)
+{
+    kj_text with = {0}, without = {0};
+    kj_text_format(&with, "%s; reset q0; %s", resets[_i].before, resets[_i].after);
+    kj_text_format(&without, "%s; %s", resets[_i].before, resets[_i].after);
+    assert_pass(KJ_SWITCH_RESETS, resets[_i].flags, kj_text_data(&with),
+                kj_text_data(resets[_i].goes ? &without : &with));
+    kj_text_release(&with);
+    kj_text_release(&without);
+}
+END_TEST
+
+START_TEST(hoist_moves_gates_only_in_a_dynamic_circuit)
+{
+    const char *fixed = "block q0 {; h q0; t q0; }; measure q0 -> c0; h q1; measure q0 -> c0";
+    assert_pass(KJ_SWITCH_HOIST, 0, fixed, fixed);
+    assert_pass(KJ_SWITCH_HOIST, 0, "h q0; measure q0 -> c0; x q0; h q1",
+                "h q0; h q1; measure q0 -> c0; x q0");
+}
+END_TEST
+
+START_TEST(relabel_leaves_a_swap_that_may_not_run)
+{
+    const char *ops = "h q0; if v0 {; swap q0 q1; }";
+    assert_pass(KJ_SWITCH_RELABEL, 0, ops, ops);
+}
+END_TEST
+
+START_TEST(known_ends_with_the_whole_global_phase)
+{
+    assert_pass(KJ_SWITCH_KNOWN, 0, "phase(a); flip X0; flip q0=1 X1; flip q2=1 X0; measure q1 -> c0",
+                "flip X0; flip X1; measure q1 -> c0; phase(a)");
+    assert_pass(KJ_SWITCH_KNOWN, 0, "if v0 {; flip X0; }; flip q0=1 X1",
+                "if v0 {; flip X0; }; flip q0=1 X1; phase(0)");
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, every_row_has_its_own_name_and_a_phase);
+    tcase_add_test(tests, a_phase_stops_after_the_last_pass_and_always_ends_lowered);
+    tcase_add_test(tests, invalid_ir_is_blamed_on_the_pass_before_it);
+    tcase_add_loop_test(tests, a_reset_goes_only_if_its_qubit_is_zero_on_every_path, 0, KJ_LENGTH(resets));
+    tcase_add_test(tests, hoist_moves_gates_only_in_a_dynamic_circuit);
+    tcase_add_test(tests, relabel_leaves_a_swap_that_may_not_run);
+    tcase_add_test(tests, known_ends_with_the_whole_global_phase);
+}
