@@ -20,7 +20,8 @@ struct kj_fragment {
     kj_absence absent;
 };
 
-/* What one program has spent. Times are in nanoseconds, and `compile` includes the two after it. */
+/* What one program has spent. Times are in nanoseconds, and `compile` includes the two after it.
+ * `total` grows when a call of the API ends, and never during one: tiering counts calls by it. */
 typedef struct kj_usage {
     _Atomic uint64_t kernels_compiled, kernels_loaded;
     _Atomic uint64_t total, compile, optimize, plan;
@@ -53,6 +54,9 @@ typedef struct kj_native kj_native;
 struct kj_native {
     const char *version; /* must be the runtime's own */
     const char *description;
+    /* Optional. For a listing of the backends, it tries what may be broken. It appends to the description, or
+     * says why the backend cannot run. */
+    kj_status (*examine)(kj_text *findings, kj_error **error);
     bool as_written; /* no pass may run on its fragments */
     /* May rewrite the fragment, and then borrows it until `release`. The fragment has the count of its
      * numbers, but not their values. After a failure there is nothing to release. */
@@ -80,6 +84,16 @@ typedef struct kj_host {
     kj_status (*find_backend)(const char *name, const kj_native **backend, kj_error **error);
     /* Held while LLVM runs, since every backend shares the one copy of it. A fork waits for it. */
     void (*lock_compiler)(void), (*unlock_compiler)(void);
+    /* Held briefly, and never while another is taken. A fork waits for it too. */
+    void (*lock_caches)(void), (*unlock_caches)(void);
+    /* Whether the disk cache may have any entry, and whether it has a file for this one, sound or not. */
+    bool (*has_entries)(void);
+    bool (*contains)(kj_digest key);
+    /* As kj_inspect_library. */
+    const char *(*inspect_library)(const char *path, uint64_t *build);
+    /* Says on stderr that kernels are being interpreted, and why. Only the first in a process does anything.
+     */
+    void (*warn_of_fallback)(const char *reason);
 } kj_host;
 
 /* As kj_backend_entry. */

@@ -18,12 +18,12 @@
 enum { FACTOR_NUMBERS = 8 }; /* 2 x 2 complex entries */
 
 /* One op being replaced. `operands` starts with its controls, and has room for the rest. */
-typedef struct lowering {
+typedef struct decomposition {
     kj_ir *ir;
     KJ_ARRAY(kj_operand) operands, others;
-} lowering;
+} decomposition;
 
-static bool sort_operands(lowering *l, const kj_ir *source, const kj_op *op)
+static bool sort_operands(decomposition *l, const kj_ir *source, const kj_op *op)
 {
     l->operands.count = l->others.count = 0;
     size_t room = (size_t)op->operand_count + 1;
@@ -45,7 +45,7 @@ static size_t gray_code(size_t index)
 }
 
 /* Acts on two basis states that differ in one target. The other targets become controls. */
-static bool append_two_level(lowering *l, size_t first, size_t second)
+static bool append_two_level(decomposition *l, size_t first, size_t second)
 {
     kj_operand *operands = l->operands.items + l->operands.count;
     for (size_t i = 0; i < l->others.count; i++) {
@@ -60,7 +60,7 @@ static bool append_two_level(lowering *l, size_t first, size_t second)
                         (uint32_t)(l->operands.count + l->others.count), &start);
 }
 
-static bool narrow_matrix(lowering *l, uint32_t entries, kj_factoring *factoring)
+static bool narrow_matrix(decomposition *l, uint32_t entries, kj_factoring *factoring)
 {
     size_t size = kj_bit(l->others.count);
     bool ok = KJ_PUSH(
@@ -122,7 +122,7 @@ double *kj_factor_matrices(const kj_factoring *factoring, const double *numbers,
     return all;
 }
 
-static bool finish(lowering *l, kj_ir *source, bool ok)
+static bool finish(decomposition *l, kj_ir *source, bool ok)
 {
     kj_free(l->operands.items);
     kj_free(l->others.items);
@@ -133,7 +133,7 @@ static bool finish(lowering *l, kj_ir *source, bool ok)
 bool kj_narrow_matrices(kj_ir *ir, uint32_t widest, kj_factoring *factoring)
 {
     kj_ir source = kj_take_ops(ir);
-    lowering l = {.ir = ir};
+    decomposition l = {.ir = ir};
     bool ok = true;
     for (size_t i = 0; ok && i < source.ops.count; i++) {
         const kj_op *op = &source.ops.items[i];
@@ -155,7 +155,7 @@ static bool append_gate(kj_ir *ir, const char *name, const kj_operand *operands,
 }
 
 /* Turns each factor into Z, or back. */
-static bool change_bases(const lowering *l, int32_t direction)
+static bool change_bases(const decomposition *l, int32_t direction)
 {
     bool ok = true;
     for (size_t i = 0; ok && i < l->others.count; i++) {
@@ -170,7 +170,7 @@ static bool change_bases(const lowering *l, int32_t direction)
 }
 
 /* Gathers the parity of the factors' qubits on the first. It is its own inverse. */
-static bool gather_parity(const lowering *l)
+static bool gather_parity(const decomposition *l)
 {
     bool ok = true;
     for (size_t i = 1; ok && i < l->others.count; i++) {
@@ -182,7 +182,7 @@ static bool gather_parity(const lowering *l)
 }
 
 /* Only the rotation in the middle needs the controls: without it, the rest cancels. */
-static bool expand_rotation(const lowering *l, kj_angle angle)
+static bool expand_rotation(const decomposition *l, kj_angle angle)
 {
     static const char *const names[] = {[KJ_ROLE_X] = "rx", [KJ_ROLE_Y] = "ry", [KJ_ROLE_Z] = "rz"};
     kj_operand first = l->others.items[0];
@@ -198,7 +198,7 @@ static bool expand_rotation(const lowering *l, kj_angle angle)
 bool kj_expand_rotations(kj_ir *ir)
 {
     kj_ir source = kj_take_ops(ir);
-    lowering l = {.ir = ir};
+    decomposition l = {.ir = ir};
     bool ok = true;
     for (size_t i = 0; ok && i < source.ops.count; i++) {
         const kj_op *op = &source.ops.items[i];

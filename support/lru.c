@@ -31,6 +31,12 @@ kj_shared *kj_lru_find(kj_lru *cache, kj_digest key)
     return found;
 }
 
+static bool is_too_full(const kj_lru *cache)
+{
+    return cache->entries.count > cache->max_entries ||
+           (cache->entries.count > 1 && cache->bytes > cache->max_bytes);
+}
+
 bool kj_lru_add(kj_lru *cache, kj_digest key, kj_shared *object)
 {
     cache->lock();
@@ -39,9 +45,12 @@ bool kj_lru_add(kj_lru *cache, kj_digest key, kj_shared *object)
         object->references++;
         cache->bytes += object->bytes;
     }
-    while (cache->entries.count > cache->max_entries ||
-           (cache->entries.count > 1 && cache->bytes > cache->max_bytes)) {
-        kj_shared *oldest = take_out(cache, 0).object;
+    for (size_t i = 0; i < cache->entries.count && is_too_full(cache);) {
+        if (cache->keeps_held && cache->entries.items[i].object->references > 1) {
+            i++;
+            continue;
+        }
+        kj_shared *oldest = take_out(cache, i).object;
         cache->bytes -= oldest->bytes;
         cache->unlock();
         kj_shared_release(oldest);

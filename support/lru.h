@@ -32,6 +32,7 @@ typedef struct kj_lru {
     void (*lock)(void), (*unlock)(void);
     KJ_ARRAY(kj_lru_entry) entries; /* the most recently used last */
     size_t bytes;
+    bool keeps_held; /* optional: it evicts only what nothing else holds, and so may outgrow its bounds */
 } kj_lru;
 
 /* A new reference, or NULL. */

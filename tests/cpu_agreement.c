@@ -1,5 +1,6 @@
 /* The cpu backend against the reference, under every setting that changes how it works.
- * KETJIT_TEST_SEED moves all the seeds, for a longer search than CI makes. */
+ * KETJIT_TEST_SEED moves all the seeds, for a longer search than CI makes. KETJIT_TEST_KERNEL_ROUNDS runs,
+ * in place of the rest, that many rounds of trials of compiled kernels, as `./dev test kernels` does. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -7,7 +8,7 @@
 
 static const char *const switches[] = {"relabel", "paulis", "cancel", "fuse", "grow",
                                        "stages",  "sweeps", "tables", "rows"};
-enum { SWITCHES = sizeof switches / sizeof switches[0], WIDTHS = 3 };
+enum { SWITCHES = sizeof switches / sizeof switches[0], WIDTHS = 3, TRIALS_IN_A_ROUND = 25 };
 
 static trial random_trial(uint64_t seed, uint32_t least_qubits, uint32_t most_qubits)
 {
@@ -46,11 +47,25 @@ END_TEST
 
 START_TEST(kernels_agree_at_each_width)
 {
-    for (uint64_t i = 0; i < 8; i++) {
+    for (uint64_t i = 0; i < 14; i++) {
         trial t = random_trial(10000 + 1000 * (uint64_t)_i + i, 1, 13);
         t.gates /= 2;
         run_trial(t, _i, "now", "");
     }
+}
+END_TEST
+
+/* Leaving a pass out gives the emitter shapes that it would not otherwise meet. */
+START_TEST(a_round_of_kernels_agrees)
+{
+    for (uint64_t i = 0; i < TRIALS_IN_A_ROUND; i++) {
+        trial t = random_trial(100000 + TRIALS_IN_A_ROUND * (uint64_t)_i + i, 1, i ? 12 : 16);
+        const char *disabled = random_below(4) ? "" : switches[random_below(SWITCHES)];
+        run_trial(t, (int)random_below(WIDTHS), "now", disabled);
+    }
+    double compiled;
+    ASSERT_OK(kj_statistic("kernels_compiled", &compiled, &error));
+    ck_assert_double_gt(compiled, 0);
 }
 END_TEST
 
@@ -82,6 +97,11 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    const char *rounds = getenv("KETJIT_TEST_KERNEL_ROUNDS");
+    if (rounds) {
+        tcase_add_loop_test(tests, a_round_of_kernels_agrees, 0, (int)strtol(rounds, NULL, 10));
+        return;
+    }
     tcase_add_loop_test(tests, the_interpreter_agrees_at_each_width, 0, WIDTHS);
     tcase_add_loop_test(tests, kernels_agree_at_each_width, 0, WIDTHS);
     tcase_add_loop_test(tests, each_pass_can_be_left_out, 0, SWITCHES);

@@ -20,6 +20,13 @@ enum { WRONG = 255, PROCESSES = 8 };
 
 static char folder[] = "cache-XXXXXX";
 static trouble disk;
+static int looks;
+
+__attribute__((visibility("default"))) int access(const char *path, int mode)
+{
+    looks += strstr(path, ".kernel") != NULL;
+    return (int)syscall(SYS_faccessat, AT_FDCWD, path, mode);
+}
 
 /* These two stand in for a disk that fails, which a test has no right to mount. */
 __attribute__((visibility("default"))) ssize_t write(int file, const void *data, size_t bytes)
@@ -45,6 +52,39 @@ __attribute__((visibility("default"))) int openat(int parent, const char *path, 
     return (int)syscall(SYS_openat, parent, path, flags, mode);
 }
 
+enum { QUBITS = 8 };
+
+/* NULL if it fails. */
+static kj_program *compile(const char *specialize, const char *precision)
+{
+    kj_circuit *circuit = NULL;
+    kj_options *options = NULL;
+    kj_program *program = NULL;
+    bool ok = !kj_circuit_create(QUBITS, &circuit, NULL) && !kj_options_create(&options, NULL) &&
+              !kj_options_set(options, "specialize", specialize, NULL) &&
+              !kj_options_set(options, "precision", precision, NULL);
+    for (uint32_t qubit = 0; ok && qubit < QUBITS; qubit++)
+        ok = !kj_circuit_gate(circuit, qubit % 3 ? "rx" : "ry", &qubit, 1, &(double){1}, 1, NULL);
+    if (ok)
+        kj_compile(circuit, NULL, 0, options, &program, NULL);
+    kj_options_free(options);
+    kj_circuit_free(circuit);
+    return program;
+}
+
+static bool is_right(const kj_program *program, double tolerance)
+{
+    double amplitude[2];
+    return program && !kj_program_amplitudes(program, NULL, &(uint64_t){1}, 1, amplitude, 2, NULL) &&
+           fabs(amplitude[0] - sin(0.5) * pow(cos(0.5), QUBITS - 1)) < tolerance;
+}
+
+static int statistic(const char *name)
+{
+    double value;
+    return kj_statistic(name, &value, NULL) == KJ_OK ? (int)value : WRONG;
+}
+
 /* The child's status is the number of kernels that it compiled. */
 static pid_t start_run(trouble which)
 {
@@ -54,19 +94,7 @@ static pid_t start_run(trouble which)
     disk = which;
     if (which == SIZE_LIMIT)
         setrlimit(RLIMIT_FSIZE, &(struct rlimit){64, 64});
-    enum { QUBITS = 8 };
-    kj_circuit *circuit;
-    kj_options *options;
-    kj_program *program;
-    double amplitude[2], compiled;
-    bool ok = !kj_circuit_create(QUBITS, &circuit, NULL) && !kj_options_create(&options, NULL) &&
-              !kj_options_set(options, "specialize", "now", NULL);
-    for (uint32_t qubit = 0; ok && qubit < QUBITS; qubit++)
-        ok = !kj_circuit_gate(circuit, qubit % 3 ? "rx" : "ry", &qubit, 1, &(double){1}, 1, NULL);
-    ok = ok && !kj_compile(circuit, NULL, 0, options, &program, NULL) &&
-         !kj_program_amplitudes(program, NULL, &(uint64_t){1}, 1, amplitude, 2, NULL) &&
-         !kj_statistic("kernels_compiled", &compiled, NULL);
-    _exit(ok && fabs(amplitude[0] - sin(0.5) * pow(cos(0.5), QUBITS - 1)) < 1e-14 ? (int)compiled : WRONG);
+    _exit(is_right(compile("now", "double"), 1e-14) ? statistic("kernels_compiled") : WRONG);
 }
 
 static int finish_run(pid_t child)
@@ -122,6 +150,21 @@ START_TEST(a_second_process_compiles_nothing)
     ck_assert_str_eq(kj_text_data(name), folder);
     ck_assert_uint_eq(entries, (uint64_t)first);
     kj_text_free(name);
+}
+END_TEST
+
+/* The cache is empty; has this plan's kernels; or has only those of the other precision. */
+START_TEST(auto_looks_on_disk_only_in_the_third_call)
+{
+    int stored = _i ? run(NONE) : 0;
+    kj_program *program = compile("auto", _i == 2 ? "single" : "double");
+    for (int call = 1, looks_before = 0; call <= 100; call++, looks_before = looks) {
+        ck_assert(is_right(program, _i == 2 ? 1e-6 : 1e-14));
+        ck_assert_int_eq(looks > looks_before, _i && call == 3);
+        ck_assert_int_eq(statistic("kernels_loaded"), _i == 1 && call >= 3 ? stored : 0);
+    }
+    ck_assert_int_eq(statistic("kernels_compiled"), 0);
+    kj_program_free(program);
 }
 END_TEST
 
@@ -232,6 +275,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, make_folder, remove_folder);
     tcase_add_test(tests, a_second_process_compiles_nothing);
+    tcase_add_loop_test(tests, auto_looks_on_disk_only_in_the_third_call, 0, 3);
     tcase_add_loop_test(tests, a_damaged_entry_is_a_miss_and_is_replaced, 0, 9);
     tcase_add_loop_test(tests, a_disk_that_fails_leaves_nothing, 0, 3);
     tcase_add_test(tests, a_killed_writer_does_no_harm);

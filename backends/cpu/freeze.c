@@ -3,8 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backends/cpu/compiler.h"
-#include "backends/cpu/tiers.h"
+#include "backends/cpu/kernels.h"
 #include "backends/cpu/tuning.h"
 #include "backends/freezer.h"
 
@@ -12,7 +11,7 @@ enum { NAME_BYTES = 128 };
 
 typedef struct freezing {
     kj_freezer *freezer;
-    kj_tiered_plan tiered;
+    kj_plan plan;
     uint32_t *kernels; /* for each shape, its kernel's number plus 1; or 0 if it is interpreted */
     kj_kernel_source *sources;
     char (*names)[NAME_BYTES];
@@ -45,7 +44,7 @@ static void choose_variant(kj_freezer *freezer, kj_layout layout, uint32_t vecto
 
 static bool add_kernel(freezing *f, uint32_t number)
 {
-    const kj_plan *plan = &f->tiered.plan;
+    const kj_plan *plan = &f->plan;
     kj_freezer *freezer = f->freezer;
     kj_kernel_source source = {NULL, plan->shapes.items[number], NULL};
     source.forms = plan->forms.items + source.shape.first_form;
@@ -70,15 +69,17 @@ static bool add_kernel(freezing *f, uint32_t number)
 /* The kernels that `specialize=now` would compile. */
 static bool add_kernels(freezing *f, const kj_settings *settings)
 {
-    size_t shapes = f->tiered.plan.shapes.count;
+    size_t shapes = f->plan.shapes.count;
     f->kernels = kj_allocate(shapes, sizeof *f->kernels);
     f->names = kj_allocate(shapes, sizeof *f->names);
     f->request.kernels = f->sources = kj_allocate(shapes, sizeof *f->sources);
-    f->request.layout = f->tiered.plan.layout;
-    bool ok = f->kernels && f->names && f->sources && kj_tiers_start(&f->tiered);
-    size_t due = ok && settings->specialize != KJ_SPECIALIZE_NEVER ? kj_tiers_due_now(&f->tiered) : 0;
-    for (size_t i = 0; ok && i < due; i++)
-        ok = add_kernel(f, f->tiered.prospects[i].shape);
+    f->request.layout = f->plan.layout;
+    kj_candidate *candidates = kj_jit_rank(&kj_cpu_jit, &f->plan, shapes);
+    bool ok = f->kernels && f->names && f->sources && candidates;
+    for (size_t i = 0; ok && i < shapes; i++)
+        if (candidates[i].eager && settings->specialize != KJ_SPECIALIZE_NEVER)
+            ok = add_kernel(f, candidates[i].number);
+    kj_free(candidates);
     return ok;
 }
 
@@ -93,7 +94,7 @@ static void write_plan(const freezing *f)
 {
     kj_freezer *freezer = f->freezer;
     kj_text *source = &freezer->source;
-    const kj_plan *plan = &f->tiered.plan;
+    const kj_plan *plan = &f->plan;
     kj_plan bare = *plan;
 #define CLEAR(type, name) bare.name.items = NULL, bare.name.capacity = 0;
     KJ_PLAN_ARRAYS(CLEAR)
@@ -120,11 +121,10 @@ kj_status kj_cpu_freeze(const kj_fragment *fragment, const kj_emission *emission
     freezing f = {freezer, .request.kind = KJ_CODE_OBJECT};
     f.request.cpu = choose_level(freezer, emission, vector_bits);
     f.request.target = freezer->architecture;
-    kj_target target =
-        kj_cpu_target(fragment, vector_bits, kj_prefers_rows(fragment, vector_bits, emission->rows));
-    choose_variant(freezer, target.layout, vector_bits);
-    bool ok = kj_schedule(&fragment->ir, &fragment->settings, fragment->flags, &target, &f.tiered.plan) &&
+    bool rows_in_lanes = kj_prefers_rows(fragment, vector_bits, emission->rows);
+    bool ok = kj_cpu_schedule(fragment, vector_bits, rows_in_lanes, &f.plan) &&
               add_kernels(&f, &fragment->settings) && KJ_RESERVE(freezer->objects, 1);
+    choose_variant(freezer, f.plan.layout, vector_bits);
     kj_status status = ok ? KJ_OK : kj_out_of_memory(error);
     if (ok && f.request.kernel_count) {
         status = kj_with_llvm(generate, &f, error);
@@ -135,6 +135,6 @@ kj_status kj_cpu_freeze(const kj_fragment *fragment, const kj_emission *emission
     kj_free(f.kernels);
     kj_free(f.sources);
     kj_free(f.names);
-    kj_tiers_release(&f.tiered);
+    kj_plan_release(&f.plan);
     return status;
 }

@@ -1,129 +1,134 @@
-/* The list of kernels is touched only within tasks of kj_with_llvm, which never overlap. */
 #include "backends/cpu/kernels.h"
 
-#include <string.h>
+#include <math.h>
+#include <sys/auxv.h>
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
 
-#include "backends/cpu/compiler.h"
+#include "backends/cpu/tuning.h"
+#include "execute/variant.h"
+#include "support/bits.h"
 
-/* Past this many, those that no plan holds are unloaded, the least recently wanted first. */
-enum { MAX_KERNELS = 1024 };
+static const double KERNEL_SECONDS = 2e-3, OPERATION_SECONDS = 30e-6;
+/* What a kernel saves on each operation on a vector, with two threads; on each sweep; and on decoding each of
+ * its actions for each register. */
+static const double SAVED_SECONDS = 0.2e-9, SAVED_SWEEP_SECONDS = 60e-9, SAVED_DECODING_SECONDS = 6e-9;
 
-struct kj_loaded_kernel {
-    kj_digest key;
-    kj_kernel function;
-    void *handle;
-    atomic_size_t holders;
+/* The shape's forms follow it. */
+typedef struct sweep_source {
+    uint32_t processor;
+    kj_layout layout;
+    kj_shape shape;
+} sweep_source;
+
+static bool make_plan(const kj_fragment *fragment, bool rows_in_lanes, void *plan, size_t *kernel_count)
+{
+    bool made = kj_cpu_schedule(fragment, kj_native_vector_bits(), rows_in_lanes, plan);
+    *kernel_count = ((kj_plan *)plan)->shapes.count;
+    return made;
+}
+
+static void release_plan(void *plan)
+{
+    kj_plan_release(plan);
+}
+
+static void estimate(const void *estimated, kj_candidate *candidates)
+{
+    const kj_plan *plan = estimated;
+    for (size_t i = 0; i < plan->stages.count; i++) {
+        const kj_stage *stage = &plan->stages.items[i];
+        for (uint32_t j = 0; j < stage->sweep_count; j++) {
+            const kj_sweep *sweep = &plan->sweeps.items[stage->first_sweep + j];
+            const kj_shape *shape = &plan->shapes.items[sweep->shape];
+            double operations = (double)kj_shape_work(plan, shape);
+            double work = operations * (double)kj_bit(sweep->loop_bits);
+            double decoding = (double)(shape->form_count << shape->register_bits) * SAVED_DECODING_SECONDS;
+            candidates[sweep->shape].cost = KERNEL_SECONDS + OPERATION_SECONDS * operations;
+            candidates[sweep->shape].per_run += (work * SAVED_SECONDS + SAVED_SWEEP_SECONDS + decoding) *
+                                                (double)kj_bit(stage->tile_count_bits);
+        }
+    }
+}
+
+/* Enough that the machines which share a home folder seldom replace each other's kernels. */
+static uint32_t processor_model(void)
+{
+    static atomic_uint known;
+    if (!known) {
+        unsigned words[4] = {(unsigned)getauxval(AT_HWCAP)};
+#if defined(__x86_64__)
+        __get_cpuid(1, &words[0], &words[1], &words[2], &words[3]);
+#endif
+        known = words[0];
+    }
+    return known;
+}
+
+static void write_source(const void *written, uint32_t number, kj_text *text)
+{
+    const kj_plan *plan = written;
+    sweep_source source = {processor_model(), plan->layout, plan->shapes.items[number]};
+    const kj_form *forms = plan->forms.items + source.shape.first_form;
+    /* Neither of these shapes the code. */
+    source.shape.first_form = source.layout.rows_in_lanes = 0;
+    kj_text_append(text, (const char *)&source, sizeof source);
+    kj_text_append(text, (const char *)forms, source.shape.form_count * sizeof *forms);
+}
+
+static kj_status generate(const kj_llvm *llvm, const void *bytes, const char *name, kj_text *code,
+                          kj_error **error)
+{
+    const sweep_source *source = bytes;
+    kj_kernel_source kernel = {name, source->shape, (const kj_form *)(source + 1)};
+    return llvm->generate(&(kj_code_request){"", "", source->layout, &kernel, 1, KJ_CODE_OBJECT}, code,
+                          error);
+}
+
+static kj_status load(const kj_llvm *llvm, const kj_text *code, const char *name, kj_loaded_kernel *kernel,
+                      kj_error **error)
+{
+    return llvm->link(code, name, &kernel->function, &kernel->module, error);
+}
+
+static void unload(kj_shared *kernel)
+{
+    kj_loaded_llvm->unlink(((kj_loaded_kernel *)kernel)->module);
+    kj_free(kernel);
+}
+
+static kj_kernel_cache cache = {{.max_entries = 1024}, kj_with_llvm, generate, load, unload};
+
+kj_jit kj_cpu_jit = {
+    .cache = &cache,
+    .plan_bytes = sizeof(kj_plan),
+    .make_plan = make_plan,
+    .release_plan = release_plan,
+    .write_source = write_source,
+    .estimate = estimate,
+    .start_cost = 15e-3,
+    .most_compiled = 4096,
+    .always_compiled = 256,
+    .most_eager_cost = INFINITY,
+    .patient_runs = 2000,
 };
 
-static KJ_ARRAY(kj_loaded_kernel *) kernels;
-
-typedef struct request {
-    const kj_host *host;
-    kj_layout layout;
-    kj_kernel_source source;
-    kj_usage *usage;
-    kj_loaded_kernel *found;
-} request;
-
-static bool make_key(const request *r, kj_digest *key)
+static kj_status try_kernel(const kj_llvm *llvm, void *context, kj_error **error)
 {
-    kj_text bytes = {0};
-    kj_text_append(&bytes, kj_llvm_identity()->bytes.items, kj_llvm_identity()->bytes.count);
-    kj_text_append(&bytes, (const char *)&r->layout, sizeof r->layout);
-    kj_text_append(&bytes, (const char *)&r->source.shape, sizeof r->source.shape);
-    kj_text_append(&bytes, (const char *)r->source.forms, r->source.shape.form_count * sizeof(kj_form));
-    *key = kj_hash(bytes.bytes.items, bytes.bytes.count);
-    bool failed = bytes.failed;
-    kj_text_release(&bytes);
-    return !failed;
-}
-
-static kj_loaded_kernel *remove_kernel(size_t index)
-{
-    kj_loaded_kernel *kernel = kernels.items[index];
-    memmove((void *)&kernels.items[index], (void *)&kernels.items[index + 1],
-            (--kernels.count - index) * sizeof kernel);
-    return kernel;
-}
-
-static void evict(const kj_llvm *llvm)
-{
-    for (size_t i = 0; i < kernels.count && kernels.count >= MAX_KERNELS;) {
-        if (kernels.items[i]->holders) {
-            i++;
-            continue;
-        }
-        llvm->unlink(kernels.items[i]->handle);
-        kj_free(remove_kernel(i));
-    }
-}
-
-static kj_status load_or_compile(const kj_llvm *llvm, request *r, kj_loaded_kernel *kernel, kj_error **error)
-{
-    char name[sizeof "kj_" + KJ_DIGEST_HEX_BYTES] = "kj_";
-    kj_digest_hex(kernel->key, name + strlen(name));
-    kj_kernel_source source = {name, r->source.shape, r->source.forms};
-    kj_text object = {0};
-    bool loaded = r->host->load(kernel->key, &object) &&
-                  llvm->link(&object, name, &kernel->function, &kernel->handle, NULL) == KJ_OK;
-    kj_status status = KJ_OK;
-    if (!loaded) {
-        kj_text_release(&object);
-        status =
-            llvm->generate(&(kj_code_request){"", "", r->layout, &source, 1, KJ_CODE_OBJECT}, &object, error);
-        if (status == KJ_OK)
-            status = llvm->link(&object, name, &kernel->function, &kernel->handle, error);
-        if (status == KJ_OK)
-            r->host->store(kernel->key, object.bytes.items, object.bytes.count);
-    }
+    (void)context;
+    kj_text code = {0};
+    kj_loaded_kernel kernel;
+    kj_status status = generate(llvm, &(sweep_source){.layout.lane_bits = 1}, "kj_trial", &code, error);
     if (status == KJ_OK)
-        r->host->count_kernels(r->usage, !loaded, loaded);
-    kj_text_release(&object);
+        status = load(llvm, &code, "kj_trial", &kernel, error);
+    if (status == KJ_OK)
+        llvm->unlink(kernel.module);
+    kj_text_release(&code);
     return status;
 }
 
-static kj_status find_kernel(const kj_llvm *llvm, void *context, kj_error **error)
+kj_status kj_cpu_try_compiler(kj_error **error)
 {
-    request *r = context;
-    kj_digest key;
-    if (!make_key(r, &key) || !KJ_RESERVE(kernels, 1))
-        return kj_out_of_memory(error);
-    for (size_t i = kernels.count; !r->found && i--;)
-        if (memcmp(&kernels.items[i]->key, &key, sizeof key) == 0)
-            r->found = remove_kernel(i);
-    if (!r->found) {
-        evict(llvm);
-        kj_loaded_kernel *kernel = kj_allocate(1, sizeof *kernel);
-        if (!kernel)
-            return kj_out_of_memory(error);
-        kernel->key = key;
-        kj_status status = load_or_compile(llvm, r, kernel, error);
-        if (status != KJ_OK) {
-            kj_free(kernel);
-            return status;
-        }
-        r->found = kernel;
-    }
-    r->found->holders++;
-    kernels.items[kernels.count++] = r->found;
-    return KJ_OK;
-}
-
-kj_status kj_kernel_acquire(const kj_host *host, const kj_plan *plan, uint32_t shape, kj_usage *usage,
-                            kj_loaded_kernel **loaded, kj_kernel *kernel, kj_error **error)
-{
-    request r = {host, plan->layout, {"", plan->shapes.items[shape], NULL}, usage, NULL};
-    r.source.forms = plan->forms.items + r.source.shape.first_form;
-    /* Neither of these shapes the code. */
-    r.source.shape.first_form = r.layout.rows_in_lanes = 0;
-    KJ_TRY(kj_with_llvm(find_kernel, &r, error));
-    *loaded = r.found;
-    *kernel = r.found->function;
-    return KJ_OK;
-}
-
-void kj_kernel_release(kj_loaded_kernel *loaded)
-{
-    if (loaded)
-        loaded->holders--;
+    return kj_with_llvm(try_kernel, NULL, error);
 }

@@ -1,16 +1,13 @@
-/* The process's kernels, found by shape: in memory, then on disk, then by compiling. */
+/* The processor's kernels: one for each shape of a plan. What they cost and save, and how they are made. */
 #ifndef KJ_BACKENDS_CPU_KERNELS_H
 #define KJ_BACKENDS_CPU_KERNELS_H
 
-#include "backends/native.h"
-#include "execute/plan.h"
+#include "backends/jit/tiering.h"
 
-typedef struct kj_loaded_kernel kj_loaded_kernel;
+/* All but its `native` is filled in. Its plans are kj_plans. */
+extern kj_jit kj_cpu_jit;
 
-/* Holds the kernel in memory until it is released. */
-kj_status kj_kernel_acquire(const kj_host *host, const kj_plan *plan, uint32_t shape, kj_usage *usage,
-                            kj_loaded_kernel **loaded, kj_kernel *kernel, kj_error **error);
-/* Accepts NULL. */
-void kj_kernel_release(kj_loaded_kernel *loaded);
+/* Compiles and loads a kernel that does nothing, to learn whether this machine can. */
+kj_status kj_cpu_try_compiler(kj_error **error);
 
 #endif

@@ -24,7 +24,7 @@ static uint32_t lane_bits(const kj_settings *settings, uint32_t vector_bits)
                      (settings->single ? 32 : 64));
 }
 
-kj_target kj_cpu_target(const kj_fragment *fragment, uint32_t vector_bits, bool rows_in_lanes)
+bool kj_cpu_schedule(const kj_fragment *fragment, uint32_t vector_bits, bool rows_in_lanes, kj_plan *plan)
 {
     const kj_settings *settings = &fragment->settings;
     kj_target target = {.layout = {settings->single, lane_bits(settings, vector_bits), rows_in_lanes}};
@@ -41,7 +41,7 @@ kj_target kj_cpu_target(const kj_fragment *fragment, uint32_t vector_bits, bool 
     if (settings->tile_qubits)
         target.tile_qubits = KJ_MAX(settings->tile_qubits, lanes + 1);
     target.low_qubits = KJ_MAX(lanes, KJ_MIN(kj_lowest(RUN_BYTES) - amplitude_bits, target.tile_qubits / 2));
-    return target;
+    return kj_schedule(&fragment->ir, settings, fragment->flags, &target, plan);
 }
 
 bool kj_prefers_rows(const kj_fragment *fragment, uint32_t vector_bits, uint64_t rows)

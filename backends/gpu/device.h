@@ -51,10 +51,10 @@ typedef struct kj_device {
 kj_status kj_gpu_enter(const kj_host *host, kj_status (*open)(kj_device *device, kj_error **error),
                        const kj_native **backend, kj_error **error);
 
-/* Each backend is a module with its own copy of these, set by kj_gpu_enter. */
+/* Each backend is a module with its own copy of this, set by kj_gpu_enter. */
 extern kj_device kj_gpu_device;
-extern const kj_host *kj_gpu_host;
-/* Refuses a process that was forked from one that had opened the device, where a driver may hang. */
+/* Refuses a process that was forked from one that had opened the device, where a driver may hang. It is
+ * asked before each of the backend's locks, which a thread that the child lacks may have held. */
 kj_status kj_gpu_check_process(kj_error **error);
 
 #endif

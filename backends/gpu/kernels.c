@@ -1,151 +1,152 @@
 /* A driver may fork to run its own compiler, as PoCL does, and a fork waits for LLVM. So the driver is never
- * called from within a task of kj_with_llvm. */
+ * called from within a task of kj_with_llvm, and loading has a lock of its own. */
 #include "backends/gpu/kernels.h"
 
 #include <pthread.h>
-#include <string.h>
+#include <stdio.h>
 
-#include "backends/cpu/compiler.h"
+#include "backends/gpu/lower.h"
+#include "support/bits.h"
 
-/* Past this many, those that no slot holds are unloaded, the oldest first. */
-enum { MAX_KERNELS = 512 };
+/* These are estimates from counts of instructions. */
+#define KERNEL_SECONDS 0.1
+#define ACTION_SECONDS 3e-3
+/* What a kernel saves on each action and each sweep: for an amplitude, and in the latency of a launch. */
+static const double SAVED_SECONDS = 3e-12, SAVED_LATENCY_SECONDS = 0.4e-6;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static KJ_ARRAY(kj_gpu_kernel *) kernels;
-
-typedef struct request {
+/* For KJ_GPU_STAGE, the stage follows it. */
+typedef struct device_source {
+    char processor[16];
     kj_gpu_target target;
-    kj_gpu_source source;
-    kj_usage *usage;
-    kj_error **error;
-    kj_digest key;
-    char name[sizeof "kj_" + KJ_DIGEST_HEX_BYTES];
-    kj_text code;
-    kj_gpu_kernel *found;
-    kj_status status;
-} request;
+    kj_gpu_kind kind;
+} device_source;
 
-static kj_status make_key(const kj_llvm *llvm, void *context, kj_error **error)
+static bool make_plan(const kj_fragment *fragment, bool rows_in_lanes, void *plan, size_t *kernel_count)
 {
-    (void)llvm;
-    request *r = context;
-    kj_text bytes = {0};
-    kj_text_append(&bytes, kj_llvm_identity()->bytes.items, kj_llvm_identity()->bytes.count);
-    kj_text_format(&bytes, "%s %d", kj_gpu_device.processor, r->source.kind);
-    kj_text_append(&bytes, (const char *)&r->target, sizeof r->target);
-    if (r->source.stage)
-        kj_text_append(&bytes, (const char *)r->source.stage, r->source.stage->bytes);
-    r->key = kj_hash(bytes.bytes.items, bytes.bytes.count);
-    bool failed = bytes.failed;
-    kj_text_release(&bytes);
-    return failed ? kj_out_of_memory(error) : KJ_OK;
+    (void)rows_in_lanes;
+    bool made = kj_gpu_lower(fragment, kj_gpu_device.targets[fragment->settings.single].tile_qubits, plan);
+    *kernel_count = ((kj_gpu_plan *)plan)->stages.ends.count;
+    return made;
 }
 
-static void evict(void)
+static void release_plan(void *plan)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < kernels.count; i++) {
-        kj_gpu_kernel *kernel = kernels.items[i];
-        if (kernel->holders || kept + kernels.count - i < MAX_KERNELS) {
-            kernels.items[kept++] = kernel;
+    kj_gpu_plan_release(plan);
+}
+
+static void estimate(const void *estimated, kj_candidate *candidates)
+{
+    const kj_gpu_plan *plan = estimated;
+    for (size_t i = 0; i < plan->plan.stages.count; i++) {
+        uint32_t number = plan->stage_numbers[i];
+        if (number == KJ_NOT_FOUND)
             continue;
-        }
-        kj_gpu_device.unload(kernel->module, kernel->function);
-        kj_free(kernel);
+        const kj_gpu_stage *stage = kj_gpu_distinct_stage(plan, number);
+        double steps = stage->action_count + stage->sweep_count;
+        uint32_t qubits = KJ_MAX_REGISTER_BITS + stage->thread_bits + stage->tile_count_bits;
+        candidates[number].cost = KERNEL_SECONDS + ACTION_SECONDS * stage->action_count;
+        candidates[number].per_job += steps * SAVED_LATENCY_SECONDS;
+        candidates[number].per_run += steps * SAVED_SECONDS * (double)kj_bit(qubits);
     }
-    kernels.count = kept;
 }
 
-static kj_status generate(const kj_llvm *llvm, void *context, kj_error **error)
+static device_source make_source(kj_gpu_kind kind, bool single)
 {
-    request *r = context;
-    kj_code_kind kind = r->target.language == KJ_PTX ? KJ_CODE_ASSEMBLY : KJ_CODE_OBJECT;
-    kj_text_release(&r->code);
-    return llvm->generate_gpu(&(kj_gpu_request){r->target, kj_gpu_device.processor, &r->source, 1, kind},
-                              &r->code, error);
+    device_source source = {.target = kj_gpu_device.targets[single], .kind = kind};
+    snprintf(source.processor, sizeof source.processor, "%s", kj_gpu_device.processor);
+    return source;
 }
 
-static kj_status load_or_compile(request *r, kj_gpu_kernel *kernel, kj_error **error)
+static void write_source(const void *written, uint32_t number, kj_text *text)
 {
-    kj_digest_hex(r->key, r->name + strlen(r->name));
-    r->source.name = r->name;
-    bool loaded = kj_gpu_host->load(r->key, &r->code) &&
-                  kj_gpu_device.load(&r->code, r->name, &kernel->module, &kernel->function, NULL) == KJ_OK;
-    if (!loaded) {
-        KJ_TRY(kj_with_llvm(generate, r, error));
-        KJ_TRY(kj_gpu_device.load(&r->code, r->name, &kernel->module, &kernel->function, error));
-        kj_gpu_host->store(r->key, r->code.bytes.items, r->code.bytes.count);
-    }
-    kj_gpu_host->count_kernels(r->usage, !loaded, loaded);
-    return KJ_OK;
+    const kj_gpu_plan *plan = written;
+    device_source source = make_source(KJ_GPU_STAGE, plan->plan.layout.single);
+    const kj_gpu_stage *stage = kj_gpu_distinct_stage(plan, number);
+    kj_text_append(text, (const char *)&source, sizeof source);
+    kj_text_append(text, (const char *)stage, stage->bytes);
 }
 
-static kj_status find_kernel(request *r, kj_error **error)
+static kj_status serialize(kj_llvm_task task, void *context, kj_error **error)
 {
-    if (!KJ_RESERVE(kernels, 1))
-        return kj_out_of_memory(error);
-    for (size_t i = 0; !r->found && i < kernels.count; i++)
-        if (memcmp(&kernels.items[i]->key, &r->key, sizeof r->key) == 0)
-            r->found = kernels.items[i];
-    if (!r->found) {
-        evict();
-        kj_gpu_kernel *kernel = kj_allocate(1, sizeof *kernel);
-        if (!kernel)
-            return kj_out_of_memory(error);
-        kernel->key = r->key;
-        kj_status status = load_or_compile(r, kernel, error);
-        if (status != KJ_OK) {
-            kj_free(kernel);
-            return status;
-        }
-        r->found = kernels.items[kernels.count++] = kernel;
-    }
-    r->found->holders++;
-    return KJ_OK;
-}
-
-static void *serve(void *argument)
-{
-    request *r = argument;
-    pthread_mutex_lock(&lock);
-    r->status = find_kernel(r, r->error);
-    pthread_mutex_unlock(&lock);
-    kj_text_release(&r->code);
-    return NULL;
-}
-
-kj_status kj_gpu_fill_slot(kj_gpu_slot *slot, kj_gpu_kind kind, bool single, const kj_gpu_stage *stage,
-                           kj_usage *usage, kj_error **error)
-{
-    if (*slot)
-        return KJ_OK;
-    request r = {kj_gpu_device.targets[single], {"", kind, stage}, usage, error, .name = "kj_"};
-    uint64_t started = kj_now();
-    kj_status status = kj_with_llvm(make_key, &r, error);
-    if (status == KJ_OK)
-        status = kj_on_large_stack(serve, &r, error);
-    if (status == KJ_OK)
-        status = r.status;
-    usage->compile += kj_now() - started;
-    /* Another thread may have got here first, with the same kernel. */
-    if (status == KJ_OK && atomic_exchange(slot, r.found))
-        r.found->holders--;
+    static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+    KJ_TRY(kj_gpu_check_process(error));
+    pthread_mutex_lock(&loading);
+    kj_status status = kj_on_large_stack(task, context, error);
+    pthread_mutex_unlock(&loading);
     return status;
 }
 
-void kj_gpu_empty_slot(kj_gpu_slot *slot)
+typedef struct generation {
+    kj_gpu_request request;
+    kj_text *code;
+} generation;
+
+static kj_status run_generator(const kj_llvm *llvm, void *context, kj_error **error)
 {
-    kj_gpu_kernel *kernel = atomic_exchange(slot, NULL);
-    if (kernel)
-        kernel->holders--;
+    generation *g = context;
+    return llvm->generate_gpu(&g->request, g->code, error);
 }
 
-kj_status kj_gpu_shared_kernel(kj_gpu_kind kind, bool single, kj_usage *usage, kj_gpu_kernel **kernel,
+static kj_status generate(const kj_llvm *llvm, const void *bytes, const char *name, kj_text *code,
+                          kj_error **error)
+{
+    (void)llvm;
+    const device_source *source = bytes;
+    kj_gpu_source kernel = {name, source->kind, (const kj_gpu_stage *)(source + 1)};
+    kj_code_kind kind = source->target.language == KJ_PTX ? KJ_CODE_ASSEMBLY : KJ_CODE_OBJECT;
+    generation g = {{source->target, source->processor, &kernel, 1, kind}, code};
+    return kj_with_llvm(run_generator, &g, error);
+}
+
+static kj_status load(const kj_llvm *llvm, const kj_text *code, const char *name, kj_loaded_kernel *kernel,
+                      kj_error **error)
+{
+    (void)llvm;
+    return kj_gpu_device.load(code, name, &kernel->module, &kernel->handle, error);
+}
+
+static void unload(kj_shared *shared)
+{
+    kj_loaded_kernel *kernel = (kj_loaded_kernel *)shared;
+    kj_gpu_device.unload(kernel->module, kernel->handle);
+    kj_free(kernel);
+}
+
+static kj_kernel_cache cache = {{.max_entries = 512}, serialize, generate, load, unload};
+
+kj_jit kj_gpu_jit = {
+    .cache = &cache,
+    .plan_bytes = sizeof(kj_gpu_plan),
+    .make_plan = make_plan,
+    .release_plan = release_plan,
+    .write_source = write_source,
+    .estimate = estimate,
+    .most_compiled = 2048,
+    .always_compiled = 128,
+    .most_eager_cost = KERNEL_SECONDS + ACTION_SECONDS * 512,
+    .patient_runs = 1,
+};
+
+kj_status kj_gpu_shared_kernel(kj_gpu_kind kind, bool single, kj_usage *usage, kj_loaded_kernel **kernel,
                                kj_error **error)
 {
-    static kj_gpu_slot slots[KJ_GPU_KINDS][2];
+    static kj_loaded_slot slots[KJ_GPU_KINDS][2];
     single &= kind != KJ_GPU_ADD && kind != KJ_GPU_DESCEND; /* these see only sums */
-    KJ_TRY(kj_gpu_fill_slot(&slots[kind][single], kind, single, NULL, usage, error));
+    if (!slots[kind][single]) {
+        device_source source = make_source(kind, single);
+        kj_text text = {0};
+        kj_text_append(&text, (const char *)&source, sizeof source);
+        KJ_TRY(kj_kernel_acquire(&cache, &text, usage, &slots[kind][single], NULL, error));
+    }
     *kernel = slots[kind][single];
     return KJ_OK;
+}
+
+kj_status kj_gpu_try_compiler(kj_error **error)
+{
+    device_source source = make_source(KJ_GPU_START, false);
+    kj_text code = {0};
+    kj_status status = generate(NULL, &source, "kj_trial", &code, error);
+    kj_text_release(&code);
+    return status;
 }

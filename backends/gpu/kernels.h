@@ -1,23 +1,18 @@
-/* The device's kernels: found in memory, then on disk, then by compiling. */
+/* A GPU's kernels: one for each distinct stage of a plan, and those that every plan shares. What they cost
+ * and save, and how they are made. */
 #ifndef KJ_BACKENDS_GPU_KERNELS_H
 #define KJ_BACKENDS_GPU_KERNELS_H
 
 #include "backends/gpu/device.h"
+#include "backends/jit/tiering.h"
 
-typedef struct kj_gpu_kernel {
-    kj_digest key;
-    void *module, *function;
-    atomic_size_t holders;
-} kj_gpu_kernel;
+/* All but its `native` is filled in. Its plans are kj_gpu_plans. */
+extern kj_jit kj_gpu_jit;
 
-typedef _Atomic(kj_gpu_kernel *) kj_gpu_slot;
-
-/* Fills the slot, which holds the kernel in memory until it is emptied. `stage` is for KJ_GPU_STAGE. */
-kj_status kj_gpu_fill_slot(kj_gpu_slot *slot, kj_gpu_kind kind, bool single, const kj_gpu_stage *stage,
-                           kj_usage *usage, kj_error **error);
-void kj_gpu_empty_slot(kj_gpu_slot *slot);
-/* A kernel that every program shares. */
-kj_status kj_gpu_shared_kernel(kj_gpu_kind kind, bool single, kj_usage *usage, kj_gpu_kernel **kernel,
+/* A kernel that every plan shares. It is never unloaded. */
+kj_status kj_gpu_shared_kernel(kj_gpu_kind kind, bool single, kj_usage *usage, kj_loaded_kernel **kernel,
                                kj_error **error);
+/* Compiles a small kernel, to learn whether LLVM can. */
+kj_status kj_gpu_try_compiler(kj_error **error);
 
 #endif

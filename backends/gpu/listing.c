@@ -3,15 +3,15 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backends/cpu/compiler.h"
 #include "backends/gpu/lower.h"
+#include "backends/jit/llvm_loader.h"
 #include "passes/schedule/schedule.h"
 
-typedef struct listing {
+typedef struct gpu_listing {
     kj_gpu_plan plan;
     kj_gpu_request request;
     kj_text *text;
-} listing;
+} gpu_listing;
 
 /* What a block may have on every GPU that CUDA supports. */
 kj_gpu_target kj_nvidia_target(bool single)
@@ -29,7 +29,7 @@ static kj_status list_kernels(const kj_llvm *llvm, void *context, kj_error **err
         [KJ_GPU_DESCEND] = "descend_sums",   [KJ_GPU_DRAW] = "draw_shots",
         [KJ_GPU_COLLAPSE] = "collapse_state"};
     typedef char name[sizeof "stage_4294967295"];
-    listing *l = context;
+    gpu_listing *l = context;
     uint32_t count = (uint32_t)l->plan.stages.ends.count;
     kj_gpu_source *sources = kj_allocate(count + KJ_GPU_KINDS, sizeof *sources + sizeof(name));
     if (!sources)
@@ -59,10 +59,10 @@ kj_status kj_gpu_list(const kj_fragment *fragment, const kj_gpu_target *target, 
         return kj_fail(error, KJ_INVALID, "the target of GPU code must be nvptx64-nvidia-cuda, not '%s'",
                        emission->target);
     bool nvidia = !target || ptx || *emission->target || *emission->cpu;
-    listing l = {.request = {nvidia ? kj_nvidia_target(fragment->settings.single) : *target,
-                             *emission->cpu ? emission->cpu : "sm_75",
-                             .kind = ir ? KJ_CODE_IR : KJ_CODE_ASSEMBLY},
-                 .text = text};
+    gpu_listing l = {.request = {nvidia ? kj_nvidia_target(fragment->settings.single) : *target,
+                                 *emission->cpu ? emission->cpu : "sm_75",
+                                 .kind = ir ? KJ_CODE_IR : KJ_CODE_ASSEMBLY},
+                     .text = text};
     kj_status status =
         kj_gpu_lower(fragment, l.request.target.tile_qubits, &l.plan) ? KJ_OK : kj_out_of_memory(error);
     if (status == KJ_OK && plan)

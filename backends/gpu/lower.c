@@ -9,14 +9,14 @@
 /* With these, several blocks share a multiprocessor, and one computes while another waits for memory. */
 enum { MOST_TILE_BYTES = 1 << 15, MOST_THREADS = 512 };
 
-typedef struct lowering {
+typedef struct stage_lowering {
     kj_plan *plan;
     const kj_stage *stage;
     kj_gpu_stage header;
     KJ_ARRAY(kj_turns) sweeps;
     KJ_ARRAY(uint32_t) results;
     kj_text bytes;
-} lowering;
+} stage_lowering;
 
 static uint32_t amplitude_bytes(const kj_plan *plan)
 {
@@ -29,16 +29,16 @@ uint32_t kj_gpu_tile_qubits(bool single, uint64_t shared_bytes, uint64_t threads
                   kj_highest(KJ_MIN(threads, MOST_THREADS)) + KJ_MAX_REGISTER_BITS);
 }
 
-static kj_point read_cursor(const lowering *l, const kj_shape *shape, const kj_cursor *cursor)
+static kj_turn_point read_cursor(const stage_lowering *l, const kj_shape *shape, const kj_cursor *cursor)
 {
     uint64_t kept = shape->source == KJ_SCRATCH        ? cursor->source
                     : shape->destination == KJ_SCRATCH ? cursor->destination
                                                        : 0;
-    return (kj_point){
+    return (kj_turn_point){
         {cursor->source, cursor->destination, kept / amplitude_bytes(l->plan), cursor->selector}};
 }
 
-static void read_sweep(const lowering *l, const kj_sweep *sweep, kj_turns *turns)
+static void read_sweep(const stage_lowering *l, const kj_sweep *sweep, kj_turns *turns)
 {
     const kj_shape *shape = &l->plan->shapes.items[sweep->shape];
     const kj_cursor *cursor = &l->plan->cursors.items[sweep->first_cursor];
@@ -62,7 +62,7 @@ static void read_sweep(const lowering *l, const kj_sweep *sweep, kj_turns *turns
             ->words[KJ_KEPT] = kj_bit(bit);
 }
 
-static uint32_t count_scratch_bits(const lowering *l)
+static uint32_t count_scratch_bits(const stage_lowering *l)
 {
     uint64_t reach = 0;
     for (const kj_turns *turns = l->sweeps.items; turns < l->sweeps.items + l->sweeps.count; turns++) {
@@ -77,7 +77,7 @@ static uint32_t count_scratch_bits(const lowering *l)
     return kj_highest(2 * reach + 1);
 }
 
-static bool share_turns(lowering *l)
+static bool share_turns(stage_lowering *l)
 {
     const kj_sweep *sweeps = &l->plan->sweeps.items[l->stage->first_sweep];
     size_t count = l->stage->sweep_count;
@@ -105,7 +105,7 @@ static bool share_turns(lowering *l)
 }
 
 /* Returns the place of that many new zeros, padded so that any part is aligned. */
-static uint32_t add_part(lowering *l, size_t bytes)
+static uint32_t add_part(stage_lowering *l, size_t bytes)
 {
     static const char zeros[16];
     size_t place = l->bytes.bytes.count;
@@ -114,7 +114,7 @@ static uint32_t add_part(lowering *l, size_t bytes)
     return (uint32_t)place;
 }
 
-static void set_part(lowering *l, uint32_t place, size_t index, const void *value, size_t bytes)
+static void set_part(stage_lowering *l, uint32_t place, size_t index, const void *value, size_t bytes)
 {
     if (!l->bytes.failed)
         memcpy(l->bytes.bytes.items + place + index * bytes, value, bytes);
@@ -140,7 +140,7 @@ static uint32_t find_weights(const kj_plan *plan, const kj_form *form, const kj_
 }
 
 /* The index for a predicate that fails comes last, and nothing counts there. */
-static void add_results(lowering *l, const kj_action *action, kj_gpu_action *made)
+static void add_results(stage_lowering *l, const kj_action *action, kj_gpu_action *made)
 {
     uint32_t indices = 1U << (action->entry_bits - made->form.class_bits);
     made->table = action->scale;
@@ -158,7 +158,7 @@ static void add_results(lowering *l, const kj_action *action, kj_gpu_action *mad
     }
 }
 
-static void add_actions(lowering *l, const kj_sweep *sweep, kj_gpu_sweep *made)
+static void add_actions(stage_lowering *l, const kj_sweep *sweep, kj_gpu_sweep *made)
 {
     const kj_shape *shape = &l->plan->shapes.items[sweep->shape];
     made->action_count = shape->form_count;
@@ -178,23 +178,23 @@ static void add_actions(lowering *l, const kj_sweep *sweep, kj_gpu_sweep *made)
     }
 }
 
-static uint64_t find_offset(const lowering *l, kj_place place, const kj_skew *skew, const kj_point *point,
-                            int word)
+static uint64_t find_offset(const stage_lowering *l, kj_place place, const kj_skew *skew,
+                            const kj_turn_point *point, int word)
 {
     return place == KJ_SCRATCH ? kj_skew_apply(skew, point->words[KJ_KEPT]) * amplitude_bytes(l->plan)
            : place == KJ_STATE ? point->words[word]
                                : 0;
 }
 
-static uint32_t add_steps(lowering *l, const kj_turns *turns)
+static uint32_t add_steps(stage_lowering *l, const kj_turns *turns)
 {
     uint32_t tiles = KJ_THREAD_STEPS + turns->thread_bits, count = tiles + l->stage->tile_count_bits;
     uint32_t place = add_part(l, count * sizeof(kj_gpu_step));
     for (uint32_t i = 0; i < count; i++) {
-        const kj_point *point = i >= tiles               ? &turns->tiles[i - tiles]
-                                : i >= KJ_THREAD_STEPS   ? &turns->threads[i - KJ_THREAD_STEPS]
-                                : i >= KJ_REGISTER_STEPS ? &turns->registers[i - KJ_REGISTER_STEPS]
-                                                         : &turns->origin;
+        const kj_turn_point *point = i >= tiles               ? &turns->tiles[i - tiles]
+                                     : i >= KJ_THREAD_STEPS   ? &turns->threads[i - KJ_THREAD_STEPS]
+                                     : i >= KJ_REGISTER_STEPS ? &turns->registers[i - KJ_REGISTER_STEPS]
+                                                              : &turns->origin;
         kj_gpu_step step = {find_offset(l, turns->source, &turns->loads, point, KJ_LOADED),
                             find_offset(l, turns->destination, &turns->stores, point, KJ_STORED),
                             turns->sweep ? point->words[KJ_SELECTOR] : 0};
@@ -203,7 +203,7 @@ static uint32_t add_steps(lowering *l, const kj_turns *turns)
     return place;
 }
 
-static bool write_stage(lowering *l)
+static bool write_stage(stage_lowering *l)
 {
     l->bytes.bytes.count = l->results.count = 0;
     add_part(l, sizeof l->header + l->sweeps.count * sizeof(kj_gpu_sweep));
@@ -253,7 +253,7 @@ bool kj_gpu_lower(const kj_fragment *fragment, uint32_t most_tile_qubits, kj_gpu
 {
     if (!schedule(fragment, most_tile_qubits, &plan->plan))
         return false;
-    lowering l = {.plan = &plan->plan};
+    stage_lowering l = {.plan = &plan->plan};
     plan->stage_numbers = kj_allocate(l.plan->stages.count, sizeof *plan->stage_numbers);
     bool ok = plan->stage_numbers;
     for (size_t i = 0; ok && i < l.plan->stages.count; i++) {

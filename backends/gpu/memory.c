@@ -88,7 +88,7 @@ kj_status kj_gpu_allocate(uint64_t bytes, void **memory, kj_error **error)
 
 void kj_gpu_release(void *memory)
 {
-    if (!memory)
+    if (!memory || kj_gpu_check_process(NULL) != KJ_OK)
         return;
     pthread_mutex_lock(&lock);
     size_t index = allocations.count - 1;

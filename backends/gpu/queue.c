@@ -58,16 +58,18 @@ void kj_queue_copy(kj_queue *q, kj_address to, kj_address from, uint64_t bytes)
         q->status = kj_gpu_device.copy(q->team->stream, to, from, bytes, q->error);
 }
 
-void kj_queue_launch(kj_queue *q, kj_gpu_kind kind, kj_gpu_kernel *kernel, uint64_t blocks,
+void kj_queue_launch(kj_queue *q, kj_gpu_kind kind, kj_loaded_kernel *kernel, uint64_t blocks,
                      uint32_t thread_bits, const kj_gpu_arguments *arguments)
 {
+    if (q->status == KJ_OK)
+        q->status = kj_gpu_check_process(q->error);
     if (q->status == KJ_OK && blocks > INT32_MAX)
         q->status = kj_fail(q->error, KJ_TOO_LARGE, "a launch on a GPU may have at most 2^31 - 1 blocks");
     if (q->status == KJ_OK && !kernel)
         q->status = kj_gpu_shared_kernel(kind, q->single, q->usage, &kernel, q->error);
     if (q->status == KJ_OK && blocks)
-        q->status = kj_gpu_device.launch(q->team->stream, kernel->function, (uint32_t)blocks,
-                                         1U << thread_bits, arguments, q->error);
+        q->status = kj_gpu_device.launch(q->team->stream, kernel->handle, (uint32_t)blocks, 1U << thread_bits,
+                                         arguments, q->error);
 }
 
 void kj_queue_each(kj_queue *q, kj_gpu_kind kind, const kj_gpu_arguments *arguments)

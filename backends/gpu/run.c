@@ -19,10 +19,10 @@ enum {
     PARALLEL_ROWS = 16,
 };
 
-typedef struct running {
+typedef struct device_run {
     const kj_gpu_plan *lowered;
     const kj_plan *plan;
-    const kj_gpu_slot *kernels;
+    const kj_loaded_slot *kernels;
     const kj_work *work;
     const kj_variant *variant;
     kj_queue q;
@@ -38,7 +38,7 @@ typedef struct running {
     const kj_stage *stage;
     const kj_gpu_stage *lowered_stage;
     atomic_bool invalid;
-} running;
+} device_run;
 
 static const kj_gpu_stage *find_stage(const kj_gpu_plan *plan, size_t index)
 {
@@ -68,7 +68,7 @@ static uint64_t matrix_bytes(const kj_plan *plan, const kj_wide *wide)
     return (uint64_t)2 * kj_real_bytes(plan->layout) << 2 * wide->target_count;
 }
 
-static void measure(running *r)
+static void measure(device_run *r)
 {
     const kj_plan *plan = r->plan;
     r->state_bytes = (uint64_t)2 * kj_real_bytes(plan->layout) << plan->state_qubits;
@@ -93,7 +93,7 @@ static void measure(running *r)
             KJ_MAX(r->message_bytes, matrix_bytes(plan, &plan->wides.items[i]) + 64 * sizeof(uint64_t));
 }
 
-static kj_binder *binder_of(const running *r, uint64_t row)
+static kj_binder *binder_of(const device_run *r, uint64_t row)
 {
     return (kj_binder *)(r->binders + row * r->binder_bytes);
 }
@@ -101,7 +101,7 @@ static kj_binder *binder_of(const running *r, uint64_t row)
 static void start_binder(void *context, uint64_t row, uint32_t worker)
 {
     (void)worker;
-    running *r = context;
+    device_run *r = context;
     kj_binder *binder = binder_of(r, row);
     kj_work work = *r->work;
     work.batch = kj_batch_slice(work.batch, r->first_row + row, 1);
@@ -115,21 +115,21 @@ static void start_binder(void *context, uint64_t row, uint32_t worker)
 static void bind_row(void *context, uint64_t row, uint32_t worker)
 {
     (void)worker;
-    const running *r = context;
+    const device_run *r = context;
     kj_binder *binder = binder_of(r, row);
     binder->coefficients =
         r->message + (r->lowered_stage ? r->lowered_stage->bytes : 0) + row * r->table_bytes;
     r->variant->bind(r->plan, r->stage, binder);
 }
 
-static void for_each_row(running *r, kj_task task)
+static void for_each_row(device_run *r, kj_task task)
 {
     const kj_team *team = &r->work->team;
     team->machine->parallel(r->rows < PARALLEL_ROWS ? 1 : team->threads, r->rows, task, r);
 }
 
 /* From all zeros, only the first amplitude is set: the plan's births fill in the rest. */
-static void start_states(running *r)
+static void start_states(device_run *r)
 {
     const kj_batch *batch = &r->work->batch;
     uint64_t bytes = r->state_bytes;
@@ -156,7 +156,7 @@ static uint32_t wide_column_bits(const kj_wide *wide)
     return KJ_MIN(KJ_WIDE_BLOCK_BITS - wide->target_count, kj_count_bits(wide->others));
 }
 
-static void run_wide(running *r, const kj_wide *wide)
+static void run_wide(device_run *r, const kj_wide *wide)
 {
     const double *matrix = r->work->numbers + wide->numbers;
     size_t size = kj_bit(wide->target_count), amplitude_bytes = 2 * kj_real_bytes(r->plan->layout);
@@ -184,7 +184,7 @@ static void run_wide(running *r, const kj_wide *wide)
                                          wide->ones * amplitude_bytes, r->state_bytes}});
 }
 
-static void run_tiles(running *r, kj_gpu_kernel *kernel)
+static void run_tiles(device_run *r, kj_loaded_kernel *kernel)
 {
     const kj_gpu_stage *stage = r->lowered_stage;
     memcpy(r->message, stage, stage->bytes);
@@ -203,7 +203,7 @@ static void run_tiles(running *r, kj_gpu_kernel *kernel)
     }
 }
 
-static void collect_outputs(running *r)
+static void collect_outputs(device_run *r)
 {
     const kj_plan *plan = r->plan;
     const double *totals = (const double *)r->message;
@@ -217,7 +217,7 @@ static void collect_outputs(running *r)
             outputs[row * plan->outputs + plan->results.items[i]] += *totals++;
 }
 
-static void run_group(running *r)
+static void run_group(device_run *r)
 {
     const kj_plan *plan = r->plan;
     for_each_row(r, start_binder);
@@ -242,16 +242,17 @@ static void run_group(running *r)
                       r->rows * r->state_bytes);
 }
 
-kj_status kj_gpu_run(const kj_gpu_plan *plan, const kj_gpu_slot *kernels, const kj_job *job, kj_error **error)
+kj_status kj_gpu_run(const kj_gpu_plan *plan, const kj_loaded_slot *kernels, const kj_job *job,
+                     kj_error **error)
 {
     const kj_work *work = &job->work;
     bool single = plan->plan.layout.single;
-    running r = {plan,
-                 &plan->plan,
-                 kernels,
-                 work,
-                 single ? &kj_gpu_single_binder : &kj_gpu_double_binder,
-                 .in_place = job->held};
+    device_run r = {plan,
+                    &plan->plan,
+                    kernels,
+                    work,
+                    single ? &kj_gpu_single_binder : &kj_gpu_double_binder,
+                    .in_place = job->held};
     if (work->states && !job->held)
         KJ_TRY(kj_gpu_store.locate(work->states, &r.in_place, error));
     if (work->states && !r.in_place)

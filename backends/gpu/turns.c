@@ -6,16 +6,16 @@
 
 enum { MAX_SHARING_SWEEPS = 64 };
 
-static void exchange(kj_point *a, kj_point *b)
+static void exchange(kj_turn_point *a, kj_turn_point *b)
 {
-    kj_point saved = *a;
+    kj_turn_point saved = *a;
     *a = *b;
     *b = saved;
 }
 
 /* Makes the basis ascend, each vector with a highest bit that no other has. Returns how many stay in a line.
  */
-static uint32_t order_by(kj_point *basis, uint32_t count, int word)
+static uint32_t order_by(kj_turn_point *basis, uint32_t count, int word)
 {
     uint32_t within = 0;
     for (uint32_t end = count; end--;) {
@@ -25,7 +25,7 @@ static uint32_t order_by(kj_point *basis, uint32_t count, int word)
         uint32_t pivot = kj_highest(basis[end].words[word]);
         for (uint32_t i = 0; i < count; i++)
             if (i != end && basis[i].words[word] >> pivot & 1)
-                kj_point_add(&basis[i], &basis[end]);
+                kj_turn_point_add(&basis[i], &basis[end]);
         within += kj_bit(pivot) < KJ_LINE_BYTES;
     }
     return within;
@@ -33,7 +33,7 @@ static uint32_t order_by(kj_point *basis, uint32_t count, int word)
 
 bool kj_coalesce(kj_turns *turns, int word, uint32_t most_thread_bits, kj_turns *copy)
 {
-    kj_point all[KJ_MAX_TURN_BITS + KJ_MAX_REGISTER_BITS];
+    kj_turn_point all[KJ_MAX_TURN_BITS + KJ_MAX_REGISTER_BITS];
     uint32_t count = turns->thread_bits;
     memcpy(all, turns->threads, count * sizeof *all);
     for (uint32_t bit = word == KJ_LOADED ? turns->births : 0; bit < turns->register_bits; bit++)
@@ -124,14 +124,14 @@ uint64_t kj_skew_apply(const kj_skew *skew, uint64_t index)
 /* Puts first the threads that differ in their banks. */
 static void order_by_bank(kj_turns *turns, const kj_skew *skew)
 {
-    kj_point *threads = turns->threads;
+    kj_turn_point *threads = turns->threads;
     for (uint32_t bit = 0, placed = 0; bit < skew->bank_bits; bit++) {
         bool found = false;
         for (uint32_t i = placed; i < turns->thread_bits; i++) {
             if (!kj_parity(threads[i].words[KJ_KEPT] & skew->rows[bit]))
                 continue;
             if (found)
-                kj_point_add(&threads[i], &threads[placed]);
+                kj_turn_point_add(&threads[i], &threads[placed]);
             else
                 exchange(&threads[i], &threads[placed]);
             found = true;

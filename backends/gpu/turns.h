@@ -17,9 +17,9 @@ enum { KJ_LOADED, KJ_STORED, KJ_KEPT, KJ_SELECTOR, KJ_POINT_WORDS };
 
 /* Where a point is loaded from and stored to in the state, in bytes; its index in the scratch buffer; and its
  * selector. */
-typedef struct kj_point {
+typedef struct kj_turn_point {
     uint64_t words[KJ_POINT_WORDS];
-} kj_point;
+} kj_turn_point;
 
 /* Each bit of an index's bank is its parity under a row. The index's `other` bits go above those. */
 typedef struct kj_skew {
@@ -33,10 +33,10 @@ typedef struct kj_turns {
     uint32_t register_bits, births, thread_bits;
     bool moves;
     kj_skew loads, stores;
-    kj_point origin, registers[KJ_MAX_REGISTER_BITS], threads[KJ_MAX_TURN_BITS], tiles[64];
+    kj_turn_point origin, registers[KJ_MAX_REGISTER_BITS], threads[KJ_MAX_TURN_BITS], tiles[64];
 } kj_turns;
 
-static inline void kj_point_add(kj_point *sum, const kj_point *step)
+static inline void kj_turn_point_add(kj_turn_point *sum, const kj_turn_point *step)
 {
     for (int word = 0; word < KJ_POINT_WORDS; word++)
         sum->words[word] ^= step->words[word];

@@ -2,18 +2,23 @@
 #include <llvm-c/LLJIT.h>
 #include <string.h>
 
-#include "backends/llvm/gpu.h"
-#include "backends/llvm/sweep.h"
+#include "backends/llvm/cpu/sweep.h"
+#include "backends/llvm/gpu/generate.h"
 #include "backends/llvm/targets.h"
+#include "support/hash.h"
 
 static LLVMOrcLLJITRef jit;
 
-static void identify(kj_text *identity)
+static uint64_t identify_processor(void)
 {
-    char *name = LLVMGetHostCPUName(), *features = LLVMGetHostCPUFeatures();
-    kj_text_format(identity, "%s %s %s", KJ_LLVM_VERSION, name, features);
-    LLVMDisposeMessage(name);
-    LLVMDisposeMessage(features);
+    static uint64_t known;
+    if (!known) {
+        char *name = LLVMGetHostCPUName(), *features = LLVMGetHostCPUFeatures();
+        known = kj_hash(name, strlen(name)).low ^ kj_hash(features, strlen(features)).high;
+        LLVMDisposeMessage(name);
+        LLVMDisposeMessage(features);
+    }
+    return known;
 }
 
 /* The emitter writes finished vector code, so no pass runs but the code generator. */
@@ -80,6 +85,6 @@ static kj_status link_kernel(const kj_text *object, const char *name, kj_kernel 
     return KJ_OK;
 }
 
-const kj_llvm kj_llvm_module = {PACKAGE_VERSION,     identify,      generate,
-                                link_kernel,         unlink_kernel, kj_llvm_vector_bits,
+const kj_llvm kj_llvm_module = {PACKAGE_VERSION,     identify_processor, generate,
+                                link_kernel,         unlink_kernel,      kj_llvm_vector_bits,
                                 kj_llvm_generate_gpu};

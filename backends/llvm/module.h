@@ -32,8 +32,8 @@ typedef struct kj_gpu_request {
 
 typedef struct kj_llvm {
     const char *version; /* of ketjit; checked before anything else is read */
-    /* Appends LLVM's version, and this processor's name and features: all that its code depends on. */
-    void (*identify)(kj_text *identity);
+    /* A hash of this processor's name and features. */
+    uint64_t (*identify_processor)(void);
     kj_status (*generate)(const kj_code_request *request, kj_text *code, kj_error **error);
     /* Loads an object for this machine, and finds one kernel in it. No two loaded kernels share a name. */
     kj_status (*link)(const kj_text *object, const char *name, kj_kernel *kernel, void **handle,

@@ -12,6 +12,20 @@
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static int link_key = MPI_KEYVAL_INVALID; /* under which a communicator holds its link */
 static pid_t starter;                     /* the process in which ketjit, and not its host, started MPI */
+static bool interrupted;                  /* this is a child that was forked during a call of MPI */
+
+/* A fork cannot wait for the lock, whose holder may be waiting for other ranks. */
+static void recover_in_child(void)
+{
+    if (pthread_mutex_trylock(&lock) != 0)
+        interrupted = true;
+    lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, recover_in_child);
+}
 
 void kj_lock_mpi(void)
 {
@@ -27,7 +41,7 @@ bool kj_mpi_has_ended(void)
 {
     int ended;
     MPI_Finalized(&ended);
-    return ended;
+    return ended || interrupted;
 }
 
 kj_status kj_check_mpi(int code, kj_error **error)
@@ -49,7 +63,7 @@ void kj_describe_mpi(char *text, size_t bytes)
              version);
 }
 
-static void release_link(kj_link *link)
+static void release_link(kj_mpi_link *link)
 {
     kj_lock_mpi();
     if (!--link->references) {
@@ -73,9 +87,9 @@ static int forget_link(MPI_Comm communicator, int key, void *link, void *extra)
     return MPI_SUCCESS;
 }
 
-static kj_link *find_link(MPI_Comm communicator)
+static kj_mpi_link *find_link(MPI_Comm communicator)
 {
-    kj_link *link;
+    kj_mpi_link *link;
     int found = 0;
     if (link_key != MPI_KEYVAL_INVALID)
         MPI_Comm_get_attr(communicator, link_key, (void *)&link, &found);
@@ -89,7 +103,7 @@ static void finish(int exit_status, void *unused)
     (void)unused;
     if (exit_status || getpid() != starter || kj_mpi_has_ended())
         return;
-    kj_link *world = find_link(MPI_COMM_WORLD);
+    kj_mpi_link *world = find_link(MPI_COMM_WORLD);
     if (world)
         kj_link_leave(world, KJ_OK, NULL);
     MPI_Finalize();
@@ -99,7 +113,7 @@ static kj_status start(bool named, kj_error **error)
 {
     int started, level;
     if (kj_mpi_has_ended())
-        return kj_fail(error, KJ_INVALID, "the backend 'mpi' cannot be used after MPI_Finalize");
+        return kj_fail(error, KJ_INVALID, KJ_MPI_HAS_ENDED);
     MPI_Initialized(&started);
     if (started)
         return KJ_OK;
@@ -130,7 +144,7 @@ static kj_status read_communicator(const char *text, MPI_Comm *communicator, kj_
 }
 
 /* The launcher may have bound each rank to its own cores, or several to the same ones. */
-static int survey_host(kj_link *link)
+static int survey_host(kj_mpi_link *link)
 {
     cpu_set_t cores;
     if (sched_getaffinity(0, sizeof cores, &cores) != 0)
@@ -148,7 +162,7 @@ static int survey_host(kj_link *link)
     return code;
 }
 
-static kj_status attach(MPI_Comm communicator, kj_link *link, kj_error **error)
+static kj_status attach(MPI_Comm communicator, kj_mpi_link *link, kj_error **error)
 {
     if (link_key == MPI_KEYVAL_INVALID)
         KJ_TRY(
@@ -157,9 +171,9 @@ static kj_status attach(MPI_Comm communicator, kj_link *link, kj_error **error)
 }
 
 /* `spare` is false if this rank has already run out of memory. It takes part all the same, to say so. */
-static kj_status make_link(MPI_Comm communicator, bool spare, kj_link **link, kj_error **error)
+static kj_status make_link(MPI_Comm communicator, bool spare, kj_mpi_link **link, kj_error **error)
 {
-    kj_link made = {.references = 1};
+    kj_mpi_link made = {.references = 1};
     int rank, size;
     KJ_TRY(kj_check_mpi(MPI_Comm_dup(communicator, &made.communicator), error));
     MPI_Comm_set_errhandler(made.communicator, MPI_ERRORS_RETURN);
@@ -187,7 +201,7 @@ static kj_status join_locked(const char *name, kj_linked_group *made, kj_error *
     MPI_Comm communicator;
     KJ_TRY(start(*name, error));
     KJ_TRY(read_communicator(name, &communicator, error));
-    kj_link *link = find_link(communicator);
+    kj_mpi_link *link = find_link(communicator);
     if (!link)
         KJ_TRY(make_link(communicator, made, &link, error));
     kj_linked_group joined = {{&kj_link_methods, link->rank, link->size, link->neighbours, link->cores, 0, 0},

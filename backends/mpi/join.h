@@ -8,7 +8,7 @@
 
 /* Our own copy of a communicator, so that no message of ours can meet one of the caller's. Every group made
  * from that communicator shares it. */
-typedef struct kj_link {
+typedef struct kj_mpi_link {
     MPI_Comm communicator;
     uint32_t rank, size, neighbours, cores;
     uint32_t references;
@@ -16,11 +16,11 @@ typedef struct kj_link {
     char message[1024];
     uint64_t traded; /* bytes that this rank has sent in this call */
     MPI_Request trades[KJ_OPEN_TRADES][2];
-} kj_link;
+} kj_mpi_link;
 
 typedef struct kj_linked_group {
     kj_group group;
-    kj_link *link;
+    kj_mpi_link *link;
 } kj_linked_group;
 
 /* As kj_native's `join`. */
@@ -33,11 +33,13 @@ void kj_describe_mpi(char *text, size_t bytes);
 void kj_lock_mpi(void);
 void kj_unlock_mpi(void);
 bool kj_mpi_has_ended(void);
+#define KJ_MPI_HAS_ENDED \
+    "the backend 'mpi' cannot be used after MPI_Finalize, or in a child forked during one of its calls"
 /* Turns what an MPI function returned into a status. */
 kj_status kj_check_mpi(int code, kj_error **error);
 
 extern const kj_group_methods kj_link_methods;
 /* Waits until every rank has left. */
-kj_status kj_link_leave(kj_link *link, kj_status status, kj_error **error);
+kj_status kj_link_leave(kj_mpi_link *link, kj_status status, kj_error **error);
 
 #endif

@@ -21,7 +21,7 @@ typedef struct meeting {
 
 static _Thread_local uint32_t open_calls;
 
-static kj_link *link_of(const kj_group *group)
+static kj_mpi_link *link_of(const kj_group *group)
 {
     return ((const kj_linked_group *)group)->link;
 }
@@ -33,7 +33,7 @@ static void replace_error(kj_error **error, kj_status before, kj_status status, 
     kj_error_set(error, status, "%s", message);
 }
 
-static kj_status hold(const kj_link *link, meeting *m, int64_t subject)
+static kj_status hold(const kj_mpi_link *link, meeting *m, int64_t subject)
 {
     m->subject = subject;
     m->negated_subject = -subject;
@@ -46,7 +46,7 @@ static kj_status hold(const kj_link *link, meeting *m, int64_t subject)
 }
 
 /* Fills the link's message from that of `speaker`, and returns its status. */
-static kj_status hear(kj_link *link, int64_t speaker, bool alone, kj_status status, kj_error **error)
+static kj_status hear(kj_mpi_link *link, int64_t speaker, bool alone, kj_status status, kj_error **error)
 {
     if (speaker == link->rank) {
         const char *cause = error && *error ? kj_error_message(*error) : "a call failed";
@@ -64,13 +64,12 @@ static kj_status hear(kj_link *link, int64_t speaker, bool alone, kj_status stat
 }
 
 /* Sets the link's failure if the meeting shows one. */
-static void judge(kj_link *link, const meeting *m, kj_status held, kj_status status, kj_error **error)
+static void judge(kj_mpi_link *link, const meeting *m, kj_status held, kj_status status, kj_error **error)
 {
     if (held != KJ_OK) {
         link->failure = held;
         snprintf(link->message, sizeof link->message, "%s",
-                 held == KJ_INVALID ? "the backend 'mpi' cannot be used after MPI_Finalize"
-                                    : "MPI failed to reach the other ranks");
+                 held == KJ_INVALID ? KJ_MPI_HAS_ENDED : "MPI failed to reach the other ranks");
     } else if (m->failed != NOBODY) {
         link->failure = hear(link, m->failed, m->sound != NOBODY, status, error);
     } else if (m->subject == -m->negated_subject) {
@@ -88,7 +87,7 @@ static void judge(kj_link *link, const meeting *m, kj_status held, kj_status sta
 }
 
 /* `status` is a failure that ends the call. Where every rank has one, each keeps its own. */
-static kj_status meet(kj_link *link, meeting *m, int64_t subject, kj_status status, kj_error **error)
+static kj_status meet(kj_mpi_link *link, meeting *m, int64_t subject, kj_status status, kj_error **error)
 {
     m->failed = status != KJ_OK ? link->rank : NOBODY;
     m->sound = status == KJ_OK ? link->rank : NOBODY;
@@ -120,7 +119,7 @@ static void begin(const kj_group *group)
 
 static kj_status end(kj_group *group, uint64_t subject, kj_status status, kj_error **error)
 {
-    kj_link *link = link_of(group);
+    kj_mpi_link *link = link_of(group);
     status = meet(link, &(meeting){0}, callers_subject(~subject), status, error);
     if (status == KJ_OK)
         status = kj_check_mpi(
@@ -137,7 +136,7 @@ static kj_status vote(const kj_group *group, kj_status status, kj_error **error)
 {
     if (!open_calls)
         return status;
-    kj_link *link = link_of(group);
+    kj_mpi_link *link = link_of(group);
     meeting m = {.refusing = status != KJ_OK ? link->rank : NOBODY, .value = status != KJ_OK ? NOBODY : 0};
     kj_status agreed = meet(link, &m, VOTING, KJ_OK, NULL);
     if (agreed == KJ_OK && m.refusing != NOBODY)
@@ -162,7 +161,7 @@ static kj_status share(const kj_group *group, void *bytes, size_t length, kj_err
 }
 
 /* Until the last rank has left, each meeting makes a call fail on those that have not. */
-kj_status kj_link_leave(kj_link *link, kj_status status, kj_error **error)
+kj_status kj_link_leave(kj_mpi_link *link, kj_status status, kj_error **error)
 {
     kj_lock_mpi();
     meeting m;
@@ -224,7 +223,7 @@ kj_status kj_link_add_integers(const kj_group *group, uint64_t *values, size_t c
 kj_status kj_link_start_trade(const kj_group *group, uint32_t number, uint32_t partner, const void *sent,
                               void *received, size_t bytes, kj_error **error)
 {
-    kj_link *link = link_of(group);
+    kj_mpi_link *link = link_of(group);
     MPI_Request *requests = link->trades[number];
     link->traded += bytes;
     KJ_TRY(kj_check_mpi(

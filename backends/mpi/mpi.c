@@ -24,12 +24,12 @@ typedef struct rank_code {
 } rank_code;
 
 /* Runs happen within a call of the API, so MPI's lock guards the list. */
-typedef struct program {
+typedef struct sharded_code {
     const kj_fragment *fragment;
     void *whole; /* for a state too small to divide */
     uint64_t digest;
     rank_code *codes;
-} program;
+} sharded_code;
 
 static void free_code(rank_code *code)
 {
@@ -45,7 +45,7 @@ static void free_code(rank_code *code)
 
 static void release(void *compiled)
 {
-    program *p = compiled;
+    sharded_code *p = compiled;
     for (rank_code *code; (code = p->codes);) {
         p->codes = code->next;
         free_code(code);
@@ -64,9 +64,9 @@ static kj_status compile(const kj_native *self, kj_fragment *fragment, void **co
     uint32_t uses[] = {fragment->flags, fragment->settings.single, fragment->settings.disabled};
     kj_text_append(&bytes, (const char *)uses, sizeof uses);
     kj_ir_serialize(&fragment->ir, &bytes);
-    program *made = bytes.failed ? NULL : kj_allocate(1, sizeof *made);
+    sharded_code *made = bytes.failed ? NULL : kj_allocate(1, sizeof *made);
     if (made)
-        *made = (program){fragment, .digest = kj_hash(bytes.bytes.items, bytes.bytes.count).low};
+        *made = (sharded_code){fragment, .digest = kj_hash(bytes.bytes.items, bytes.bytes.count).low};
     kj_text_release(&bytes);
     kj_status status = made ? found->compile(found, fragment, &made->whole, error) : kj_out_of_memory(error);
     if (status == KJ_OK)
@@ -97,7 +97,7 @@ static bool make_code(const kj_fragment *fragment, kj_portion portion, rank_code
 }
 
 /* NULL if memory ran out. */
-static const rank_code *find_code(program *p, kj_portion portion, kj_usage *usage)
+static const rank_code *find_code(sharded_code *p, kj_portion portion, kj_usage *usage)
 {
     for (const rank_code *code = p->codes; code; code = code->next)
         if (code->sharding.local_qubits == portion.qubits && code->number == portion.number)
@@ -118,7 +118,7 @@ static const rank_code *find_code(program *p, kj_portion portion, kj_usage *usag
 }
 
 /* Ranks with different values would compute nonsense together, so those are part of what they agree on. */
-static uint64_t digest_job(const program *p, const kj_work *work)
+static uint64_t digest_job(const sharded_code *p, const kj_work *work)
 {
     const kj_batch *batch = &work->batch;
     size_t numbers = p->fragment->ir.numbers.count;
@@ -219,7 +219,7 @@ static kj_status run_rows(row_run *r, char *own_shard, kj_error **error)
     return KJ_OK;
 }
 
-static kj_status run_sharded(program *p, const kj_job *job, kj_portion portion, kj_error **error)
+static kj_status run_sharded(sharded_code *p, const kj_job *job, kj_portion portion, kj_error **error)
 {
     const kj_work *work = &job->work;
     const kj_machine *machine = work->team.machine;
@@ -245,7 +245,7 @@ static kj_status run_sharded(program *p, const kj_job *job, kj_portion portion, 
 
 static kj_status run(void *compiled, kj_job *job, kj_error **error)
 {
-    program *p = compiled;
+    sharded_code *p = compiled;
     const kj_work *work = &job->work;
     const kj_group *group = work->team.group;
     job->summation = NULL; /* the ranks add up every row */
@@ -266,12 +266,12 @@ static kj_status run(void *compiled, kj_job *job, kj_error **error)
  * it. */
 static kj_status emit(void *compiled, const kj_emission *emission, kj_text *text, kj_error **error)
 {
-    return cpu->emit(((program *)compiled)->whole, emission, text, error);
+    return cpu->emit(((sharded_code *)compiled)->whole, emission, text, error);
 }
 
 static kj_status add_cost(void *compiled, kj_cost *cost, kj_error **error)
 {
-    return cpu->cost(((program *)compiled)->whole, cost, error);
+    return cpu->cost(((sharded_code *)compiled)->whole, cost, error);
 }
 
 kj_status kj_native_entry(const kj_host *runtime, const kj_native **backend, kj_error **error)

@@ -1,5 +1,6 @@
 #include "runtime/plugins/host.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "runtime/plugins/load.h"
@@ -127,6 +128,14 @@ static void unlock_compiler(void)
     kj_unlock_for(KJ_LOCK_COMPILER);
 }
 
+static void warn_of_fallback(const char *reason)
+{
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    if (!atomic_flag_test_and_set(&warned))
+        fprintf(stderr, "ketjit: running on the slower interpreter, because %.*s\n",
+                (int)strcspn(reason, "\n"), reason);
+}
+
 const kj_host kj_this_host = {
     .services = {KJ_BACKEND_ABI, sizeof(kj_services), count_qubits, amplitude_bytes, count_operations,
                  operation_kind, count_operands, read_operand, job_fragment, job_state, operation_values,
@@ -139,4 +148,10 @@ const kj_host kj_this_host = {
     .unlock_compiler = unlock_compiler,
     .host_store = &kj_host_store,
     .find_backend = kj_backend_find,
+    .lock_caches = kj_lock,
+    .unlock_caches = kj_unlock,
+    .has_entries = kj_disk_cache_has_entries,
+    .contains = kj_disk_cache_contains,
+    .inspect_library = kj_inspect_library,
+    .warn_of_fallback = warn_of_fallback,
 };

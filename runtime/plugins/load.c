@@ -13,12 +13,13 @@
 #include "runtime/plugins/adapter.h"
 #include "runtime/plugins/host.h"
 #include "runtime/system/locks.h"
+#include "support/bits.h"
 #include "support/table.h"
 
 #define PREFIX "ketjit-backend-"
 #define SUFFIX ".so"
 
-enum { MAX_BACKENDS = 64 };
+enum { MAX_BACKENDS = 64, NOTE_BYTES = 1024 };
 
 static struct {
     char name[KJ_NAME_BYTES];
@@ -90,31 +91,42 @@ static kj_status refuse_unknown(const char *name, kj_text *folders, kj_error **e
 
 /* The loader would wait for ever on a pipe, and dies of a segment that is past the end of its file. It
  * reports other faults itself. */
-static kj_status check_file(const char *path, kj_error **error)
+const char *kj_inspect_library(const char *path, uint64_t *build)
 {
     struct stat details;
-    if (stat(path, &details) != 0 || !S_ISREG(details.st_mode))
-        return kj_fail(error, KJ_FAILED, "%s is not a file", path);
+    *build = 0;
+    if (stat(path, &details) != 0)
+        return "is missing";
+    if (!S_ISREG(details.st_mode))
+        return "is not a file";
     int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
-        return KJ_OK;
+        return NULL;
     ElfW(Ehdr) header;
     ElfW(Phdr) segment;
     bool is_elf = pread(file, &header, sizeof header, 0) == sizeof header &&
                   memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_phentsize == sizeof segment;
     bool whole = true;
-    for (size_t i = 0; is_elf && whole && i < header.e_phnum; i++)
+    for (size_t i = 0; is_elf && whole && i < header.e_phnum; i++) {
         whole = pread(file, &segment, sizeof segment, (off_t)(header.e_phoff + i * sizeof segment)) ==
                     sizeof segment &&
                 segment.p_offset + segment.p_filesz <= (size_t)details.st_size;
+        if (whole && segment.p_type == PT_NOTE) {
+            char notes[NOTE_BYTES] = {0};
+            whole = pread(file, notes, KJ_MIN(segment.p_filesz, sizeof notes), (off_t)segment.p_offset) >= 0;
+            *build += kj_hash(notes, sizeof notes).low;
+        }
+    }
     close(file);
-    return whole ? KJ_OK : kj_fail(error, KJ_FAILED, "%s is cut short", path);
+    return whole ? NULL : "is cut short";
 }
 
 static kj_status open_plugin(const char *path, const kj_native **backend, kj_error **error)
 {
     *backend = NULL;
-    KJ_TRY(check_file(path, error));
+    const char *fault = kj_inspect_library(path, &(uint64_t){0});
+    if (fault)
+        return kj_fail(error, KJ_FAILED, "%s %s", path, fault);
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return kj_fail(error, KJ_FAILED, "a backend cannot be loaded: %s", dlerror());
@@ -189,6 +201,24 @@ static void append_field(kj_text *text, const char *field, char separator)
     kj_text_append(text, &separator, 1);
 }
 
+static void append_backend(kj_text *lines, const char *name)
+{
+    const kj_native *backend;
+    kj_error *reason = NULL;
+    kj_text description = {0};
+    bool available = kj_backend_find(name, &backend, &reason) == KJ_OK && backend;
+    if (available && backend->description)
+        kj_text_format(&description, "%s", backend->description);
+    if (available && backend->examine)
+        available = backend->examine(&description, &reason) == KJ_OK;
+    append_field(lines, name, '\t');
+    append_field(lines, available ? "available" : "unavailable", '\t');
+    append_field(lines, reason ? kj_error_message(reason) : kj_text_data(&description), '\n');
+    lines->failed |= description.failed;
+    kj_text_release(&description);
+    kj_error_free(reason);
+}
+
 kj_status kj_backends(kj_text **text, kj_error **error)
 {
     kj_text folders = {0}, lines = {0};
@@ -197,14 +227,7 @@ kj_status kj_backends(kj_text **text, kj_error **error)
     list_names(&folders, &names);
     for (uint32_t i = 0; i < names.ends.count; i++) {
         size_t bytes;
-        const char *name = kj_table_key(&names, i, &bytes);
-        const kj_native *backend;
-        kj_error *reason = NULL;
-        bool available = kj_backend_find(name, &backend, &reason) == KJ_OK && backend;
-        append_field(&lines, name, '\t');
-        append_field(&lines, available ? "available" : "unavailable", '\t');
-        append_field(&lines, available ? backend->description : reason ? kj_error_message(reason) : "", '\n');
-        kj_error_free(reason);
+        append_backend(&lines, kj_table_key(&names, i, &bytes));
     }
     lines.failed |= folders.failed;
     kj_text_release(&folders);

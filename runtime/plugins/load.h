@@ -5,5 +5,8 @@
 #include "backends/native.h"
 
 kj_status kj_backend_find(const char *name, const kj_native **backend, kj_error **error);
+/* What is wrong with a shared library that would harm the dynamic loader, such as "is cut short"; or NULL.
+ * `build` gets a hash of its notes, which hold the linker's hash of the whole; or 0 if it has none. */
+const char *kj_inspect_library(const char *path, uint64_t *build);
 
 #endif

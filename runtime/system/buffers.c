@@ -16,11 +16,11 @@ enum {
 };
 
 /* Stands just before each buffer. */
-typedef struct header {
+typedef struct buffer_header {
     void *base;
     size_t mapped_bytes; /* 0 if it is on the heap */
     size_t bytes;
-} header;
+} buffer_header;
 
 static struct {
     void *buffers[MAX_SPARES + 1]; /* the oldest first */
@@ -29,9 +29,9 @@ static struct {
 
 const kj_machine kj_this_machine = {kj_parallel, kj_buffer_acquire, kj_buffer_release};
 
-static header *header_of(void *buffer)
+static buffer_header *header_of(void *buffer)
 {
-    return (header *)buffer - 1;
+    return (buffer_header *)buffer - 1;
 }
 
 static size_t round_up(size_t value, size_t unit)
@@ -41,8 +41,8 @@ static size_t round_up(size_t value, size_t unit)
 
 static void *place(char *base, size_t mapped_bytes, size_t bytes, size_t alignment)
 {
-    char *buffer = base + (round_up((size_t)base + sizeof(header), alignment) - (size_t)base);
-    *header_of(buffer) = (header){base, mapped_bytes, bytes};
+    char *buffer = base + (round_up((size_t)base + sizeof(buffer_header), alignment) - (size_t)base);
+    *header_of(buffer) = (buffer_header){base, mapped_bytes, bytes};
     return buffer;
 }
 
@@ -98,11 +98,14 @@ bool kj_buffer_is_spare(size_t bytes)
 void *kj_buffer_acquire(size_t bytes)
 {
     if (bytes < SMALL_BYTES) {
-        char *base = kj_reallocate(NULL, bytes + sizeof(header) + ALIGNMENT);
+        char *base = kj_reallocate(NULL, bytes + sizeof(buffer_header) + ALIGNMENT);
         return base ? place(base, 0, bytes, ALIGNMENT) : NULL;
     }
-    if (bytes > SIZE_MAX / 2)
+    /* Mapped memory is not the hook's to give, but it is the hook's to refuse. */
+    void *consent = bytes <= SIZE_MAX / 2 ? kj_reallocate(NULL, 1) : NULL;
+    if (!consent)
         return NULL;
+    kj_free(consent);
     bytes = mapped_size(bytes);
     kj_lock();
     size_t index = find_spare(bytes);

@@ -29,20 +29,20 @@ enum {
     TOUCH_SECONDS = 3600, /* an entry's age is its last use, to about this much */
 };
 
-typedef struct header {
+typedef struct entry_header {
     kj_digest key, checksum;
-} header;
+} entry_header;
 
-typedef struct entry {
+typedef struct cache_entry {
     char name[NAME_BYTES];
     uint64_t bytes;
     time_t used;
-} entry;
+} cache_entry;
 
-typedef struct survey {
-    KJ_ARRAY(entry) entries;
+typedef struct cache_survey {
+    KJ_ARRAY(cache_entry) entries;
     uint64_t bytes;
-} survey;
+} cache_survey;
 
 static char folder_path[PATH_MAX];
 
@@ -113,7 +113,7 @@ static bool is_entry(const char *name)
 static bool read_entry(int file, kj_digest key, kj_text *bytes)
 {
     struct stat details;
-    header stored;
+    entry_header stored;
     if (!is_private(file, &details) || !S_ISREG(details.st_mode) || details.st_size <= (off_t)sizeof stored ||
         details.st_size > MAX_ENTRY_BYTES)
         return false;
@@ -123,7 +123,7 @@ static bool read_entry(int file, kj_digest key, kj_text *bytes)
     char *data = bytes->bytes.items + bytes->bytes.count;
     bool sound = read(file, &stored, sizeof stored) == sizeof stored &&
                  read(file, data, size) == (ssize_t)size &&
-                 memcmp(&stored, &(header){key, kj_hash(data, size)}, sizeof stored) == 0;
+                 memcmp(&stored, &(entry_header){key, kj_hash(data, size)}, sizeof stored) == 0;
     bytes->bytes.count += sound ? size : 0;
     bytes->bytes.items[bytes->bytes.count] = '\0';
     if (sound && time(NULL) - details.st_mtime > TOUCH_SECONDS)
@@ -147,21 +147,48 @@ bool kj_disk_cache_load(kj_digest key, kj_text *bytes)
     return found;
 }
 
-static bool survey_folder(int folder, survey *found)
+bool kj_disk_cache_contains(kj_digest key)
 {
-    int copy = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *listing = copy < 0 ? NULL : fdopendir(copy);
-    if (!listing) {
-        if (copy >= 0)
-            close(copy);
+    char name[NAME_BYTES], path[PATH_MAX + NAME_BYTES];
+    name_entry(key, "", name);
+    snprintf(path, sizeof path, "%s/%s", folder_name(), name);
+    return access(path, F_OK) == 0;
+}
+
+/* Takes over the descriptor, which may be -1. */
+static DIR *open_listing(int folder)
+{
+    DIR *listing = folder < 0 ? NULL : fdopendir(folder);
+    if (!listing && folder >= 0)
+        close(folder);
+    return listing;
+}
+
+/* Reading a full folder takes long, so a yes is remembered. */
+bool kj_disk_cache_has_entries(void)
+{
+    static atomic_bool seen;
+    DIR *listing = seen || !*folder_name() ? NULL : open_listing(open_folder());
+    if (!listing)
+        return seen;
+    for (const struct dirent *file; !seen && (file = readdir(listing));)
+        if (is_entry(file->d_name))
+            seen = true;
+    closedir(listing);
+    return seen;
+}
+
+static bool survey_folder(int folder, cache_survey *found)
+{
+    DIR *listing = open_listing(openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (!listing)
         return false;
-    }
     bool ok = true;
     for (const struct dirent *file; ok && (file = readdir(listing));) {
         struct stat details;
         if (!is_entry(file->d_name) || fstatat(folder, file->d_name, &details, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
-        entry next = {.bytes = (uint64_t)details.st_size, .used = details.st_mtime};
+        cache_entry next = {.bytes = (uint64_t)details.st_size, .used = details.st_mtime};
         memcpy(next.name, file->d_name, strlen(file->d_name));
         found->bytes += next.bytes;
         ok = KJ_PUSH(found->entries, next);
@@ -172,15 +199,15 @@ static bool survey_folder(int folder, survey *found)
 
 static int compare_use(const void *a, const void *b)
 {
-    time_t left = ((const entry *)a)->used, right = ((const entry *)b)->used;
+    time_t left = ((const cache_entry *)a)->used, right = ((const cache_entry *)b)->used;
     return (left > right) - (left < right);
 }
 
 static void evict(int folder)
 {
-    survey found = {0};
+    cache_survey found = {0};
     if (survey_folder(folder, &found) && found.entries.count && found.bytes > LIMIT_BYTES) {
-        qsort(found.entries.items, found.entries.count, sizeof(entry), compare_use);
+        qsort(found.entries.items, found.entries.count, sizeof(cache_entry), compare_use);
         for (size_t i = 0; i < found.entries.count && found.bytes > LIMIT_BYTES - LIMIT_BYTES / 4; i++) {
             unlinkat(folder, found.entries.items[i].name, 0);
             found.bytes -= found.entries.items[i].bytes;
@@ -198,7 +225,7 @@ static void write_entry(int folder, kj_digest key, const void *data, size_t byte
     int file = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (file < 0)
         return;
-    header stored = {key, kj_hash(data, bytes)};
+    entry_header stored = {key, kj_hash(data, bytes)};
     bool written =
         write(file, &stored, sizeof stored) == sizeof stored && write(file, data, bytes) == (ssize_t)bytes;
     if (close(file) != 0 || !written || renameat(folder, draft, folder, name) != 0)
@@ -209,7 +236,7 @@ void kj_disk_cache_store(kj_digest key, const void *data, size_t bytes)
 {
     /* Writing past the limit on a file's size raises a signal that ends the process. */
     struct rlimit limit;
-    size_t file_bytes = bytes + sizeof(header);
+    size_t file_bytes = bytes + sizeof(entry_header);
     if (file_bytes > MAX_ENTRY_BYTES || getrlimit(RLIMIT_FSIZE, &limit) != 0 || file_bytes > limit.rlim_cur)
         return;
     int folder = open_folder();
@@ -229,7 +256,7 @@ void kj_disk_cache_store(kj_digest key, const void *data, size_t bytes)
 kj_status kj_cache_info(kj_text **directory, uint64_t *entries, uint64_t *bytes, uint64_t *limit_bytes,
                         kj_error **error)
 {
-    survey found = {0};
+    cache_survey found = {0};
     kj_text name = {0};
     int folder = open_folder();
     if (folder >= 0) {
@@ -249,7 +276,7 @@ kj_status kj_cache_clear(kj_error **error)
     int folder = open_folder();
     if (folder < 0)
         return KJ_OK;
-    survey found = {0};
+    cache_survey found = {0};
     kj_status status = survey_folder(folder, &found) ? KJ_OK : kj_out_of_memory(error);
     for (size_t i = 0; status == KJ_OK && i < found.entries.count; i++)
         if (unlinkat(folder, found.entries.items[i].name, 0) != 0 && errno != ENOENT)

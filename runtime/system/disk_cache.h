@@ -8,5 +8,9 @@
 /* Appends the entry to `bytes`, if there is a sound one. */
 bool kj_disk_cache_load(kj_digest key, kj_text *bytes);
 void kj_disk_cache_store(kj_digest key, const void *data, size_t bytes);
+/* False if the cache is disabled or empty, so that a caller can spare itself the keys. */
+bool kj_disk_cache_has_entries(void);
+/* Whether there is a file for the entry. It is not read, so it may yet be a miss. */
+bool kj_disk_cache_contains(kj_digest key);
 
 #endif

@@ -4,6 +4,7 @@ import ctypes
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -280,6 +281,76 @@ def test_kernels_are_tiered_and_cached(tmp_path):
     own, _ = stats("now")
     assert own > 0
     assert stats("now") == (0, own + shared - 1)  # It needs no interpreter.
+
+
+def test_the_third_call_has_the_kernels_that_are_on_disk(run_script, tmp_path):
+    script = """
+        import numpy as np, ketjit as kj
+        circuit = kj.Circuit(7)
+        for q in range(14):
+            circuit.ry(q + 0.5, q % 7).cx(q % 7, (q + 1) % 7)
+        expected = kj.compile(circuit, backend="reference").state()
+        program = kj.compile(circuit, backend="cuda", specialize={!r})
+        for call in range(3):
+            assert np.allclose(program.state(), expected, rtol=0, atol=1e-13)
+            print(kj.stats()["kernels_loaded"])
+        print(kj.stats()["kernels_compiled"], int("ketjit-llvm" in open("/proc/self/maps").read()))
+    """
+
+    def counts(specialize):
+        return list(map(int, run_script(script.format(specialize), KETJIT_CACHE_DIR=str(tmp_path)).split()))
+
+    shared, own = counts("never")[3], counts("now")[3]
+    assert own > 0
+    assert counts("auto") == [shared, shared, shared + own, 0, 0]
+
+
+@pytest.mark.parametrize("damage", ["is missing", "is cut short"])
+def test_without_llvm_the_backend_is_unavailable(tmp_path, damage):
+    shutil.copy(KETJIT.parent / ".libs/ketjit-backend-cuda.so", tmp_path)
+    if damage == "is cut short":
+        with open(KETJIT.parent / ".libs/ketjit-llvm.so", "rb") as module:
+            (tmp_path / "ketjit-llvm.so").write_bytes(module.read(1 << 20))
+    environment = os.environ | {"KETJIT_BACKEND_PATH": str(tmp_path)}
+    listing = subprocess.check_output([KETJIT, "backends"], env=environment, text=True)
+    assert re.search(f"^cuda +unavailable .*ketjit-llvm.so {damage}", listing, re.MULTILINE)
+    command = [KETJIT, "run", KETJIT.parents[1] / "examples/bell.qasm", "--backend=cuda"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert f"ketjit-llvm.so {damage}" in done.stderr
+
+
+def test_a_stage_that_cannot_be_compiled_is_interpreted_and_the_user_is_told_once(tmp_path):
+    """The interpreter is on disk. The stages' entries are damaged, and LLVM has gone by the time they are due."""
+    folder, cache = tmp_path / "backends", tmp_path / "cache"
+    folder.mkdir()
+    shutil.copy(KETJIT.parent / ".libs/ketjit-backend-cuda.so", folder)
+    (folder / "ketjit-llvm.so").symlink_to(KETJIT.parent / ".libs/ketjit-llvm.so")
+    script = """if True:
+        import os, sys, numpy as np, ketjit as kj
+        for qubits in 5, 6:
+            circuit = kj.Circuit(qubits)
+            for q in range(12):
+                circuit.ry(q + 0.5, q % qubits).cx(q % qubits, (q + 1) % qubits)
+            expected = kj.compile(circuit, backend="reference").state()
+            program = kj.compile(circuit, backend="cuda", specialize=sys.argv[1])
+            for call in range(5):
+                assert np.allclose(program.state(), expected, rtol=0, atol=1e-13)
+                if (sys.argv[1], qubits, call) == ("auto", 5, 0):
+                    os.remove(os.environ["KETJIT_BACKEND_PATH"] + "/ketjit-llvm.so")
+    """
+
+    def errors(specialize):
+        environment = os.environ | {"KETJIT_BACKEND_PATH": str(folder), "KETJIT_CACHE_DIR": str(cache)}
+        command = [sys.executable, "-c", script, specialize]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stderr
+
+    assert errors("never") == ""
+    shared = set(cache.iterdir())
+    assert errors("now") == ""
+    for entry in set(cache.iterdir()) - shared:
+        entry.write_bytes(b"damaged")
+    assert re.fullmatch(r"ketjit: running on the slower interpreter, .*llvm.so is missing\n", errors("auto"))
 
 
 def test_a_device_that_is_not_there_is_explained(run_script):

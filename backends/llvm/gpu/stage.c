@@ -2,7 +2,7 @@
  * and the tile's. The gates are emitted as they are for the processor. */
 #include <string.h>
 
-#include "backends/llvm/gpu.h"
+#include "backends/llvm/gpu/generate.h"
 #include "support/bits.h"
 
 enum { SOURCE, DESTINATION, SELECTOR };

@@ -1,8 +1,8 @@
 /* Kernels for GPUs. backends/gpu/kernel.h says what each does. */
-#ifndef KJ_BACKENDS_LLVM_GPU_H
-#define KJ_BACKENDS_LLVM_GPU_H
+#ifndef KJ_BACKENDS_LLVM_GPU_GENERATE_H
+#define KJ_BACKENDS_LLVM_GPU_GENERATE_H
 
-#include "backends/llvm/gpu_builder.h"
+#include "backends/llvm/gpu/builder.h"
 #include "backends/llvm/module.h"
 
 kj_status kj_llvm_generate_gpu(const kj_gpu_request *request, kj_text *code, kj_error **error);

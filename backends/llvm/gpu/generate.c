@@ -1,4 +1,4 @@
-#include "backends/llvm/gpu.h"
+#include "backends/llvm/gpu/generate.h"
 
 #include <string.h>
 

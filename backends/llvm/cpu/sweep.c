@@ -1,4 +1,4 @@
-#include "backends/llvm/sweep.h"
+#include "backends/llvm/cpu/sweep.h"
 
 #include <stdio.h>
 #include <string.h>

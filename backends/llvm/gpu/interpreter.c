@@ -1,7 +1,7 @@
 /* The kernel that runs any stage, by reading it as data. A GPU's registers cannot be indexed, so a register's
  * partner is found by exchanges, one for each bit of the mask. Every branch on the stage is taken by the
  * whole block. */
-#include "backends/llvm/gpu.h"
+#include "backends/llvm/gpu/generate.h"
 #include "support/bits.h"
 
 enum { SOURCE, DESTINATION, SELECTOR, CURSOR_WORDS };

@@ -1,7 +1,7 @@
 /* The kernels that are not stages: wide matrices, and those that start, read and collapse a state. */
 #include <string.h>
 
-#include "backends/llvm/gpu.h"
+#include "backends/llvm/gpu/generate.h"
 
 static uint32_t amplitude_bytes(const kj_gpu *g)
 {

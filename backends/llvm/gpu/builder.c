@@ -1,4 +1,4 @@
-#include "backends/llvm/gpu_builder.h"
+#include "backends/llvm/gpu/builder.h"
 
 #include <llvm/Config/llvm-config.h>
 #include <stdio.h>
