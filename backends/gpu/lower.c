@@ -1,3 +1,11 @@
+/* The scheduler makes a plan as it would for a processor with one lane. Each stage is then rewritten for a
+ * block of threads (turns.h), and serialised as a kj_gpu_stage, which holds no pointer. Those bytes are at
+ * once the interpreter's program, the source of the stage's own kernel, and its key, so stages that repeat
+ * share them.
+ *
+ * A tile of 11 qubits whose sweeps have 3 register bits and 8 loop bits becomes a block of 256 threads, with
+ * 8 amplitudes each. With two sweeps, the first loads from the state and stores to 32 KiB of shared memory,
+ * and the second does the reverse. */
 #include "backends/gpu/lower.h"
 
 #include <string.h>

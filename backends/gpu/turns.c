@@ -1,3 +1,14 @@
+/* Both problems are linear algebra over GF(2), since an address is the XOR of a step for each set bit of the
+ * thread's number.
+ *
+ * Coalescing. Gaussian elimination orders the threads' steps so that the low bits of the number move within a
+ * line: the steps (144, 16, 32) in bytes become (16, 32, 128). If a register's step is needed to fill a line,
+ * no order of the threads will do, and a sweep that only copies is added.
+ *
+ * Bank conflicts. Eight threads with amplitudes of 16 bytes are served at once, if they are in eight
+ * different banks. Were the bank the low three bits of the index, threads at the indices 0, 8, ..., 56 would
+ * all meet in one. A skew makes each bit of the bank a parity of the index. With the rows 0b001001, 0b010010
+ * and 0b100100, those threads are in eight banks, and so are those of another sweep at 0, 1, ..., 7. */
 #include "backends/gpu/turns.h"
 
 #include <string.h>

@@ -1,3 +1,23 @@
+/* Emits the arithmetic of a sweep as straight-line vector code, in SSA form.
+ *
+ * One iteration of a sweep holds up to 8 registers. Each is a vector of amplitudes, as two values: the
+ * real parts and the imaginary ones. An action maps the old registers to new ones, and its kj_form says how.
+ * The form is known now, so which register meets which is decided here and costs nothing at run time. The
+ * coefficients are not: the code loads them from the action's table.
+ *
+ * Take ry(a) on the qubit that is register bit 0, as a KJ_FORM_TURN with the table entry [s, c]. The partner
+ * of register r is r ^ 1, and `negative` has the even registers. With two registers that gives
+ *
+ *     r0' = c r0 - s r1        a multiply and a multiply-add for each of re and im
+ *     r1' = c r1 + s r0
+ *
+ * For rx the form is `imaginary`, so the partner's re and im change places, and one changes sign. If the
+ * qubit is a bit of the lane instead, the partner is the register itself, shuffled so that lane i gets lane i
+ * ^ 1.
+ *
+ * No LLVM optimisation runs afterwards, so this file does the two that matter. Constant propagation: a value
+ * that is known to be zero, as r1 is while its qubit is still 0, is NULL, and its terms are never emitted.
+ * Common subexpressions: an action loads each coefficient, and makes each shuffle, once. */
 #include "backends/llvm/actions.h"
 
 #include <string.h>
@@ -242,6 +262,8 @@ static void emit_sums(action *a, uint32_t index)
                 continue;
             kj_complex own = a->before[r], other = partner(a, (uint32_t)r, 1);
             bool negated = form->negative >> r & 1;
+            /* A class of more than two registers alternates between two sums, to halve the chain of
+             * additions. */
             LLVMValueRef *sum = &sums[kj_count_bits(form->active) >> form->class_bits > 2 && r > member];
             *sum =
                 add_product(e, *sum, own.imaginary, form->imaginary ? other.real : other.imaginary, negated);
@@ -249,9 +271,9 @@ static void emit_sums(action *a, uint32_t index)
                                negated != form->imaginary);
             member = sum == sums ? (uint32_t)r : KJ_MAX_REGISTERS;
         }
-        LLVMValueRef sum = sums[0] && sums[1] ? LLVMBuildFAdd(e->builder, sums[0], sums[1], "")
-                           : sums[0]          ? sums[0]
-                                              : sums[1];
+        LLVMValueRef sum = sums[0] ? sums[0] : sums[1];
+        if (sums[0] && sums[1])
+            sum = LLVMBuildFAdd(e->builder, sums[0], sums[1], "");
         a->e->class_sums[class] = sum;
         if (!sum || !e->sums)
             continue;
@@ -269,14 +291,15 @@ void kj_emit_action(kj_emitter *e, const kj_form *form, uint32_t index)
         emit_sums(&a, index);
         return;
     }
-    /* Registers that read each other are emitted together, so that few old values are alive at once. */
+    /* Registers that read each other are emitted together, so that few old values are live at once. A Gray
+     * code walks such a set: each step flips one target. */
     for (uint32_t left = form->active; left;) {
         uint32_t r = kj_lowest(left);
-        for (uint32_t subset = 0; subset < 1U << form->targets;
-             r ^= form->registers[kj_lowest(++subset) % KJ_MAX_REGISTER_BITS]) {
+        for (uint32_t step = 1; step <= 1U << form->targets; step++) {
             if (left >> r & 1)
                 e->registers[r] = emit_register(&a, r);
             left &= ~(1U << r);
+            r ^= form->registers[kj_lowest(step) % KJ_MAX_REGISTER_BITS];
         }
     }
 }

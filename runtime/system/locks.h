@@ -4,7 +4,11 @@
 
 #include <stdint.h>
 
-/* A thread takes them in this order. A fork waits for all, so a child never finds work half done. */
+/* A thread takes them in this order. A fork waits for all, so a child never finds work half done.
+ *
+ * These are the locks that the runtime and the backends share. The others are private, and a fork does not
+ * wait for them: the child resets the thread pool's and MPI's, and is refused before it reaches those of a
+ * GPU. */
 typedef enum kj_lock_name { KJ_LOCK_PLUGINS, KJ_LOCK_COMPILER, KJ_LOCK_CACHES, KJ_LOCKS } kj_lock_name;
 
 void kj_lock_for(kj_lock_name name);

@@ -1,3 +1,17 @@
+/* A kernel is one loop, whose body is one basic block: load the registers, apply the actions, store them.
+ *
+ * No address is in the code. A cursor holds the offsets of register 0, and every other offset differs from it
+ * by the XOR of some steps, which the launch supplies. So one kernel serves any choice of qubits. After
+ * iteration n - 1 the cursor takes the step that belongs to the lowest set bit of n. With two bits in the
+ * counter:
+ *
+ *     iteration   0        1            2                 3
+ *     cursor      start    start ^ s0   start ^ s0 ^ s1   start ^ s1
+ *
+ * and register 3 of each iteration is at the cursor XOR the steps of register bits 0 and 1.
+ *
+ * In the state, real and imaginary parts alternate; in registers and the scratch buffer they are apart. So
+ * only the sweeps that read or write the state shuffle them. */
 #include "backends/llvm/cpu/sweep.h"
 
 #include <stdio.h>

@@ -1,5 +1,13 @@
-/* A stage's own kernel: straight code, in which every address is a constant linear map of the thread's number
- * and the tile's. The gates are emitted as they are for the processor. */
+/* A stage's own kernel. Each sweep's loop becomes the threads of a block, so the code is straight: load,
+ * apply the actions as the processor does, store, and wait at a barrier before the next sweep.
+ *
+ * An offset is a linear map, over GF(2), of the bits of the thread's number and the tile's, and here that map
+ * is a constant. If the thread's three bits have the steps 16, 32 and 256, the offset is
+ *
+ *     (thread << 4 & 0x30) ^ (thread << 6 & 0x100)
+ *
+ * with one term for each diagonal of the matrix. Where that would take more terms than there are bits, each
+ * bit selects its own step instead. */
 #include <string.h>
 
 #include "backends/llvm/gpu/generate.h"
