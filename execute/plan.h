@@ -1,12 +1,48 @@
 /* A plan: how to run a list of ops on one kind of machine. Its arrays hold no pointers and no angles' values.
  *
- * A plan is a list of stages, each one pass over the state. A stage cuts the state into tiles, and runs its
- * sweeps on each tile, in a scratch buffer. A sweep is a loop: it loads up to 8 registers, applies its
- * actions to them, and stores them. A register is a vector of real parts and a vector of imaginary parts,
- * whose lanes are the lowest qubits. In the state itself the parts alternate, and the order is always the
- * natural one.
+ * One gate does little arithmetic on each amplitude, so a pass over the state for each gate would wait for
+ * memory. A plan is a loop nest that is tiled twice, for the cache and for the registers:
  *
- * Every address is linear over GF(2) in the loop's counter, so a cursor advances by one exclusive-or. */
+ *     for each STAGE                      one pass over the state
+ *         the BINDER fills the TABLES     from this call's angles
+ *         for each TILE                   as much of the state as a cache holds; threads share these out
+ *             for each SWEEP              one call of a kernel, or of the interpreter
+ *                 for each turn of its loop
+ *                     load up to 8 REGISTERS
+ *                     for each ACTION     arithmetic, with coefficients from its table
+ *                     store the registers
+ *
+ *                  sweep 0                sweep 1                sweep 2
+ *     state tile ----------> scratch ----------------> scratch ----------> state tile
+ *                  shear shear            shear diagonal         matrix
+ *
+ * A register is a vector of real parts and a vector of imaginary parts, whose LANES are the lowest qubits. In
+ * the state itself the parts alternate, and the order is always the natural one. An op that flips a qubit
+ * needs both amplitudes of each pair at hand, so that qubit must vary within the tile, and among the
+ * registers or lanes. A qubit that is only read, by a control or a Z, may be anywhere: it just picks a
+ * table's entry.
+ *
+ * Code and data are kept apart. The FORM of an action says what arithmetic it does, and on which registers.
+ * The SHAPE of a sweep is its list of forms, and is all that a kernel is compiled for. Addresses, counts and
+ * coefficients are arguments, so one kernel serves many sweeps, qubits and circuits.
+ *
+ * A table's MEMBERS are the ops that share its action. Diagonal ops multiply into one table, so rz(a) q5 and
+ * cp(b) q5, q9 can be one complex multiplication, by an entry that the values of the two qubits pick:
+ *
+ *     q9 q5     00          01          10          11
+ *     entry     e^(-ia/2)   e^(ia/2)    e^(-ia/2)   e^(ia/2) e^(ib)
+ *
+ * A SHEAR is a rotation without its cosine. ry(t) takes (a, b) to cos(t/2) (a - tan(t/2) b, b + tan(t/2) a),
+ * and the part in brackets is one multiply-add for each vector. The binder multiplies up the cosines that are
+ * left out, and the global phases, and folds them into a later table that scales every amplitude.
+ *
+ * A qubit that nothing has flipped is 0, and takes no memory. Its BIRTH doubles the live part of the state: a
+ * sweep starts the registers in which it is 1 as zero, and does not load them.
+ *
+ * A plan knows nothing of derivatives. A SITE, which is an op whose angle is being differentiated, reaches it
+ * as that op and an EXPECT or an ADD beside it: see passes/derive/adjoint.c.
+ *
+ * Every address is linear over GF(2) in the loop's counter, so a CURSOR advances by one exclusive-or. */
 #ifndef KJ_EXECUTE_PLAN_H
 #define KJ_EXECUTE_PLAN_H
 
@@ -35,9 +71,18 @@ typedef enum kj_form_kind {
     KJ_FORM_EXPECT,   /* sum += Re(conj(a) b) [sum]. Its table is among the sums, not the coefficients */
 } kj_form_kind;
 
-/* The part of an action that a kernel is compiled for. A register's entry in the action's table is
- * index << class_bits | class. The index is a field of the selector; but if the predicate, the field above
- * that, is not zero, it is 1 << index_bits, where the entries do nothing. */
+/* The part of an action that a kernel is compiled for, which includes how it finds its table's entry.
+ *
+ * An entry depends on the values of the qubits that the members read. Those that vary among the registers are
+ * known when the kernel is compiled, and give each register its `class`. The others vary with the loop, so
+ * the cursor carries them in its `selector`, where each action of a sweep has two fields:
+ *
+ *     selector:   ... | predicate_bits | index_bits | `shift` bits of earlier actions
+ *     entry   =   index << class_bits | class
+ *
+ * The predicate has a bit for each control that does not pick an entry. If any is set, a control has failed,
+ * and the index is 1 << index_bits: an extra row of entries, which leave the register as it is. So a gate
+ * with 20 controls has no table of 2^20 entries, and no branch. */
 typedef struct kj_form {
     uint8_t kind, imaginary, targets;
     uint8_t registers[KJ_MAX_REGISTER_BITS], lanes[KJ_MAX_REGISTER_BITS]; /* the masks of each target */
@@ -49,7 +94,13 @@ typedef struct kj_form {
 
 static inline uint32_t kj_entry_vectors(const kj_form *form)
 {
-    return form->kind == KJ_FORM_MATRIX ? 2U << form->targets : form->kind <= KJ_FORM_DIAGONAL ? 2 : 1;
+    switch (form->kind) {
+    case KJ_FORM_MATRIX: return 2U << form->targets;
+    case KJ_FORM_SHEAR:
+    case KJ_FORM_TURN:
+    case KJ_FORM_DIAGONAL: return 2;
+    default: return 1;
+    }
 }
 
 typedef enum kj_place { KJ_SCRATCH, KJ_STATE, KJ_NOWHERE } kj_place;
@@ -77,6 +128,11 @@ typedef enum kj_member_kind {
     KJ_MEMBER_MATRIX, /* the argument is in the numbers. The first tests fail where each target is 1 */
     KJ_MEMBER_BLOCK,  /* the same, but the argument is the first of its pieces */
 } kj_member_kind;
+
+static inline bool kj_has_angle_slot(uint32_t kind)
+{
+    return kind == KJ_MEMBER_ROTATION || kind == KJ_MEMBER_PHASE || kind == KJ_MEMBER_WEIGHT;
+}
 
 /* An op's share of an action's table. It acts where all its tests hold, negated where `sign` fails. */
 typedef struct kj_member {

@@ -46,7 +46,7 @@ kj_status kj_ir_variable(kj_ir *ir, uint32_t variable, kj_angle *angle, kj_error
 bool kj_ir_constant(const kj_ir *ir, kj_angle angle, double *value)
 {
     const kj_node *node = &ir->nodes.items[angle];
-    if (node->kind != KJ_NODE_EIGHTHS && node->kind != KJ_NODE_NUMBER)
+    if (!kj_node_is_constant(node->kind))
         return false;
     kj_nodes_evaluate(node, 1, ir->numbers.items, NULL, value);
     return true;
@@ -117,16 +117,44 @@ kj_angle kj_angle_halved(kj_ir *ir, kj_angle angle)
     return add_node(ir, KJ_NODE_HALVE, angle, 0);
 }
 
-int kj_angle_class(const kj_ir *ir, kj_angle angle)
+kj_angle kj_angle_copy(kj_angle_copier *c, kj_angle angle)
 {
-    const kj_node *node = &ir->nodes.items[angle];
-    return node->kind == KJ_NODE_EIGHTHS ? (int)(node->left % KJ_TWO_TURNS) : KJ_GENERIC;
+    if (!c->copies)
+        c->copies = kj_allocate(c->from->nodes.count, sizeof *c->copies);
+    if (!c->copies)
+        return KJ_NO_ANGLE;
+    for (kj_angle next = angle; !c->copies[angle];) {
+        kj_node node = c->from->nodes.items[next];
+        unsigned arity = kj_node_arity(node.kind);
+        kj_angle operand = arity == 2 && c->copies[node.left] ? node.right : node.left;
+        if (arity && !c->copies[operand]) {
+            if (!KJ_PUSH(c->pending, next))
+                return KJ_NO_ANGLE;
+            next = operand;
+            continue;
+        }
+        node.left = arity ? c->copies[node.left] - 1 : node.left;
+        node.right = arity == 2 ? c->copies[node.right] - 1 : 0;
+        if (!KJ_PUSH(c->to->nodes, node) || !KJ_PUSH(c->copied, next))
+            return KJ_NO_ANGLE;
+        c->copies[next] = (uint32_t)c->to->nodes.count;
+        if (c->pending.count)
+            next = c->pending.items[--c->pending.count];
+    }
+    return c->copies[angle] - 1;
 }
 
-bool kj_angle_is_multiple(const kj_ir *ir, kj_angle angle, int eighths)
+void kj_angle_copier_restart(kj_angle_copier *c)
 {
-    int fixed = kj_angle_class(ir, angle);
-    return fixed != KJ_GENERIC && fixed % eighths == 0;
+    while (c->copied.count)
+        c->copies[c->copied.items[--c->copied.count]] = 0;
+}
+
+void kj_angle_copier_release(kj_angle_copier *c)
+{
+    kj_free(c->copies);
+    kj_free(c->copied.items);
+    kj_free(c->pending.items);
 }
 
 void kj_mark_variable_readers(const kj_ir *ir, bool *by_node)

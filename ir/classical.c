@@ -10,7 +10,7 @@ enum { MAX_EXTERNS = 1024 };
 
 unsigned kj_computation_arity(kj_computation computation)
 {
-    if (computation >= KJ_COMPUTE_REAL)
+    if (kj_is_real_function(computation))
         return kj_node_arity(kj_real_function(computation));
     return computation >= KJ_COMPUTE_ADD ? 2 : computation >= KJ_COMPUTE_COPY;
 }
@@ -180,7 +180,7 @@ kj_status kj_verify_classical(const kj_ir *ir, const kj_op *op, kj_error **error
 static kj_status follow_control(kj_nesting *nesting, kj_control control, uint32_t argument, kj_error **error)
 {
     size_t depth = nesting->open.count;
-    if (control <= KJ_CONTROL_SCOPE)
+    if (kj_opens_structure(control))
         return KJ_PUSH(nesting->open, (uint8_t)control) ? KJ_OK : kj_out_of_memory(error);
     if (control == KJ_CONTROL_BREAK && (argument < 1 || argument > depth))
         return kj_fail(error, KJ_INVALID,

@@ -65,6 +65,11 @@ static inline kj_computation kj_real_computation(kj_node_kind function)
     return (kj_computation)(KJ_COMPUTE_REAL + function - KJ_NODE_NEGATE);
 }
 
+static inline bool kj_is_real_function(kj_computation computation)
+{
+    return computation >= KJ_COMPUTE_REAL;
+}
+
 static inline kj_node_kind kj_real_function(kj_computation computation)
 {
     return (kj_node_kind)(computation - KJ_COMPUTE_REAL + KJ_NODE_NEGATE);

@@ -63,7 +63,7 @@ static form form_of(const kj_op *op)
 {
     if (op->kind == KJ_OP_CONTROL)
         return controls[op->variant];
-    if (op->variant < KJ_COMPUTE_REAL)
+    if (!kj_is_real_function(op->variant))
         return computations[op->variant];
     return (form){kj_function_name(kj_real_function(op->variant)),
                   kj_computation_arity(op->variant) == 2 ? "=vv" : "=v"};
@@ -71,7 +71,7 @@ static form form_of(const kj_op *op)
 
 static const char *prefix_of(const kj_op *op)
 {
-    return op->kind == KJ_OP_COMPUTE && op->variant >= KJ_COMPUTE_REAL ? REAL_PREFIX : "";
+    return op->kind == KJ_OP_COMPUTE && kj_is_real_function(op->variant) ? REAL_PREFIX : "";
 }
 
 void kj_classical_print(const kj_ir *ir, const kj_op *op, kj_text *text)

@@ -15,10 +15,10 @@
 
 enum { MAX_IDLE_WIRES = 64, MAX_ANGLE_DEPTH = 4, MAX_LABEL_BYTES = 72, MAX_PHASE_TERMS = 8 };
 
-typedef struct cell {
+typedef struct diagram_cell {
     uint32_t label; /* its place in `labels`; 0 for none */
     bool joined;    /* to the wire below */
-} cell;
+} diagram_cell;
 
 typedef struct drawing {
     const kj_ir *ir;
@@ -26,7 +26,7 @@ typedef struct drawing {
     uint32_t *wires;                  /* by qubit */
     uint32_t *qubits;                 /* by wire */
     uint32_t *wire_depth, *bit_depth; /* the first layer that is free */
-    KJ_ARRAY(cell) cells;             /* [layer][wire] */
+    KJ_ARRAY(diagram_cell) cells;     /* [layer][wire] */
     KJ_ARRAY(uint32_t) widths;        /* by layer */
     kj_text labels;                   /* each ends in a NUL */
 } drawing;
@@ -169,7 +169,7 @@ static void put_gate(const kj_ir *ir, const kj_op *op, uint32_t position, kj_tex
 static void put_label(const kj_ir *ir, const kj_op *op, uint32_t index, uint32_t position, kj_text *text)
 {
     kj_role role = kj_role_of(kj_operands(ir, op)[index]);
-    if (role >= KJ_ROLE_IF_ZERO) {
+    if (kj_is_control(role)) {
         put(text, role == KJ_ROLE_IF_ONE ? "●" : "○");
         /* A controlled phase has no target to carry its angle. */
         if (position == 0 && index + 1 == op->operand_count && kj_angle_count(op))
@@ -243,7 +243,7 @@ static kj_status add_layer(drawing *d, kj_error **error)
     if (!KJ_RESERVE(d->cells, d->wire_count))
         return kj_out_of_memory(error);
     for (uint32_t wire = 0; wire < d->wire_count; wire++)
-        d->cells.items[d->cells.count++] = (cell){0};
+        d->cells.items[d->cells.count++] = (diagram_cell){0};
     return KJ_PUSH(d->widths, 1) ? KJ_OK : kj_out_of_memory(error);
 }
 
@@ -283,7 +283,7 @@ static kj_status place_op(drawing *d, const kj_op *op, kj_error **error)
     if (bit_depth)
         *bit_depth = layer + 1;
 
-    cell *cells = d->cells.items + (size_t)layer * d->wire_count;
+    diagram_cell *cells = d->cells.items + (size_t)layer * d->wire_count;
     for (uint32_t wire = top; wire <= bottom; wire++) {
         d->wire_depth[wire] = layer + 1;
         cells[wire].joined = wire < bottom;
@@ -311,7 +311,7 @@ static void put_wire(const drawing *d, fold part, uint32_t wire, kj_text *text)
 {
     kj_text_format(text, "q%-*u%s", part.margin - 2, d->qubits[wire], part.first ? "«" : "─");
     for (size_t layer = part.first; layer < part.end; layer++) {
-        cell here = d->cells.items[layer * d->wire_count + wire];
+        diagram_cell here = d->cells.items[layer * d->wire_count + wire];
         const char *label = here.label ? d->labels.bytes.items + here.label : here.joined ? "┼" : "─";
         uint32_t width = d->widths.items[layer], length = count_characters(label);
         uint32_t before = (width - 1) / 2 - (length - 1) / 2;

@@ -50,15 +50,15 @@ const char *kj_infix_function(kj_node_kind function)
 
 static const char *form_of(kj_computation computation)
 {
-    return computation >= KJ_COMPUTE_REAL ? kj_infix_function(kj_real_function(computation))
-                                          : forms[computation];
+    return kj_is_real_function(computation) ? kj_infix_function(kj_real_function(computation))
+                                            : forms[computation];
 }
 
 bool kj_gives_real(kj_computation computation)
 {
-    return computation >= KJ_COMPUTE_REAL_REMAINDER || computation == KJ_COMPUTE_INPUT ||
-           computation == KJ_COMPUTE_FLOOR || computation == KJ_COMPUTE_SIGNED_TO_REAL ||
-           computation == KJ_COMPUTE_UNSIGNED_TO_REAL;
+    return kj_is_real_function(computation) || computation == KJ_COMPUTE_REAL_REMAINDER ||
+           computation == KJ_COMPUTE_INPUT || computation == KJ_COMPUTE_FLOOR ||
+           computation == KJ_COMPUTE_SIGNED_TO_REAL || computation == KJ_COMPUTE_UNSIGNED_TO_REAL;
 }
 
 bool kj_is_integer_expression(const kj_op *op)
@@ -66,7 +66,7 @@ bool kj_is_integer_expression(const kj_op *op)
     if (op->kind != KJ_OP_COMPUTE || kj_gives_real(op->variant))
         return false;
     return op->variant == KJ_COMPUTE_CONSTANT || op->variant == KJ_COMPUTE_LOAD ||
-           (op->variant >= KJ_COMPUTE_COPY && !strchr(form_of(op->variant), 'X'));
+           (kj_computation_arity(op->variant) && !strchr(form_of(op->variant), 'X'));
 }
 
 void kj_infix_bits(const kj_infix *infix, uint32_t first, uint32_t count)

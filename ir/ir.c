@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ir/gates.h"
 #include "ir/verify.h"
 #include "support/bits.h"
 
@@ -48,23 +47,6 @@ void kj_ir_release(kj_ir *ir)
     *ir = (kj_ir){0};
 }
 
-uint32_t kj_angle_count(const kj_op *op)
-{
-    if (op->kind == KJ_OP_GATE)
-        return kj_gates[op->variant].angles;
-    return op->kind == KJ_OP_PHASE || op->kind == KJ_OP_ROTATION || op->kind == KJ_OP_ADD;
-}
-
-uint32_t kj_argument_count(const kj_op *op)
-{
-    if (op->kind == KJ_OP_COMPUTE)
-        return 3;
-    if (op->kind == KJ_OP_MATRIX || op->kind == KJ_OP_BLOCK || op->kind == KJ_OP_MEASURE ||
-        op->kind == KJ_OP_EXPECT || op->kind == KJ_OP_OBSERVE || op->kind == KJ_OP_CONTROL)
-        return 1;
-    return kj_angle_count(op);
-}
-
 uint32_t kj_control_count(const kj_ir *ir, const kj_op *op)
 {
     uint32_t count = 0;
@@ -80,8 +62,14 @@ bool kj_ir_append(kj_ir *ir, kj_op_kind kind, uint32_t variant, const kj_operand
     uint32_t argument_count = kj_argument_count(&op);
     size_t words = (size_t)operand_count + argument_count;
     /* One spare word, so that even an op with none has somewhere to point. */
-    return ir->words.count + words < UINT32_MAX && KJ_RESERVE(ir->words, words + 1) && KJ_PUSH(ir->ops, op) &&
-           KJ_APPEND(ir->words, operands, operand_count) && KJ_APPEND(ir->words, arguments, argument_count);
+    if (ir->words.count + words >= UINT32_MAX || !KJ_RESERVE(ir->words, words + 1) || !KJ_PUSH(ir->ops, op))
+        return false;
+    /* Most ops have two or three words, for which memcpy is slower than a loop. */
+    uint32_t *word = kj_operands(ir, &op);
+    ir->words.count += words;
+    for (size_t i = 0; i < words; i++)
+        word[i] = i < operand_count ? operands[i] : arguments[i - operand_count];
+    return true;
 }
 
 bool kj_ir_append_copy(kj_ir *ir, const kj_ir *source, const kj_op *op)

@@ -46,13 +46,36 @@ static inline kj_role kj_role_of(kj_operand operand)
 
 static inline bool kj_is_control(kj_operand operand)
 {
-    return kj_role_of(operand) >= KJ_ROLE_IF_ZERO;
+    return (1U << KJ_ROLE_IF_ZERO | 1U << KJ_ROLE_IF_ONE) >> kj_role_of(operand) & 1;
+}
+
+static inline bool kj_is_pauli(kj_operand operand)
+{
+    return (1U << KJ_ROLE_X | 1U << KJ_ROLE_Y | 1U << KJ_ROLE_Z) >> kj_role_of(operand) & 1;
+}
+
+/* The Pauli that an operand commutes with, as a role, or KJ_ROLE_TARGET if there is none. Every test of
+ * whether ops commute starts from this. A role is also an operand, on qubit 0. */
+static inline kj_role kj_axis_of(kj_operand operand)
+{
+    return kj_is_control(operand) ? KJ_ROLE_Z : kj_role_of(operand);
+}
+
+/* Whether an operand can change its qubit's value, and whether what it does depends on that value. */
+static inline bool kj_flips(kj_operand operand)
+{
+    return kj_axis_of(operand) != KJ_ROLE_Z;
+}
+
+static inline bool kj_reads(kj_operand operand)
+{
+    return kj_role_of(operand) != KJ_ROLE_X;
 }
 
 /* By qubit. */
 void kj_sort_operands(kj_operand *operands, size_t count);
 
-/* The first five kinds may have controls anywhere among their operands. No qubit appears twice in an op. */
+/* Each has a row in kinds.c. Controls may be anywhere among the operands. No qubit appears twice in an op. */
 typedef enum kj_op_kind {
     KJ_OP_GATE,     /* row `variant` of the gate table on TARGETs. Arguments: its angles */
     KJ_OP_PHASE,    /* exp(i a); it has only controls. Argument: a */
@@ -78,6 +101,36 @@ typedef enum kj_op_kind {
     KJ_OP_CONTROL, /* no operands; `variant` is a kj_control */
     KJ_OP_KINDS
 } kj_op_kind;
+
+enum {
+    KJ_UNITARY = 1,
+    KJ_INTERNAL = 2,  /* the compiler makes it, and no circuit holds it */
+    KJ_COLLAPSES = 4, /* it measures its qubit */
+    KJ_CLASSICAL = 8, /* it uses variables, or is control flow */
+};
+
+/* As text, an op on qubits is NAME(ANGLES) FLAG OPERANDS TAIL. The tail holds an argument that is no angle.
+ */
+typedef enum kj_tail {
+    KJ_TAIL_NONE,
+    KJ_TAIL_BIT,      /* -> c3 */
+    KJ_TAIL_VARIABLE, /* -> v3 */
+    KJ_TAIL_MATRIX,   /* [ its entries ] */
+    KJ_TAIL_BODY,     /* { the ops that it counts } */
+} kj_tail;
+
+/* A GATE's name and counts are those of its own row, in gates.c. */
+typedef struct kj_op_traits {
+    const char *name;
+    uint8_t traits; /* KJ_UNITARY and so on */
+    uint8_t angles, arguments;
+    uint8_t roles;        /* a bit for each that its operands may have */
+    uint32_t least, most; /* operands other than controls */
+    kj_tail tail;
+    const char *flag; /* the word for a variant of 1, or NULL if the text does not give the variant */
+} kj_op_traits;
+
+extern const kj_op_traits kj_op_kinds[KJ_OP_KINDS];
 
 enum { KJ_REAL = 1 };      /* every entry of the matrix is real */
 enum { KJ_NEGATIVE = 1 };  /* the expectation is subtracted */
@@ -131,19 +184,46 @@ static inline uint32_t *kj_arguments(const kj_ir *ir, const kj_op *op)
     return kj_operands(ir, op) + op->operand_count;
 }
 
-uint32_t kj_argument_count(const kj_op *op);
-/* How many of the arguments are angles: all or none. */
-uint32_t kj_angle_count(const kj_op *op);
+/* A gate's own name, or else the kind's. */
+const char *kj_op_name(const kj_op *op);
 uint32_t kj_control_count(const kj_ir *ir, const kj_op *op);
+uint32_t kj_gate_angles(uint32_t row);
+
+static inline uint32_t kj_argument_count(const kj_op *op)
+{
+    return op->kind == KJ_OP_GATE ? kj_gate_angles(op->variant) : kj_op_kinds[op->kind].arguments;
+}
+
+/* How many of the arguments are angles: all or none. */
+static inline uint32_t kj_angle_count(const kj_op *op)
+{
+    return op->kind == KJ_OP_GATE ? kj_gate_angles(op->variant) : kj_op_kinds[op->kind].angles;
+}
 
 static inline bool kj_is_unitary(const kj_op *op)
 {
-    return op->kind <= KJ_OP_BLOCK;
+    return kj_op_kinds[op->kind].traits & KJ_UNITARY;
 }
 
 static inline bool kj_is_internal(const kj_op *op)
 {
-    return op->kind >= KJ_OP_EXPECT && op->kind <= KJ_OP_DROP;
+    return kj_op_kinds[op->kind].traits & KJ_INTERNAL;
+}
+
+static inline bool kj_collapses(const kj_op *op)
+{
+    return kj_op_kinds[op->kind].traits & KJ_COLLAPSES;
+}
+
+static inline bool kj_is_classical(const kj_op *op)
+{
+    return kj_op_kinds[op->kind].traits & KJ_CLASSICAL;
+}
+
+/* False for COMPUTE and CONTROL, which can have no operand. */
+static inline bool kj_is_quantum(const kj_op *op)
+{
+    return kj_op_kinds[op->kind].roles;
 }
 
 /* Appends an op, unchecked. The arrays must not point into `ir`. False if memory ran out. */

@@ -11,7 +11,7 @@
 /* Ops */
 
 /* operand = 'q' integer ('=0' | '=1')? | ('X' | 'Y' | 'Z') integer */
-static kj_status parse_operands(parser *p)
+static kj_status parse_operands(ir_parser *p)
 {
     for (p->operands.count = 0;;) {
         size_t start = next_offset(p);
@@ -25,17 +25,17 @@ static kj_status parse_operands(parser *p)
         if (qubit >= p->ir->qubits)
             return FAIL(p, start, "there is no such qubit: the circuit has %u", p->ir->qubits);
         kj_role role = (kj_role)(found - kj_role_letters);
-        for (kj_role control = KJ_ROLE_IF_ZERO; role == KJ_ROLE_TARGET && control <= KJ_ROLE_IF_ONE;
-             control++)
-            if (kj_scan_text(&p->in, kj_role_suffixes[control]))
-                role = control;
+        if (role == KJ_ROLE_TARGET && kj_scan_text(&p->in, kj_role_suffixes[KJ_ROLE_IF_ZERO]))
+            role = KJ_ROLE_IF_ZERO;
+        else if (role == KJ_ROLE_TARGET && kj_scan_text(&p->in, kj_role_suffixes[KJ_ROLE_IF_ONE]))
+            role = KJ_ROLE_IF_ONE;
         if (!KJ_PUSH(p->operands, kj_make_operand((uint32_t)qubit, role)))
             return kj_out_of_memory(p->error);
     }
 }
 
 /* bit = '->' 'c' integer */
-static kj_status parse_bit(parser *p, uint32_t *bit)
+static kj_status parse_bit(ir_parser *p, uint32_t *bit)
 {
     if (!accept(p, "->"))
         return EXPECTED(p, "'->' and a bit");
@@ -49,7 +49,7 @@ static kj_status parse_bit(parser *p, uint32_t *bit)
     return KJ_OK;
 }
 
-static kj_status parse_part(parser *p, bool negative)
+static kj_status parse_part(ir_parser *p, bool negative)
 {
     double value;
     if (!kj_scan_number(&p->in, &value))
@@ -58,7 +58,7 @@ static kj_status parse_part(parser *p, bool negative)
 }
 
 /* matrix = '[' ('-'? number (('+' | '-') number 'i')? ','?)* ']', over any number of lines */
-static kj_status parse_matrix(parser *p)
+static kj_status parse_matrix(ir_parser *p)
 {
     if (!accept(p, "["))
         return EXPECTED(p, "'[' and the entries of the matrix");
@@ -84,19 +84,20 @@ static bool find_op(word name, kj_op *op)
     *op = (kj_op){.kind = KJ_OP_GATE, .variant = gate ? (uint16_t)(gate - kj_gates) : 0};
     if (gate)
         return true;
-    for (op->kind = KJ_OP_GATE + 1; op->kind < (uint16_t)KJ_OP_COMPUTE; op->kind++)
-        if (!kj_is_internal(op) && word_is(name, kj_op_name(op)))
+    for (op->kind = 0; op->kind < (uint16_t)KJ_OP_KINDS; op->kind++)
+        if (op->kind != KJ_OP_GATE && kj_is_quantum(op) && !kj_is_internal(op) &&
+            word_is(name, kj_op_name(op)))
             return true;
     return false;
 }
 
-static bool at_line_end(parser *p)
+static bool at_line_end(ir_parser *p)
 {
     kj_scanner ahead = p->in;
     return kj_scan_lines(&ahead) || kj_scan_done(&ahead);
 }
 
-static kj_status parse_classical(parser *p, word name)
+static kj_status parse_classical(ir_parser *p, word name)
 {
     bool found;
     p->in.at = name.offset;
@@ -108,19 +109,19 @@ static kj_status parse_classical(parser *p, word name)
 }
 
 /* op = word arguments? flag? operand* (bit | matrix | '{')? */
-static kj_status parse_op(parser *p, word name)
+static kj_status parse_op(ir_parser *p, word name)
 {
     kj_op op;
     if (!find_op(name, &op))
         return parse_classical(p, name);
-    kj_op_syntax syntax = kj_op_syntaxes[op.kind];
+    const kj_op_traits *syntax = &kj_op_kinds[op.kind];
     uint32_t arguments[KJ_MAX_GATE_ANGLES] = {0};
     KJ_TRY(kj_ir_parse_arguments(p, name, kj_angle_count(&op), arguments));
-    if (syntax.flag)
-        op.variant = accept_word(p, syntax.flag);
+    if (syntax->flag)
+        op.variant = accept_word(p, syntax->flag);
     KJ_TRY(parse_operands(p));
     uint32_t count = (uint32_t)KJ_MIN(p->operands.count, UINT32_MAX);
-    switch (syntax.tail) {
+    switch (syntax->tail) {
     case KJ_TAIL_NONE:
         if (!at_line_end(p))
             return EXPECTED(p, "an operand such as q0, X0 or q0=1");
@@ -145,7 +146,7 @@ static kj_status parse_op(parser *p, word name)
                  kj_ir_add(p->ir, op.kind, op.variant, p->operands.items, count, arguments, p->error));
 }
 
-static kj_status close_body(parser *p)
+static kj_status close_body(ir_parser *p)
 {
     open_body body = p->bodies.items[--p->bodies.count];
     *kj_arguments(p->ir, &p->ir->ops.items[body.op]) = (uint32_t)(p->ir->ops.count - body.op - 1);
@@ -154,7 +155,7 @@ static kj_status close_body(parser *p)
 
 /* Declarations */
 
-static kj_status parse_size(parser *p, word name, uint32_t limit, uint32_t *size)
+static kj_status parse_size(ir_parser *p, word name, uint32_t limit, uint32_t *size)
 {
     if (*size)
         return FAIL(p, name.offset, "'%.*s' is already given", QUOTE(name));
@@ -170,7 +171,7 @@ static kj_status parse_size(parser *p, word name, uint32_t limit, uint32_t *size
 }
 
 /* parameter = 'parameter' name indices */
-static kj_status parse_parameter(parser *p)
+static kj_status parse_parameter(ir_parser *p)
 {
     word name;
     uint64_t shape[KJ_MAX_RANK];
@@ -181,7 +182,7 @@ static kj_status parse_parameter(parser *p)
 }
 
 /* state = 'state' name */
-static kj_status parse_state(parser *p)
+static kj_status parse_state(ir_parser *p)
 {
     word name;
     KJ_TRY(kj_ir_parse_name(p, "a state's name", &name));
@@ -191,7 +192,7 @@ static kj_status parse_state(parser *p)
 }
 
 /* extern = 'extern' name '"' signature '"' */
-static kj_status parse_extern(parser *p)
+static kj_status parse_extern(ir_parser *p)
 {
     word name;
     char signature[KJ_MAX_EXTERN_ARGUMENTS + 2] = "";
@@ -209,7 +210,7 @@ static kj_status parse_extern(parser *p)
 }
 
 /* line = ('qubits' | 'bits' | 'variables') integer | parameter | state | extern | definition | op | '}' */
-static kj_status parse_line(parser *p)
+static kj_status parse_line(ir_parser *p)
 {
     if (accept(p, "%"))
         return kj_ir_parse_definition(p);
@@ -230,7 +231,7 @@ static kj_status parse_line(parser *p)
 }
 
 /* file = 'ketjit-ir' integer line*, each ended by a line end */
-static kj_status parse_file(parser *p)
+static kj_status parse_file(ir_parser *p)
 {
     kj_scan_lines(&p->in);
     if (!accept(p, KJ_IR_MAGIC))
@@ -268,7 +269,7 @@ bool kj_ir_text_detect(const kj_source *source)
 
 kj_status kj_ir_parse(const kj_source *source, kj_ir *ir, kj_error **error)
 {
-    parser p = {.in = {source, 0}, .ir = ir, .error = error};
+    ir_parser p = {.in = {source, 0}, .ir = ir, .error = error};
     kj_status status = parse_file(&p);
     kj_free(p.definitions.items);
     kj_free(p.bodies.items);

@@ -17,7 +17,7 @@ static int hex_digit(unsigned char byte)
 }
 
 /* name = word | '"' (byte | '\x' hex hex)* '"' */
-kj_status kj_ir_parse_name(parser *p, const char *what, word *name)
+kj_status kj_ir_parse_name(ir_parser *p, const char *what, word *name)
 {
     *name = read_word(p);
     if (name->length)
@@ -43,7 +43,7 @@ kj_status kj_ir_parse_name(parser *p, const char *what, word *name)
 }
 
 /* indices = ('[' integer (',' integer)* ']')? */
-kj_status kj_ir_parse_indices(parser *p, uint64_t indices[KJ_MAX_RANK], uint32_t *count)
+kj_status kj_ir_parse_indices(ir_parser *p, uint64_t indices[KJ_MAX_RANK], uint32_t *count)
 {
     *count = 0;
     if (!accept(p, "["))
@@ -58,7 +58,7 @@ kj_status kj_ir_parse_indices(parser *p, uint64_t indices[KJ_MAX_RANK], uint32_t
     return accept(p, "]") ? KJ_OK : EXPECTED(p, "',' or ']'");
 }
 
-static kj_status add_node(parser *p, uint32_t kind, uint32_t left, uint32_t right, kj_angle *angle)
+static kj_status add_node(ir_parser *p, uint32_t kind, uint32_t left, uint32_t right, kj_angle *angle)
 {
     *angle = (kj_angle)p->ir->nodes.count;
     if (*angle == KJ_NO_ANGLE || !KJ_PUSH(p->ir->nodes, (kj_node){kind, left, right}))
@@ -66,10 +66,10 @@ static kj_status add_node(parser *p, uint32_t kind, uint32_t left, uint32_t righ
     return KJ_OK;
 }
 
-static kj_status parse_angle(parser *p, int level, kj_angle *angle);
+static kj_status parse_angle(ir_parser *p, int level, kj_angle *angle);
 
 /* constant = '-'? (number | number? 'pi'). Leaves KJ_NO_ANGLE if there is none. */
-static kj_status parse_constant(parser *p, kj_angle *angle)
+static kj_status parse_constant(ir_parser *p, kj_angle *angle)
 {
     size_t start = next_offset(p);
     double sign = kj_scan_text(&p->in, "-") ? -1 : 1, value = 1;
@@ -103,7 +103,7 @@ static int compare_definitions(const void *a, const void *b)
 }
 
 /* reference = '%' integer */
-static kj_status parse_reference(parser *p, kj_angle *angle)
+static kj_status parse_reference(ir_parser *p, kj_angle *angle)
 {
     size_t start = p->in.at - 1;
     definition key = {0};
@@ -119,7 +119,7 @@ static kj_status parse_reference(parser *p, kj_angle *angle)
 }
 
 /* element = name indices. Not inlined, so that its arrays stay out of the recursion's frames. */
-__attribute__((noinline)) static kj_status parse_element(parser *p, word name, kj_angle *angle)
+__attribute__((noinline)) static kj_status parse_element(ir_parser *p, word name, kj_angle *angle)
 {
     const kj_parameter *parameter = kj_ir_find_parameter(p->ir, name.text, name.length);
     if (!parameter)
@@ -141,7 +141,7 @@ __attribute__((noinline)) static kj_status parse_element(parser *p, word name, k
 }
 
 /* arguments = '(' angle (',' angle)* ')' */
-kj_status kj_ir_parse_arguments(parser *p, word name, uint32_t count, kj_angle *angles)
+kj_status kj_ir_parse_arguments(ir_parser *p, word name, uint32_t count, kj_angle *angles)
 {
     uint32_t given = 0;
     if (accept(p, "(")) {
@@ -160,7 +160,7 @@ kj_status kj_ir_parse_arguments(parser *p, word name, uint32_t count, kj_angle *
 }
 
 /* variable = 'v' integer */
-kj_status kj_ir_parse_variable(parser *p, uint32_t *variable)
+kj_status kj_ir_parse_variable(ir_parser *p, uint32_t *variable)
 {
     size_t start = next_offset(p);
     uint64_t index;
@@ -174,7 +174,7 @@ kj_status kj_ir_parse_variable(parser *p, uint32_t *variable)
 
 /* atom = 'value(' variable ')' | constant | reference | '-' atom | '(' angle ')' | word arguments | element
  */
-static kj_status parse_atom(parser *p, kj_angle *angle)
+static kj_status parse_atom(ir_parser *p, kj_angle *angle)
 {
     KJ_TRY(parse_constant(p, angle));
     if (*angle != KJ_NO_ANGLE)
@@ -207,7 +207,7 @@ static kj_status parse_atom(parser *p, kj_angle *angle)
 }
 
 /* Takes an operator that binds at least as tightly as `level`, or returns KJ_NODE_KINDS. */
-static uint32_t accept_operator(parser *p, int level)
+static uint32_t accept_operator(ir_parser *p, int level)
 {
     for (uint32_t kind = 0; kind < KJ_NODE_KINDS; kind++)
         if (kj_node_operator(kind) && kj_node_level(kind) >= level &&
@@ -217,7 +217,7 @@ static uint32_t accept_operator(parser *p, int level)
 }
 
 /* angle = atom (('+' | '-' | '*' | '/') atom)* */
-static kj_status parse_angle(parser *p, int level, kj_angle *angle)
+static kj_status parse_angle(ir_parser *p, int level, kj_angle *angle)
 {
     if (++p->nesting > MAX_NESTING)
         return kj_fail_at(p->error, KJ_TOO_LARGE, p->in.source, p->in.at,
@@ -233,7 +233,7 @@ static kj_status parse_angle(parser *p, int level, kj_angle *angle)
 }
 
 /* definition = '%' integer '=' angle */
-kj_status kj_ir_parse_definition(parser *p)
+kj_status kj_ir_parse_definition(ir_parser *p)
 {
     size_t start = p->in.at - 1;
     definition made = {0};

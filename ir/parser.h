@@ -24,7 +24,7 @@ typedef struct word {
     size_t length, offset;
 } word;
 
-typedef struct parser {
+typedef struct ir_parser {
     kj_scanner in;
     kj_ir *ir;
     kj_error **error;
@@ -35,32 +35,32 @@ typedef struct parser {
     KJ_ARRAY(kj_operand) operands;
     KJ_ARRAY(double) entries;
     KJ_ARRAY(char) unquoted;
-} parser;
+} ir_parser;
 
 #define FAIL(p, offset, ...) kj_fail_at((p)->error, KJ_INVALID, (p)->in.source, offset, __VA_ARGS__)
 #define EXPECTED(p, what) kj_scan_expected(&(p)->in, what, (p)->error)
 #define QUOTE(word) (int)KJ_MIN((word).length, MAX_QUOTED_NAME), (word).text
 
-static inline kj_status place(parser *p, size_t offset, kj_status status)
+static inline kj_status place(ir_parser *p, size_t offset, kj_status status)
 {
     if (status != KJ_OK)
         kj_error_place(p->error, p->in.source, offset);
     return status;
 }
 
-static inline size_t next_offset(parser *p)
+static inline size_t next_offset(ir_parser *p)
 {
     kj_scan_spaces(&p->in);
     return p->in.at;
 }
 
-static inline bool accept(parser *p, const char *text)
+static inline bool accept(ir_parser *p, const char *text)
 {
     kj_scan_spaces(&p->in);
     return kj_scan_text(&p->in, text);
 }
 
-static inline word read_word(parser *p)
+static inline word read_word(ir_parser *p)
 {
     size_t start = next_offset(p);
     for (;; p->in.at++) {
@@ -76,7 +76,7 @@ static inline bool word_is(word name, const char *text)
     return strlen(text) == name.length && memcmp(text, name.text, name.length) == 0;
 }
 
-static inline bool accept_word(parser *p, const char *text)
+static inline bool accept_word(ir_parser *p, const char *text)
 {
     word found = read_word(p);
     if (word_is(found, text))
@@ -86,10 +86,10 @@ static inline bool accept_word(parser *p, const char *text)
 }
 
 /* parse_angle.c */
-kj_status kj_ir_parse_name(parser *p, const char *what, word *name);
-kj_status kj_ir_parse_indices(parser *p, uint64_t indices[KJ_MAX_RANK], uint32_t *count);
-kj_status kj_ir_parse_arguments(parser *p, word name, uint32_t count, kj_angle *angles);
-kj_status kj_ir_parse_variable(parser *p, uint32_t *variable);
-kj_status kj_ir_parse_definition(parser *p);
+kj_status kj_ir_parse_name(ir_parser *p, const char *what, word *name);
+kj_status kj_ir_parse_indices(ir_parser *p, uint64_t indices[KJ_MAX_RANK], uint32_t *count);
+kj_status kj_ir_parse_arguments(ir_parser *p, word name, uint32_t count, kj_angle *angles);
+kj_status kj_ir_parse_variable(ir_parser *p, uint32_t *variable);
+kj_status kj_ir_parse_definition(ir_parser *p);
 
 #endif

@@ -5,17 +5,11 @@
 
 #include "ir/classical_text.h"
 #include "ir/text.h"
-#include "ir/verify.h"
 #include "support/bits.h"
 
 /* An expression that is shared or deeper than this gets a line and a name, so text and stack stay small. */
 enum { MAX_INLINE_DEPTH = 6, INDENT = 4, MAX_INDENTS = 16 };
 
-const kj_op_syntax kj_op_syntaxes[KJ_OP_KINDS] = {
-    [KJ_OP_MATRIX] = {KJ_TAIL_MATRIX, NULL},    [KJ_OP_BLOCK] = {KJ_TAIL_BODY, "real"},
-    [KJ_OP_EXPECT] = {KJ_TAIL_BIT, "negative"}, [KJ_OP_ADD] = {KJ_TAIL_NONE, "imaginary"},
-    [KJ_OP_MEASURE] = {KJ_TAIL_BIT, NULL},      [KJ_OP_OBSERVE] = {KJ_TAIL_VARIABLE, NULL},
-};
 const char kj_role_letters[] = "qXYZqq??";
 const char *const kj_role_suffixes[] = {"", "", "", "", "=0", "=1", "", ""};
 
@@ -155,7 +149,7 @@ static void print_angle(printer *p, kj_angle angle, int level)
         print_element(p, node.left);
     } else if (node.kind == KJ_NODE_VARIABLE) {
         kj_text_format(p->text, "value(v%u)", node.left);
-    } else if (node.kind == KJ_NODE_NEGATE && p->ir->nodes.items[node.left].kind > KJ_NODE_NUMBER) {
+    } else if (node.kind == KJ_NODE_NEGATE && !kj_node_is_constant(p->ir->nodes.items[node.left].kind)) {
         put(p->text, "-"); /* before a constant, the sign would be read as part of it */
         print_angle(p, node.left, KJ_ATOM_LEVEL);
     } else if (own < KJ_ATOM_LEVEL) {
@@ -245,19 +239,19 @@ static void print_matrix(printer *p, const kj_op *op)
 
 static void print_classical(printer *p, const kj_op *op)
 {
-    int control = op->kind == KJ_OP_CONTROL ? op->variant : KJ_CONTROLS;
+    kj_control control = op->kind == KJ_OP_CONTROL ? op->variant : KJ_CONTROLS;
     p->structures -= p->structures && (control == KJ_CONTROL_ELSE || control == KJ_CONTROL_END);
     indent(p, 0);
     kj_classical_print(p->ir, op, p->text);
     put(p->text, "\n");
-    p->structures += control <= KJ_CONTROL_ELSE;
+    p->structures += kj_opens_structure(control) || control == KJ_CONTROL_ELSE;
 }
 
 static void print_op(printer *p, size_t index)
 {
     const kj_op *op = &p->ir->ops.items[index];
     const uint32_t *arguments = kj_arguments(p->ir, op);
-    kj_op_syntax syntax = kj_op_syntaxes[op->kind];
+    const kj_op_traits *syntax = &kj_op_kinds[op->kind];
     uint32_t angles = kj_angle_count(op);
     for (uint32_t i = 0; i < angles; i++)
         define_through(p, arguments[i]);
@@ -268,15 +262,15 @@ static void print_op(printer *p, size_t index)
         print_angle(p, arguments[i], KJ_SUM_LEVEL);
     }
     put(p->text, angles ? ")" : "");
-    if (syntax.flag && op->variant)
-        kj_text_format(p->text, " %s", syntax.flag);
+    if (syntax->flag && op->variant)
+        kj_text_format(p->text, " %s", syntax->flag);
     for (uint32_t i = 0; i < op->operand_count; i++) {
         kj_operand operand = kj_operands(p->ir, op)[i];
         put(p->text, " ");
         put_index(p->text, kj_role_letters[kj_role_of(operand)], kj_qubit_of(operand));
         put(p->text, kj_role_suffixes[kj_role_of(operand)]);
     }
-    switch (syntax.tail) {
+    switch (syntax->tail) {
     case KJ_TAIL_NONE: break;
     case KJ_TAIL_BIT: kj_text_format(p->text, " -> c%u", arguments[0]); break;
     case KJ_TAIL_VARIABLE: kj_text_format(p->text, " -> v%u", arguments[0]); break;
@@ -330,7 +324,7 @@ void kj_ir_print(const kj_ir *ir, kj_text *text)
     choose_names(&p);
     print_declarations(ir, text);
     for (size_t i = 0; i < ir->ops.count && !text->failed; i++)
-        if (ir->ops.items[i].kind >= KJ_OP_COMPUTE)
+        if (!kj_is_quantum(&ir->ops.items[i]))
             print_classical(&p, &ir->ops.items[i]);
         else
             print_op(&p, i);

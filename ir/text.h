@@ -15,21 +15,6 @@ bool kj_ir_text_detect(const kj_source *source);
 /* Fills a zeroed IR, which the caller releases even after a failure. */
 kj_status kj_ir_parse(const kj_source *source, kj_ir *ir, kj_error **error);
 
-/* An op is one line: NAME(ANGLES) FLAG OPERANDS TAIL. The tail holds an argument that is not an angle. */
-typedef enum kj_tail {
-    KJ_TAIL_NONE,
-    KJ_TAIL_BIT,      /* -> c3 */
-    KJ_TAIL_VARIABLE, /* -> v3 */
-    KJ_TAIL_MATRIX,   /* [ its entries ] */
-    KJ_TAIL_BODY,     /* { the ops that it counts } */
-} kj_tail;
-
-typedef struct kj_op_syntax {
-    kj_tail tail;
-    const char *flag; /* the word for a variant of 1, or NULL if the text does not give the variant */
-} kj_op_syntax;
-
-extern const kj_op_syntax kj_op_syntaxes[KJ_OP_KINDS];
 /* What stands before and after the qubit's number, by role. */
 extern const char kj_role_letters[];
 extern const char *const kj_role_suffixes[];

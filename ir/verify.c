@@ -6,38 +6,6 @@
 
 enum { FEW_OPERANDS = 16 };
 
-typedef struct rule {
-    const char *name;
-    unsigned roles;       /* a bit for each that is allowed */
-    uint32_t least, most; /* operands other than controls */
-} rule;
-
-#define CONTROLS (1U << KJ_ROLE_IF_ZERO | 1U << KJ_ROLE_IF_ONE)
-#define TARGETS (1U << KJ_ROLE_TARGET)
-#define PAULIS (1U << KJ_ROLE_X | 1U << KJ_ROLE_Y | 1U << KJ_ROLE_Z)
-
-static const rule rules[KJ_OP_KINDS] = {
-    [KJ_OP_GATE] = {"gate", TARGETS | CONTROLS, 0, 0},
-    [KJ_OP_PHASE] = {"phase", CONTROLS, 0, 0},
-    [KJ_OP_ROTATION] = {"rotation", PAULIS | CONTROLS, 1, KJ_MAX_QUBITS},
-    [KJ_OP_FLIP] = {"flip", 1U << KJ_ROLE_X | CONTROLS, 1, 1},
-    [KJ_OP_MATRIX] = {"matrix", TARGETS | CONTROLS, 1, KJ_MAX_MATRIX_QUBITS},
-    [KJ_OP_BLOCK] = {"block", TARGETS, 1, 2},
-    [KJ_OP_EXPECT] = {"expect", PAULIS | CONTROLS, 0, KJ_MAX_QUBITS},
-    [KJ_OP_ADD] = {"add", TARGETS | PAULIS | CONTROLS, 1, KJ_MAX_QUBITS},
-    [KJ_OP_DROP] = {"drop", TARGETS, 1, 1},
-    [KJ_OP_MEASURE] = {"measure", TARGETS, 1, 1},
-    [KJ_OP_RESET] = {"reset", TARGETS, 1, 1},
-    [KJ_OP_OBSERVE] = {"observe", TARGETS, 1, 1},
-    [KJ_OP_COMPUTE] = {"compute", 0, 0, 0},
-    [KJ_OP_CONTROL] = {"control", 0, 0, 0},
-};
-
-const char *kj_op_name(const kj_op *op)
-{
-    return op->kind == KJ_OP_GATE ? kj_gates[op->variant].name : rules[op->kind].name;
-}
-
 kj_status kj_verify_distinct(const kj_operand *operands, uint32_t count, const char *subject,
                              kj_error **error)
 {
@@ -62,7 +30,7 @@ kj_status kj_verify_distinct(const kj_operand *operands, uint32_t count, const c
 
 static kj_status verify_operands(const kj_ir *ir, const kj_op *op, kj_error **error)
 {
-    rule expected = rules[op->kind];
+    kj_op_traits expected = kj_op_kinds[op->kind];
     if (op->kind == KJ_OP_GATE)
         expected.least = expected.most = kj_gates[op->variant].controls + kj_gates[op->variant].targets;
     const char *name = kj_op_name(op);
@@ -92,7 +60,7 @@ kj_status kj_verify_op(const kj_ir *ir, const kj_op *op, kj_error **error)
     if (op->kind >= KJ_OP_KINDS || (op->kind == KJ_OP_GATE && op->variant >= kj_gate_count))
         return kj_fail(error, KJ_INVALID, "an operation is of no known kind");
     KJ_TRY(verify_operands(ir, op, error));
-    if (op->kind >= KJ_OP_OBSERVE)
+    if (kj_is_classical(op))
         return kj_verify_classical(ir, op, error);
     const uint32_t *arguments = kj_arguments(ir, op);
     for (uint32_t i = 0; i < kj_angle_count(op); i++)

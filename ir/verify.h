@@ -13,7 +13,4 @@ kj_status kj_verify_block(const kj_ir *ir, size_t index, kj_error **error);
 kj_status kj_verify_distinct(const kj_operand *operands, uint32_t count, const char *subject,
                              kj_error **error);
 
-/* A gate's own name, or the kind's: "phase", "rotation", "flip", "matrix", "block", "measure", "reset". */
-const char *kj_op_name(const kj_op *op);
-
 #endif

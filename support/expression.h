@@ -2,6 +2,7 @@
 #ifndef KJ_SUPPORT_EXPRESSION_H
 #define KJ_SUPPORT_EXPRESSION_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -41,6 +42,11 @@ typedef struct kj_node {
 static inline unsigned kj_node_arity(uint32_t kind)
 {
     return kind >= KJ_NODE_ADD ? 2 : kind >= KJ_NODE_NEGATE;
+}
+
+static inline bool kj_node_is_constant(uint32_t kind)
+{
+    return kind == KJ_NODE_EIGHTHS || kind == KJ_NODE_NUMBER;
 }
 
 /* The name of a function, as in kj_angle_apply, and the reverse: KJ_NODE_KINDS if there is none. */

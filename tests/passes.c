@@ -1,7 +1,9 @@
 /* The pipeline, and single passes, from IR text to IR text. */
+#include "ir/gates.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "passes/pipeline.h"
+#include "support/bits.h"
 #include "tests/harness.h"
 
 static const char HEAD[] = "ketjit-ir 1\nqubits 3\nbits 1\nvariables 1\nparameter a\n";
@@ -154,6 +156,99 @@ START_TEST(known_ends_with_the_whole_global_phase)
 }
 END_TEST
 
+START_TEST(paulis_peels_a_ladder_and_its_change_of_basis)
+{
+    kj_ir ir = parse("h q0; cx q0 q1; rz(a) q1; cx q0 q1; h q0");
+    ASSERT_OK(kj_run_passes(&ir, KJ_PHASE_OPTIMIZE, &(kj_settings){0}, KJ_GIVEN, KJ_SWITCH_COUNT, &error));
+    assert_ops(&ir, "rotation(a) X0 Z1");
+    const char *fixed = "flip q0=1 X1; rotation(pi) X0; flip q0=1 X1";
+    assert_pass(KJ_SWITCH_PAULIS, 0, fixed, fixed);
+}
+END_TEST
+
+START_TEST(cancel_passes_what_commutes_but_no_classical_op)
+{
+    assert_pass(KJ_SWITCH_CANCEL, 0, "rotation(a) Z0; flip q0=1 X1; phase(a) q0=1; flip q0=1 X1",
+                "phase(halve(a)); rotation(a + a) Z0");
+    assert_pass(KJ_SWITCH_CANCEL, 0, "rotation(pi) Z0 Z2; flip X1; rotation(a) X0 X2; rotation(-pi) Z2 Z0",
+                "flip X1; rotation(a) X0 X2");
+    const char *kept = "flip X0; if v0 {; flip X0; }; flip X0; measure q0 -> c0; flip X0";
+    assert_pass(KJ_SWITCH_CANCEL, 0, kept, kept);
+}
+END_TEST
+
+START_TEST(a_ladder_on_a_quarter_of_a_million_qubits_is_one_rotation)
+{
+    kj_ir ir = parse("rz(a) q0");
+    kj_angle angle = *kj_arguments(&ir, ir.ops.items);
+    uint32_t last = (1 << 18) - 1;
+    ir.qubits = last + 1;
+    ir.ops.count = 0;
+    for (uint32_t step = 0; step < 2 * last; step++) {
+        uint32_t control = step < last ? step : 2 * last - 1 - step;
+        kj_operand cx[] = {kj_make_operand(control, KJ_ROLE_IF_ONE), kj_make_operand(control + 1, KJ_ROLE_X)};
+        kj_operand z = kj_make_operand(last, KJ_ROLE_Z);
+        if (step == last)
+            ASSERT_OK(kj_ir_add(&ir, KJ_OP_ROTATION, 0, &z, 1, &angle, &error));
+        ASSERT_OK(kj_ir_add(&ir, KJ_OP_FLIP, 0, cx, 2, NULL, &error));
+    }
+    ASSERT_OK(
+        kj_run_passes(&ir, KJ_PHASE_OPTIMIZE, &(kj_settings){.verify = true}, 0, KJ_SWITCH_COUNT, &error));
+    ck_assert(ir.ops.count == 1 && ir.ops.items->operand_count == ir.qubits);
+    ck_assert_uint_eq(*kj_arguments(&ir, ir.ops.items), angle);
+    uint32_t matches = 0;
+    for (uint32_t qubit = 0; qubit < ir.qubits; qubit++)
+        matches += kj_operands(&ir, ir.ops.items)[qubit] == kj_make_operand(qubit, KJ_ROLE_Z);
+    ck_assert_uint_eq(matches, ir.qubits);
+    kj_ir_release(&ir);
+}
+END_TEST
+
+/* Makes the smallest op that a row allows, and holds the verifier, the printer and the parser to the row. */
+START_TEST(every_kind_of_op_is_what_its_row_says)
+{
+    const kj_op_traits *row = &kj_op_kinds[_i];
+    kj_op op = {.kind = (uint16_t)_i};
+    for (int other = 0; other < _i; other++)
+        ck_assert_str_ne(row->name, kj_op_kinds[other].name);
+    ck_assert_int_eq(kj_is_unitary(&op) + kj_is_internal(&op) + (kj_collapses(&op) || kj_is_classical(&op)),
+                     1);
+    ck_assert(row->least <= row->most && (!row->angles || row->angles == row->arguments));
+    if (!kj_is_quantum(&op)) {
+        ck_assert(kj_is_classical(&op) && !kj_collapses(&op) && !row->most);
+        return;
+    }
+    ck_assert_int_eq(row->tail != KJ_TAIL_NONE, row->arguments > row->angles);
+
+    kj_ir ir = parse("matrix q0 [0, 1, 1, 0]; rz(a) q0");
+    ir.outputs = 1;
+    const uint32_t arguments[KJ_MAX_GATE_ANGLES] = {0};
+    uint32_t count = op.kind == KJ_OP_GATE ? 1 : row->least;
+    kj_operand operands[2] = {kj_make_operand(0, (kj_role)kj_lowest(row->roles))};
+    for (kj_role control = KJ_ROLE_IF_ZERO; control <= KJ_ROLE_IF_ONE; control++) {
+        operands[count] = kj_make_operand(1, control);
+        kj_status status = kj_ir_add(&ir, op.kind, 0, operands, count + 1, arguments, NULL);
+        ck_assert_int_eq(status == KJ_OK, row->roles >> control & 1);
+        ck_assert(status != KJ_OK || !kj_collapses(&op));
+    }
+    ir.ops.count = 0;
+    ASSERT_OK(kj_ir_add(&ir, op.kind, op.kind == KJ_OP_MATRIX, operands, count, arguments, &error));
+    ASSERT_OK(kj_verify(&ir, &error));
+
+    kj_text text = {0};
+    kj_ir parsed = {0};
+    kj_ir_print(&ir, &text);
+    ck_assert_ptr_nonnull(strstr(kj_text_data(&text), kj_op_name(&op)));
+    kj_status status =
+        kj_ir_parse(&(kj_source){"test.ir", text.bytes.items, text.bytes.count}, &parsed, NULL);
+    ck_assert_int_eq(status != KJ_OK, kj_is_internal(&op));
+    ck_assert(status != KJ_OK || (parsed.ops.count == 1 && parsed.ops.items->kind == op.kind));
+    kj_text_release(&text);
+    kj_ir_release(&parsed);
+    kj_ir_release(&ir);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, every_row_has_its_own_name_and_a_phase);
@@ -163,4 +258,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, hoist_moves_gates_only_in_a_dynamic_circuit);
     tcase_add_test(tests, relabel_leaves_a_swap_that_may_not_run);
     tcase_add_test(tests, known_ends_with_the_whole_global_phase);
+    tcase_add_test(tests, paulis_peels_a_ladder_and_its_change_of_basis);
+    tcase_add_test(tests, cancel_passes_what_commutes_but_no_classical_op);
+    tcase_add_test(tests, a_ladder_on_a_quarter_of_a_million_qubits_is_one_rotation);
+    tcase_add_loop_test(tests, every_kind_of_op_is_what_its_row_says, 0, KJ_OP_KINDS);
 }

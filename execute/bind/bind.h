@@ -194,7 +194,8 @@ static void bind_matrix(binding *b, const kj_form *form, const kj_action *action
  */
 static void bind_idle(const kj_form *form, const kj_action *action, vector *table)
 {
-    uint32_t vectors = kj_entry_vectors(form), one = form->kind <= KJ_FORM_TURN;
+    uint32_t vectors = kj_entry_vectors(form),
+             one = form->kind == KJ_FORM_SHEAR || form->kind == KJ_FORM_TURN;
     table += vectors << action->entry_bits;
     for (uint32_t i = 0; i < vectors << form->class_bits; i++)
         table[i] = splat(form->kind != KJ_FORM_SELECT && i % vectors == one);

@@ -31,7 +31,7 @@ static void add_matrix_row(row *sum, const kj_piece *piece, const double *number
 static void apply_piece(const kj_piece *piece, const kj_angles *angles, const double *numbers, uint32_t size,
                         const row *before, row *after)
 {
-    uint32_t place = piece->kind <= KJ_MEMBER_PHASE ? angles->places[piece->argument] : 0;
+    uint32_t place = kj_has_angle_slot(piece->kind) ? angles->places[piece->argument] : 0;
     double cosine = angles->cosines[place],
            sine = piece->negated ? -angles->sines[place] : angles->sines[place];
     /* The sine's factor is (-i)^power. */

@@ -11,10 +11,10 @@ INLINE bool slot_varies(const kj_angles *angles, uint32_t slot)
 static bool member_varies(const kj_plan *plan, const kj_angles *angles, const kj_member *member)
 {
     if (member->kind != KJ_MEMBER_BLOCK)
-        return member->kind <= KJ_MEMBER_WEIGHT && slot_varies(angles, member->argument);
+        return kj_has_angle_slot(member->kind) && slot_varies(angles, member->argument);
     const kj_piece *piece = &plan->pieces.items[member->argument];
     do {
-        if (piece->kind <= KJ_MEMBER_PHASE && slot_varies(angles, piece->argument))
+        if (kj_has_angle_slot(piece->kind) && slot_varies(angles, piece->argument))
             return true;
     } while (!piece++->last);
     return false;

@@ -13,13 +13,13 @@ typedef struct sums {
     double zero, one, real, imaginary;
 } sums;
 
-typedef struct pass {
+typedef struct collapse_pass {
     const kj_halves *halves;
     uint64_t fixed, pairs; /* the bits that do not count up; the pairs in each task */
     uint64_t from, to, other;
     double scale;
     sums *totals;
-} pass;
+} collapse_pass;
 
 static inline wide load(const void *amplitudes, bool single, uint64_t index)
 {
@@ -41,11 +41,11 @@ static inline void store(void *amplitudes, bool single, uint64_t index, wide val
 }
 
 /* Kahan's sum. Whether a qubit is entangled shows only in the last digits, which a plain sum would lose. */
-typedef struct running {
+typedef struct running_sum {
     wide sum, excess;
-} running;
+} running_sum;
 
-static inline void add(running *r, wide value)
+static inline void add(running_sum *r, wide value)
 {
     wide step = value - r->excess, sum = r->sum + step;
     r->excess = (sum - r->sum) - step;
@@ -53,13 +53,13 @@ static inline void add(running *r, wide value)
 }
 
 /* The flags are constants in each copy of these loops. An index counts through the bits that are free. */
-__attribute__((always_inline)) static inline void weigh(const pass *p, uint64_t task, bool single,
+__attribute__((always_inline)) static inline void weigh(const collapse_pass *p, uint64_t task, bool single,
                                                         bool overlap)
 {
     const void *amplitudes = p->halves->amplitudes;
     uint64_t free = ~p->fixed, index = kj_deposit_bits(task * p->pairs, free);
     uint64_t low = p->halves->ones, high = low | kj_bit(p->halves->qubit);
-    running zero = {0}, one = {0}, straight = {0}, crossed = {0};
+    running_sum zero = {0}, one = {0}, straight = {0}, crossed = {0};
     uint64_t run = KJ_MIN(p->pairs, RUN_PAIRS);
     for (uint64_t runs = p->pairs / run; runs--;) {
         wide parts[4] = {0};
@@ -86,7 +86,7 @@ __attribute__((always_inline)) static inline void weigh(const pass *p, uint64_t 
 static void weigh_task(void *context, uint64_t task, uint32_t worker)
 {
     (void)worker;
-    if (((const pass *)context)->halves->single)
+    if (((const collapse_pass *)context)->halves->single)
         weigh(context, task, true, false);
     else
         weigh(context, task, false, false);
@@ -95,13 +95,13 @@ static void weigh_task(void *context, uint64_t task, uint32_t worker)
 static void overlap_task(void *context, uint64_t task, uint32_t worker)
 {
     (void)worker;
-    if (((const pass *)context)->halves->single)
+    if (((const collapse_pass *)context)->halves->single)
         weigh(context, task, true, true);
     else
         weigh(context, task, false, true);
 }
 
-__attribute__((always_inline)) static inline void collapse(pass p, uint64_t task, bool single)
+__attribute__((always_inline)) static inline void collapse(collapse_pass p, uint64_t task, bool single)
 {
     void *amplitudes = p.halves->amplitudes;
     uint64_t free = ~p.fixed, index = kj_deposit_bits(task * p.pairs, free);
@@ -114,14 +114,14 @@ __attribute__((always_inline)) static inline void collapse(pass p, uint64_t task
 static void collapse_task(void *context, uint64_t task, uint32_t worker)
 {
     (void)worker;
-    const pass *p = context;
+    const collapse_pass *p = context;
     if (p->halves->single)
         collapse(*p, task, true);
     else
         collapse(*p, task, false);
 }
 
-static uint64_t divide_work(pass *p, const kj_halves *halves)
+static uint64_t divide_work(collapse_pass *p, const kj_halves *halves)
 {
     p->halves = halves;
     p->fixed = halves->known | kj_bit(halves->qubit);
@@ -134,11 +134,11 @@ static uint64_t divide_work(pass *p, const kj_halves *halves)
 bool kj_halves_weigh(const kj_team *team, const kj_halves *halves, bool overlap, kj_half_weights *weights)
 {
     sums totals[1 << MAX_TASKS_LOG];
-    pass p = {.totals = totals};
+    collapse_pass p = {.totals = totals};
     uint64_t tasks = divide_work(&p, halves);
     if (!kj_team_run(team, tasks, overlap ? overlap_task : weigh_task, &p))
         return false;
-    running norms = {0}, product = {0};
+    running_sum norms = {0}, product = {0};
     for (uint64_t i = 0; i < tasks; i++) {
         add(&norms, (wide){totals[i].zero, totals[i].one});
         add(&product, (wide){totals[i].real, totals[i].imaginary});
@@ -153,7 +153,8 @@ bool kj_halves_weigh(const kj_team *team, const kj_halves *halves, bool overlap,
 bool kj_halves_collapse(const kj_team *team, const kj_halves *halves, bool from, bool to, double scale)
 {
     uint64_t bit = kj_bit(halves->qubit);
-    pass p = {.from = halves->ones | (from ? bit : 0), .to = halves->ones | (to ? bit : 0), .scale = scale};
+    collapse_pass p = {
+        .from = halves->ones | (from ? bit : 0), .to = halves->ones | (to ? bit : 0), .scale = scale};
     p.other = p.to ^ bit;
     return kj_team_run(team, divide_work(&p, halves), collapse_task, &p);
 }

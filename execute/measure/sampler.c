@@ -50,12 +50,12 @@ kj_status kj_sampler_start(kj_sampler *sampler, const kj_team *team, kj_state st
     return KJ_OK;
 }
 
-typedef struct drawing {
+typedef struct shot_drawing {
     const kj_sampler *sampler;
     kj_stream stream;
     uint64_t first_shot, count;
     uint64_t *indices;
-} drawing;
+} shot_drawing;
 
 /* Rounding may leave some weight over, and that must not go to an amplitude of zero. */
 static uint64_t search_block(kj_state state, uint64_t first, uint64_t count, double weight)
@@ -72,7 +72,7 @@ static uint64_t search_block(kj_state state, uint64_t first, uint64_t count, dou
 }
 
 /* Each step misses the cache, so a group of shots takes it together, and their misses overlap. */
-static void draw_group(const drawing *d, uint64_t first, uint64_t count)
+static void draw_group(const shot_drawing *d, uint64_t first, uint64_t count)
 {
     const kj_sampler *s = d->sampler;
     uint64_t *blocks = d->indices + first, size = kj_bit(s->block_qubits);
@@ -102,7 +102,7 @@ static void draw_group(const drawing *d, uint64_t first, uint64_t count)
 static void draw_shots(void *context, uint64_t task, uint32_t worker)
 {
     (void)worker;
-    const drawing *d = context;
+    const shot_drawing *d = context;
     uint64_t end = KJ_MIN(d->count, (task + 1) * TASK_SHOTS);
     for (uint64_t first = task * TASK_SHOTS; first < end; first += GROUP_SHOTS)
         draw_group(d, first, KJ_MIN(end - first, GROUP_SHOTS));
@@ -111,7 +111,7 @@ static void draw_shots(void *context, uint64_t task, uint32_t worker)
 kj_status kj_sampler_draw(const kj_sampler *sampler, kj_stream stream, uint64_t first_shot, uint64_t count,
                           uint64_t *indices)
 {
-    drawing d = {sampler, stream, first_shot, count, indices};
+    shot_drawing d = {sampler, stream, first_shot, count, indices};
     return kj_team_run(&sampler->team, (count + TASK_SHOTS - 1) / TASK_SHOTS, draw_shots, &d) ? KJ_OK
                                                                                               : KJ_CANCELLED;
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "ir/angles.h"
 #include "ir/gates.h"
 
 bool kj_ir_copy_data(const kj_ir *ir, kj_ir *copy)
@@ -65,30 +66,23 @@ static void make_links(kj_chain *chain, const kj_ir *ir, const column *sorted, u
     }
 }
 
-/* Keeps only the nodes that links ask for. `places` has a zero for each node. */
-static void copy_needed_nodes(kj_chain *chain, const kj_ir *ir, uint32_t *places)
+/* Gives the chain only the nodes that its links ask for. */
+static bool copy_needed_nodes(kj_chain *chain, const kj_ir *ir)
 {
-    for (size_t i = 0; i < 2 * (size_t)chain->link_count; i++)
-        if (chain->links[i / 2].values[i % 2] != KJ_FIXED)
-            places[chain->links[i / 2].values[i % 2]] = 1;
-    for (size_t i = ir->nodes.count; i--;) {
-        kj_node node = ir->nodes.items[i];
-        for (unsigned side = 0; places[i] && side < kj_node_arity(node.kind); side++)
-            places[side ? node.right : node.left] = 1;
-    }
-    for (size_t i = 0; i < ir->nodes.count; i++) {
-        kj_node node = ir->nodes.items[i];
-        if (!places[i])
-            continue;
-        node.left = kj_node_arity(node.kind) ? places[node.left] : node.left;
-        node.right = kj_node_arity(node.kind) == 2 ? places[node.right] : 0;
-        places[i] = chain->node_count;
-        chain->nodes[chain->node_count++] = node;
-    }
-    for (size_t i = 0; i < 2 * (size_t)chain->link_count; i++) {
+    kj_ir copy = {0};
+    kj_angle_copier copier = {.from = ir, .to = &copy};
+    bool ok = true;
+    for (size_t i = 0; ok && i < 2 * (size_t)chain->link_count; i++) {
         uint32_t *value = &chain->links[i / 2].values[i % 2];
-        *value = *value == KJ_FIXED ? KJ_FIXED : places[*value];
+        if (*value != KJ_FIXED) {
+            *value = kj_angle_copy(&copier, *value);
+            ok = *value != KJ_NO_ANGLE;
+        }
     }
+    chain->nodes = copy.nodes.items;
+    chain->node_count = (uint32_t)copy.nodes.count;
+    kj_angle_copier_release(&copier);
+    return ok;
 }
 
 /* `slots` gets each node's slot. */
@@ -98,19 +92,16 @@ static bool link_nodes(kj_chain *chain, const kj_ir *ir, const uint32_t *wrt, ui
     *chain = (kj_chain){.columns = columns,
                         .elements = ir->elements,
                         .numbers = ir->numbers.items,
-                        .nodes = kj_allocate(ir->nodes.count, sizeof *chain->nodes),
                         .links = kj_allocate(ir->nodes.count, sizeof *chain->links)};
     column *sorted = kj_allocate(columns, sizeof *sorted);
-    uint32_t *places = kj_allocate(ir->nodes.count, sizeof *places);
-    bool ok = chain->nodes && chain->links && sorted && places;
+    bool ok = chain->links && sorted;
     if (ok) {
         for (uint32_t i = 0; i < columns; i++)
             sorted[i] = (column){wrt[i], i};
         qsort(sorted, columns, sizeof *sorted, compare_columns);
         make_links(chain, ir, sorted, slots);
-        copy_needed_nodes(chain, ir, places);
+        ok = copy_needed_nodes(chain, ir);
     }
-    kj_free(places);
     kj_free(sorted);
     return ok;
 }

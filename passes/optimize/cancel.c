@@ -1,83 +1,68 @@
-/* Merges rotations about one axis, and cancels pairs of flips, across the ops that commute with them.
+/* `cancel` merges rotations about one axis, and cancels pairs of flips, across the ops that commute with
+ * them:
+ *
+ *     rotation(a) Z0; flip q0=1 X1; phase(b) q0=1; flip q0=1 X1   becomes   phase(b / 2); rotation(a + b) Z0
+ *
  * A merged angle stays an expression. Each op is looked at once, so the pass ends. */
-#include <string.h>
-
 #include "passes/optimize/each.h"
+#include "passes/optimize/peephole.h"
 
-static bool has_angle(const kj_item *item)
+/* Whether a phase or a rotation does nothing, once any global phase in it has been recorded. `like` has the
+ * same controls. */
+static bool vanishes(kj_peephole *p, const kj_op *op, const kj_op *like)
 {
-    return item->kind == KJ_OP_PHASE || item->kind == KJ_OP_ROTATION;
-}
-
-/* Whether the item does nothing, once any global phase in it has been recorded. */
-static bool vanishes(kj_rewrite *rewrite, kj_item *item)
-{
-    if (!has_angle(item) || !kj_angle_is_multiple(rewrite->ir, item->argument, KJ_TURN))
+    kj_angle angle = *kj_arguments(p->ir, op);
+    if (!kj_angle_is_multiple(p->ir, angle, KJ_TURN))
         return false;
-    if (item->kind == KJ_OP_PHASE || kj_angle_is_multiple(rewrite->ir, item->argument, KJ_TWO_TURNS))
+    if (op->kind == KJ_OP_PHASE || kj_angle_is_multiple(p->ir, angle, KJ_TWO_TURNS))
         return true;
-    if (!item->controls)
-        rewrite->phase_eighths = (rewrite->phase_eighths + KJ_HALF_TURN) % KJ_TURN;
-    return !item->controls;
+    /* A rotation by a whole turn is -1, where its controls pass. */
+    if (like->kind == KJ_OP_ROTATION && kj_control_count(p->ir, like))
+        return false;
+    p->phase_eighths = (p->phase_eighths + KJ_HALF_TURN) % KJ_TURN;
+    return true;
 }
 
-static bool same_axis(const kj_item *a, const kj_item *b)
+/* Whether the ops are a Z rotation and a phase on the same qubit. If so, both count as rotations. */
+static bool unify_kinds(kj_peephole *p, const kj_op *op)
 {
-    return a->kind == b->kind && a->x == b->x && a->z == b->z && a->controls == b->controls &&
-           a->ones == b->ones;
-}
-
-static kj_item *find_partner(kj_rewrite *rewrite, size_t count, const kj_item *item)
-{
-    kj_item *items = rewrite->items.items, view = kj_item_as_rotation(item);
-    size_t stop = count - KJ_MIN(count, kj_search_window(rewrite->ir));
-    uint64_t qubits = kj_item_qubits(item);
-    for (size_t i = count; i-- > stop;) {
-        if (!(kj_item_qubits(&items[i]) & qubits))
-            continue;
-        kj_item other = kj_item_as_rotation(&items[i]);
-        if (same_axis(&view, &other))
-            return &items[i];
-        if (!kj_items_commute(&view, &other))
-            break;
-    }
-    return NULL;
-}
-
-/* Returns whether nothing is left of the two. */
-static bool merge(kj_rewrite *rewrite, kj_item *partner, kj_item item)
-{
-    if (item.kind == KJ_OP_FLIP)
+    const kj_use_cursor *cursor = p->cursors.items;
+    if (op->operand_count > 1 || kj_met_width(p) > 1)
+        return false;
+    if (op->kind == KJ_OP_ROTATION && cursor->own == KJ_ROLE_Z && kj_is_z_phase(p->ir, p->met)) {
+        kj_make_met_rotation(p);
         return true;
-    if (partner->kind != item.kind) {
-        kj_rewrite_to_rotation(rewrite, partner);
-        kj_rewrite_to_rotation(rewrite, &item);
     }
-    partner->argument =
-        kj_rewrite_check(rewrite, kj_angle_sum(rewrite->ir, partner->argument, item.argument));
-    return vanishes(rewrite, partner);
+    if (p->met->kind == KJ_OP_ROTATION && cursor->other == KJ_ROLE_Z && kj_is_z_phase(p->ir, op)) {
+        kj_add_global_phase(p, kj_angle_halved(p->ir, *kj_arguments(p->ir, op)));
+        return true;
+    }
+    return false;
 }
 
-static void cancel(kj_rewrite *rewrite)
+static bool absorb(kj_peephole *p, const kj_op *op)
 {
-    kj_item *items = rewrite->items.items;
-    size_t kept = 0;
-    for (size_t i = 0; i < rewrite->items.count; i++) {
-        kj_item item = items[i];
-        if (vanishes(rewrite, &item))
+    if (op->kind == KJ_OP_MATRIX)
+        return false;
+    if (op->kind != KJ_OP_FLIP && vanishes(p, op, op))
+        return true;
+    kj_search_start(p, op);
+    while (kj_search_next(p) && p->commutes) {
+        if (!(p->same_operands && p->met->kind == op->kind) && !unify_kinds(p, op))
             continue;
-        kj_item *partner =
-            has_angle(&item) || item.kind == KJ_OP_FLIP ? find_partner(rewrite, kept, &item) : NULL;
-        if (!partner)
-            items[kept++] = item;
-        else if (merge(rewrite, partner, item))
-            memmove(partner, partner + 1, (size_t)(items + --kept - partner) * sizeof *items);
+        if (op->kind != KJ_OP_FLIP) {
+            kj_angle *angle = kj_arguments(p->ir, p->met);
+            *angle = kj_checked_angle(p, kj_angle_sum(p->ir, *angle, *kj_arguments(p->ir, op)));
+        }
+        if (op->kind == KJ_OP_FLIP || vanishes(p, p->met, op))
+            kj_remove_met(p);
+        return true;
     }
-    rewrite->items.count = kept;
+    return false;
 }
 
 bool kj_cancel(kj_ir *ir, uint32_t flags)
 {
     (void)flags;
-    return kj_rewrite_with(ir, cancel);
+    return kj_run_peephole(ir, absorb);
 }

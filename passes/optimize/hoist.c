@@ -9,8 +9,10 @@
  * Guarantees: every qubit meets its ops in the same order, and so do the ops that are not gates. No gate
  *             passes a STOP, and none whose angle reads a variable passes any of those. Only `ops` changes.
  */
+#include "ir/angles.h"
 #include "ir/classical.h"
 #include "passes/optimize/each.h"
+#include "support/bits.h"
 
 /* Each unbroken run of ops that stay is numbered 1, 3, 5, ..., and a gate takes the even number after the
  * last that it depends on. So gates only join basic blocks that exist, and never add a pass over the state.
@@ -26,7 +28,7 @@ static void rank_ops(const kj_ir *ir, const bool *reads_variables, uint32_t *qub
         bool stays = depth || !kj_is_unitary(op), is_control = op->kind == KJ_OP_CONTROL;
         latest += stays && !stayed ? 2 : 0;
         stayed = stays;
-        depth += is_control && op->variant <= KJ_CONTROL_SCOPE;
+        depth += is_control && kj_opens_structure(op->variant);
         depth -= is_control && op->variant == KJ_CONTROL_END;
         least = is_control && op->variant == KJ_CONTROL_STOP ? latest : least;
 

@@ -1,4 +1,7 @@
-/* Replaces each gate with its body.
+/* `lower` replaces each gate with its body in ir/gates.c, which is made of the primitive ops:
+ *
+ *     h q0; crz(a) q0 q1   becomes   phase(pi) q0=1; rotation(0.5pi) Y0; rotation(a) q0=1 Z1
+ *
  * Guarantees: no GATE op is left, and no BLOCK, since later passes may change what a block held. */
 #include "ir/gates.h"
 #include "passes/optimize/each.h"

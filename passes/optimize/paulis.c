@@ -1,135 +1,152 @@
-/* Recovers Pauli rotations from their ladders: C R C' becomes one rotation when C is a Clifford gate.
+/* `paulis` recovers Pauli rotations from their ladders: C R C' is one rotation when C is a Clifford gate.
+ *
  * A Clifford op moves back to its inverse, conjugating the few rotations on the way, and both vanish. If it
- * finds no inverse, nothing changes. Ladders and changes of basis thus peel from the inside out. */
-#include <string.h>
-
+ * finds no inverse, nothing changes. Ladders and changes of basis thus peel from the inside out:
+ *
+ *     h q0; cx q0 q1; rotation(a) Z1; cx q0 q1; h q0
+ *     h q0; rotation(a) Z0 Z1; h q0
+ *     rotation(a) X0 Z1
+ *
+ * One rotation is less work than its ladder. It also commutes with far more, which narrows light cones. */
 #include "passes/optimize/each.h"
+#include "passes/optimize/peephole.h"
 
 /* A change of basis around many rotations is cheaper left alone, as they are then diagonal, and merge. */
 enum { MAX_CONJUGATED = 8, MAX_REBASED = 2 };
 
-typedef enum clifford { NOT_CLIFFORD, PAULI_FLIP, CONTROLLED_X, CONTROLLED_Z, TURN } clifford;
+typedef enum clifford {
+    NOT_CLIFFORD,
+    PAULI_FLIP,
+    CONTROLLED_PAULI, /* cx or cz */
+    TURN,             /* by a multiple of pi/2, about any Pauli string */
+} clifford;
 
-static clifford classify(const kj_ir *ir, const kj_item *item)
+static clifford classify(const kj_ir *ir, const kj_op *op)
 {
-    unsigned controls = kj_count_bits(item->controls);
-    if (item->ones != item->controls)
+    bool is_flip = op->kind == KJ_OP_FLIP;
+    int angle = kj_op_kinds[op->kind].angles ? kj_angle_class(ir, *kj_arguments(ir, op)) : KJ_GENERIC;
+    if (!is_flip && (angle == KJ_GENERIC || angle % KJ_QUARTER_TURN || angle % KJ_TURN == 0))
         return NOT_CLIFFORD;
-    if (item->kind == KJ_OP_FLIP)
-        return controls == 0 ? PAULI_FLIP : controls == 1 ? CONTROLLED_X : NOT_CLIFFORD;
-    if (item->kind == KJ_OP_PHASE && controls == 2)
-        return kj_angle_class(ir, item->argument) % KJ_TURN == KJ_HALF_TURN ? CONTROLLED_Z : NOT_CLIFFORD;
-    bool turns = (item->kind == KJ_OP_PHASE && controls == 1) || (item->kind == KJ_OP_ROTATION && !controls);
-    return turns && kj_angle_is_multiple(ir, item->argument, KJ_QUARTER_TURN) &&
-                   !kj_angle_is_multiple(ir, item->argument, KJ_TURN)
-               ? TURN
-               : NOT_CLIFFORD;
+    uint32_t controls = 0;
+    for (uint32_t i = 0; i < op->operand_count; i++) {
+        if (kj_role_of(kj_operands(ir, op)[i]) == KJ_ROLE_IF_ZERO)
+            return NOT_CLIFFORD;
+        controls += kj_is_control(kj_operands(ir, op)[i]);
+    }
+    if (op->kind == KJ_OP_ROTATION)
+        return controls ? NOT_CLIFFORD : TURN;
+    if (op->operand_count == 1)
+        return is_flip ? PAULI_FLIP : TURN;
+    if (op->operand_count == 2 && (is_flip || angle % KJ_TURN == KJ_HALF_TURN))
+        return CONTROLLED_PAULI;
+    return NOT_CLIFFORD;
 }
 
-static bool undoes(const kj_ir *ir, const kj_item *gate, const kj_item *other)
+static bool met_inverse(const kj_peephole *p, const kj_op *gate)
 {
-    if (gate->kind != other->kind || gate->x != other->x || gate->z != other->z ||
-        gate->controls != other->controls || gate->ones != other->ones)
+    if (!p->same_operands || p->met->kind != gate->kind)
         return false;
     if (gate->kind == KJ_OP_FLIP)
         return true;
-    int angle = kj_angle_class(ir, other->argument);
-    return angle != KJ_GENERIC && (angle + kj_angle_class(ir, gate->argument)) %
-                                          (gate->kind == KJ_OP_PHASE ? KJ_TURN : KJ_TWO_TURNS) ==
-                                      0;
+    int angle = kj_angle_class(p->ir, *kj_arguments(p->ir, p->met));
+    int period = gate->kind == KJ_OP_PHASE ? KJ_TURN : KJ_TWO_TURNS;
+    return angle != KJ_GENERIC && (angle + kj_angle_class(p->ir, *kj_arguments(p->ir, gate))) % period == 0;
 }
 
-static bool is_conjugable(const kj_item *gate, const kj_item *other)
+static bool can_conjugate(const kj_peephole *p, clifford kind)
 {
-    kj_item rotation = kj_item_as_rotation(other);
-    return (rotation.kind == KJ_OP_ROTATION || rotation.kind == KJ_OP_EXPECT) &&
-           !(rotation.controls & kj_item_qubits(gate));
-}
-
-/* P becomes G P G'. It is tracked as i^power X^x Z^z. The two do not commute. */
-static void conjugate(kj_rewrite *rewrite, clifford kind, const kj_item *gate, kj_item *item)
-{
-    kj_rewrite_to_rotation(rewrite, item);
-    unsigned power = kj_count_bits(item->x & item->z);
-    if (kind == PAULI_FLIP) {
-        power += 2;
-    } else if (kind == CONTROLLED_X) {
-        item->x ^= item->x & gate->ones ? gate->x : 0;
-        item->z ^= item->z & gate->x ? gate->ones : 0;
-    } else if (kind == CONTROLLED_Z) {
-        uint64_t flipped = item->x & gate->ones;
-        item->z ^= flipped == gate->ones ? flipped : gate->ones ^ flipped;
-        power += flipped == gate->ones ? 2 : 0;
-    } else {
-        /* A turn by a about Q takes P to (cos a - i sin a Q) P. */
-        kj_item turn = kj_item_as_rotation(gate);
-        unsigned quarters = (unsigned)kj_angle_class(rewrite->ir, turn.argument) / KJ_QUARTER_TURN;
-        power += 3 * quarters;
-        if (quarters % 2) {
-            power += kj_count_bits(turn.x & turn.z) + 2 * kj_parity(turn.z & item->x);
-            item->x ^= turn.x;
-            item->z ^= turn.z;
-        }
+    const kj_op *met = p->met;
+    if (met->kind != KJ_OP_ROTATION && met->kind != KJ_OP_EXPECT)
+        return kj_is_z_phase(p->ir, met);
+    uint32_t shared = 0, flipped = 0;
+    for (size_t i = 0; i < p->cursors.count; i++) {
+        kj_role role = p->cursors.items[i].other;
+        if (kj_is_control(role))
+            return false;
+        shared += role != KJ_ROLE_NONE;
+        flipped += role == KJ_ROLE_X || role == KJ_ROLE_Y;
     }
-    if ((power - kj_count_bits(item->x & item->z)) % 4 == 0)
-        return;
-    if (item->kind == KJ_OP_EXPECT)
-        item->variant ^= KJ_NEGATIVE;
-    else
-        item->argument = kj_rewrite_check(rewrite, kj_angle_negated(rewrite->ir, item->argument));
+    /* A fixed rotation may take one known state to another. Spread to a second qubit, it would hide that. */
+    bool spreads = kind == CONTROLLED_PAULI && shared == 1 && flipped && met->kind == KJ_OP_ROTATION;
+    return !spreads || kj_angle_class(p->ir, *kj_arguments(p->ir, met)) == KJ_GENERIC;
 }
 
-/* Tries to cancel `gate` against one of the first `count` items, which it then removes. */
-static bool peel(kj_rewrite *rewrite, size_t count, const kj_item *gate)
+/* On one cursor's qubit, replaces the Pauli P of the op that has been met with Q P, where Q is the gate's
+ * axis. Returns the power of i that is left over, as in X Y = i Z. */
+static unsigned multiply(kj_peephole *p, uint32_t index)
 {
-    const kj_ir *ir = rewrite->ir;
-    clifford kind = classify(ir, gate);
+    kj_role left = kj_axis_of(p->cursors.items[index].own), right = p->cursors.items[index].other;
+    if (right == KJ_ROLE_NONE || right == left) {
+        kj_set_met_role(p, index, right == left ? KJ_ROLE_NONE : left);
+        return 0;
+    }
+    kj_set_met_role(p, index, (kj_role)(KJ_ROLE_X + KJ_ROLE_Y + KJ_ROLE_Z - left - right));
+    return (3 + right - left) % 3 == 1 ? 1 : 3;
+}
+
+static bool anticommutes(const kj_use_cursor *cursor)
+{
+    return cursor->other != KJ_ROLE_NONE && cursor->other != kj_axis_of(cursor->own);
+}
+
+/* The Pauli string P of the op that has been met becomes G P G'. The two do not commute. */
+static void conjugate(kj_peephole *p, clifford kind, const kj_op *gate)
+{
+    if (p->met->kind == KJ_OP_PHASE)
+        kj_make_met_rotation(p);
+    unsigned power = 2; /* of i, by which the string is multiplied */
+    if (kind == CONTROLLED_PAULI) {
+        /* A factor that anticommutes with the gate's axis on one qubit gains its axis on the other. */
+        bool first = anticommutes(&p->cursors.items[0]), second = anticommutes(&p->cursors.items[1]);
+        power = first && second ? 2 : 0;
+        power += first ? multiply(p, 1) : 0;
+        power += second ? multiply(p, 0) : 0;
+    } else if (kind == TURN) {
+        /* A turn by a about Q takes P to (cos a - i sin a Q) P. */
+        unsigned quarters = (unsigned)kj_angle_class(p->ir, *kj_arguments(p->ir, gate)) / KJ_QUARTER_TURN;
+        power = 3 * quarters;
+        for (uint32_t i = 0; quarters % 2 && i < p->cursors.count; i++)
+            power += multiply(p, i);
+    }
+    uint32_t *argument = kj_arguments(p->ir, p->met);
+    if (power % 4 && p->met->kind == KJ_OP_EXPECT)
+        p->met->variant ^= KJ_NEGATIVE;
+    else if (power % 4)
+        *argument = kj_checked_angle(p, kj_angle_negated(p->ir, *argument));
+}
+
+static bool absorb(kj_peephole *p, const kj_op *gate)
+{
+    clifford kind = classify(p->ir, gate);
     if (kind == NOT_CLIFFORD)
         return false;
-    bool rebases = kind == TURN && !kj_angle_is_multiple(ir, gate->argument, KJ_HALF_TURN);
-    kj_item *items = rewrite->items.items, *between[MAX_CONJUGATED], view = kj_item_as_rotation(gate);
-    size_t found = 0, rotations = 0, stop = count - KJ_MIN(count, kj_search_window(ir));
-    uint64_t qubits = kj_item_qubits(gate);
-    for (size_t i = count; i-- > stop;) {
-        if (!(kj_item_qubits(&items[i]) & qubits))
-            continue;
-        if (undoes(ir, gate, &items[i])) {
-            while (found)
-                conjugate(rewrite, kind, gate, between[--found]);
-            memmove(&items[i], &items[i + 1], (count - i - 1) * sizeof *items);
-            return true;
-        }
-        kj_item other = kj_item_as_rotation(&items[i]);
-        if (kj_items_commute(&view, &other))
-            continue;
-        rotations += other.kind != KJ_OP_EXPECT;
-        if (found == MAX_CONJUGATED || (rebases && rotations > MAX_REBASED) || !is_conjugable(gate, &other))
-            return false;
-        between[found++] = &items[i];
-    }
-    return false;
-}
+    bool rebases = kind == TURN && !kj_angle_is_multiple(p->ir, *kj_arguments(p->ir, gate), KJ_HALF_TURN);
 
-static void recover_paulis(kj_rewrite *rewrite)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < rewrite->items.count; i++) {
-        kj_item item = rewrite->items.items[i];
-        if (peel(rewrite, kept, &item))
-            kept--;
-        else
-            rewrite->items.items[kept++] = item;
+    /* The first search only looks, since it may not reach an inverse. */
+    uint32_t between = 0, rotations = 0;
+    for (kj_search_start(p, gate);;) {
+        if (!kj_search_next(p))
+            return false;
+        if (met_inverse(p, gate))
+            break;
+        if (p->commutes)
+            continue;
+        rotations += p->met->kind != KJ_OP_EXPECT;
+        if (between++ == MAX_CONJUGATED || (rebases && rotations > MAX_REBASED) || !can_conjugate(p, kind))
+            return false;
     }
-    rewrite->items.count = kept;
+    kj_remove_met(p);
+    for (kj_search_start(p, gate); between && kj_search_next(p);) {
+        if (!p->commutes) {
+            conjugate(p, kind, gate);
+            between--;
+        }
+    }
+    return true;
 }
 
 bool kj_recover_paulis(kj_ir *ir, uint32_t flags)
 {
     (void)flags;
-    bool branches = false;
-    for (size_t i = 0; i < ir->ops.count; i++)
-        branches |= ir->ops.items[i].kind > KJ_OP_RESET;
-    if (ir->qubits > KJ_MAX_ITEM_QUBITS && !branches)
-        return kj_close_ladders(ir);
-    return kj_rewrite_with(ir, recover_paulis);
+    return kj_run_peephole(ir, absorb);
 }

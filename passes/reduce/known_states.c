@@ -16,6 +16,7 @@
 #include "passes/reduce/known_states.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "ir/angles.h"
 #include "ir/classical.h"
@@ -40,7 +41,7 @@ typedef struct tracker {
 
 static int axis_of(kj_operand operand)
 {
-    return kj_is_control(operand) ? Z : (int)kj_role_of(operand) - KJ_ROLE_X;
+    return (int)kj_axis_of(operand) - KJ_ROLE_X;
 }
 
 /* 1 or -1, for a control as it passes or fails; 0 if the qubit is in no eigenstate of the operand. */
@@ -55,10 +56,18 @@ static int eigenvalue(const tracker *t, kj_operand operand)
     return (along[axis] > 0) == (kj_role_of(operand) != KJ_ROLE_IF_ONE) ? 1 : -1;
 }
 
+static double cos_eighths(int eighths)
+{
+    static const double first_quarter[] = {1, 0.92387953251128674, 0.70710678118654752, 0.38268343236508977,
+                                           0};
+    int folded = abs((eighths + KJ_TWO_TURNS + KJ_HALF_TURN) % KJ_TURN - KJ_HALF_TURN);
+    return folded <= KJ_QUARTER_TURN ? first_quarter[folded] : -first_quarter[KJ_HALF_TURN - folded];
+}
+
 static void turn(bloch *state, int axis, int eighths)
 {
     double *first = &state->along[(axis + 1) % 3], *second = &state->along[(axis + 2) % 3];
-    double cosine = cos(eighths * KJ_PI / 8), sine = sin(eighths * KJ_PI / 8);
+    double cosine = cos_eighths(eighths), sine = cos_eighths(eighths - KJ_QUARTER_TURN);
     double a = cosine * *first - sine * *second, b = sine * *first + cosine * *second;
     *first = fabs(a) < ROUNDING ? 0 : a;
     *second = fabs(b) < ROUNDING ? 0 : b;
@@ -114,11 +123,10 @@ static bool simplify(tracker *t, kj_op *op)
     if (kj_angle_count(op) &&
         kj_angle_is_multiple(ir, argument, op->kind == KJ_OP_PHASE ? KJ_TURN : KJ_TWO_TURNS))
         op->operand_count = 0;
+    else if (kj_angle_count(op))
+        apply(t, op, kj_angle_class(ir, argument));
     else
-        apply(t, op,
-              op->kind == KJ_OP_MATRIX ? KJ_GENERIC
-              : op->kind == KJ_OP_FLIP ? KJ_HALF_TURN
-                                       : kj_angle_class(ir, argument));
+        apply(t, op, op->kind == KJ_OP_FLIP ? KJ_HALF_TURN : KJ_GENERIC);
     return true;
 }
 
@@ -141,7 +149,7 @@ static bool follow(tracker *t, kj_op *op)
         uint32_t qubit = kj_qubit_of(kj_operands(t->ir, op)[i]);
         if (op->kind == KJ_OP_RESET)
             t->states[qubit] = ZERO;
-        else if (kj_is_internal(op) || !eigenvalue(t, kj_make_operand(qubit, KJ_ROLE_Z)))
+        else if (!kj_collapses(op) || !eigenvalue(t, kj_make_operand(qubit, KJ_ROLE_Z)))
             t->states[qubit] = (bloch){0};
     }
     return true;
@@ -154,7 +162,7 @@ bool kj_propagate_states(kj_ir *ir, uint32_t flags)
     size_t kept = 0;
     for (size_t i = 0; ok && i < ir->ops.count; i++) {
         kj_op op = ir->ops.items[i];
-        straight &= op.kind != KJ_OP_CONTROL && op.kind != KJ_OP_COMPUTE && op.kind != KJ_OP_OBSERVE;
+        straight &= !kj_is_classical(&op);
         ok = !straight || follow(&t, &op);
         if (!straight || op.operand_count || !kj_is_unitary(&op))
             ir->ops.items[kept++] = op;

@@ -34,12 +34,6 @@ void kj_regions_release(kj_regions *regions);
 /* The work of one run, in updates of an amplitude. */
 double kj_region_cost(uint32_t width, double ops);
 
-/* The Pauli that an operand commutes with, as a role, or KJ_ROLE_TARGET if there is none. */
-static inline kj_role kj_axis_of(kj_operand operand)
-{
-    return kj_is_control(operand) ? KJ_ROLE_Z : kj_role_of(operand);
-}
-
 /* Finds regions in the result of kj_propagate_states, which it borrows. */
 typedef struct kj_finder kj_finder;
 /* NULL if memory ran out. */

@@ -1,4 +1,14 @@
-/* Completes a stage: where each sweep loads and stores, the addresses of its vectors, and its shape. */
+/* Completes a stage: where each sweep loads and stores, the addresses of its vectors, and its shape.
+ *
+ * The first sweep loads from the state, through the frame as it was at the start, and the last stores to it,
+ * through the frame as it ended. The others stay in the scratch buffer. An address is the exclusive-or of an
+ * offset for each set bit of the loop's counter, and strength reduction makes that one operation for each
+ * turn. With the offsets A, B and C:
+ *
+ *     counter    000   001   010     011   100         101   110     111
+ *     step             A     A ^ B   A     A ^ B ^ C   A     A ^ B   A
+ *
+ * The step depends only on the counter's lowest set bit, so a loop of 2^n turns stores n of them. */
 #include <string.h>
 
 #include "passes/schedule/planner.h"

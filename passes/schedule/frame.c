@@ -1,8 +1,19 @@
-/* Turns a stage's items into moves.
- * The frame says where each qubit is among the scratch buffer's bits: its row is the test that reads it, and
- * its column the vector that flips it. An x or cx that does not involve a lane only changes the frame, and so
- * costs nothing: the last sweep stores each amplitude where the final frame says. Z gates are put off
- * likewise. */
+/* Turns a stage's items into moves, and folds x, cx and z gates into the addressing.
+ *
+ * The frame is an affine map over GF(2) that says where each qubit is among the scratch buffer's bits: its
+ * row is the test that reads it, and its column the vector that flips it. An x or cx that does not involve a
+ * lane only changes the frame, as a register rename does, and so costs nothing. If qubits a and b start at
+ * bits 01 and 10:
+ *
+ *                     row a   row b   column a   column b
+ *     at the start    01      10      01         10
+ *     cx a, b         01      11      11         10          no move
+ *     rz b                                                   a move whose sign is the test 11
+ *     rx a                                                   a move that flips by the vector 11
+ *
+ * The last sweep stores each amplitude where the final frame says. Z gates are put off likewise, as a Pauli
+ * frame: they change the signs of later rotations, and are applied together when a flip or a matrix needs it.
+ */
 #include <string.h>
 
 #include "passes/schedule/planner.h"
@@ -112,7 +123,7 @@ static bool add_move(frame *f, const kj_item *item, kj_move move)
         move.any_flip |= move.flips[i];
         if (!kj_parity(move.flips[i] & f->signs))
             continue;
-        if (move.kind <= KJ_MEMBER_EXPECT)
+        if (kj_has_angle_slot(move.kind) || move.kind == KJ_MEMBER_EXPECT)
             move.sign ^= KJ_CONSTANT;
         else if (!pay_signs(f))
             return false;

@@ -1,26 +1,22 @@
-/* Orders the items so that qubits are born as late, and dropped as early, as they can be.
- * A qubit that nothing has flipped is 0 and takes no memory. The last birth matters most, since all that
- * follows it runs at full size, so births are chosen from the last: each time, the qubit on which least
- * depends. */
+/* Orders the items so that qubits are born as late, and dropped as early, as they can be: it shortens their
+ * live ranges. A qubit that nothing has flipped is 0 and takes no memory, so each birth doubles the cost of
+ * all that follows it, and each drop halves it.
+ *
+ * The last birth matters most, so births are chosen from the last: each time, the qubit on which the least
+ * work depends, among the items that are not yet placed.
+ *
+ *     item         ry q0   ry q1   ry q2   cx q0 q1   ry q1
+ *     depends on   q0      q1      q2      q0 q1      q0 q1
+ *
+ * Only one item depends on q2, so that is born last. The order becomes
+ *
+ *     birth q0; ry q0; birth q1; ry q1; cx q0 q1; ry q1; birth q2; ry q2
+ *
+ * and all but the last item run on half of the state or less. Drops are chosen in the same way, from the
+ * first. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "passes/schedule/planner.h"
-
-static uint64_t move_bits(uint64_t mask, const uint8_t *places)
-{
-    uint64_t moved = 0;
-    KJ_EACH_BIT (qubit, mask)
-        moved |= kj_bit(places[qubit]);
-    return moved;
-}
-
-static void move_item(kj_item *item, const uint8_t *places)
-{
-    uint64_t *masks[] = {&item->x, &item->z, &item->controls, &item->ones, &item->targets};
-    for (size_t i = 0; i < KJ_LENGTH(masks); i++)
-        *masks[i] = move_bits(*masks[i], places);
-}
 
 /* Returns false if the item does nothing, given that the qubits outside `touched` are 0. */
 static bool use_zeros(kj_item *item, uint64_t *touched)
@@ -36,8 +32,9 @@ static bool use_zeros(kj_item *item, uint64_t *touched)
 static int compare_flips(const void *a, const void *b)
 {
     const kj_item *left = a, *right = b;
-    return left->x != right->x ? (left->x > right->x ? 1 : -1)
-                               : (left->op > right->op) - (left->op < right->op);
+    if (left->x != right->x)
+        return left->x > right->x ? 1 : -1;
+    return (left->op > right->op) - (left->op < right->op);
 }
 
 /* Terms that flip the same qubits share an action, so they are brought together. */
@@ -45,10 +42,10 @@ static void group_terms(kj_items *items)
 {
     for (size_t first = 0, end; first < items->count; first = end) {
         kj_item *run = &items->items[first];
-        for (end = first + 1; end < items->count && (run->kind == KJ_OP_EXPECT || run->kind == KJ_OP_ADD);
-             end++)
-            if (items->items[end].kind != run->kind || items->items[end].targets != run->targets)
-                break;
+        end = first + 1;
+        while (kj_item_is_term(run) && end < items->count && items->items[end].kind == run->kind &&
+               items->items[end].targets == run->targets)
+            end++;
         if (end - first > 2)
             qsort(run, end - first, sizeof *run, compare_flips);
     }
@@ -82,120 +79,136 @@ static bool read_items(kj_planner *p, bool grows)
     return true;
 }
 
-/* Items on one line commute as long as they act on it in the same way. */
+/* A qubit, or KJ_ORDER_LINE. Items in a row that have the same axis on it commute there. */
 typedef struct line {
-    uint64_t earlier, current; /* the marks of the items before this run of one way, and of those in it */
-    unsigned way;
+    unsigned axis;
+    uint64_t current, earlier; /* what the latest such row depends on, and what the items before it do */
 } line;
 
-enum { ANY_WAY = 4 };
+enum { NO_AXIS = 4 };
 
-static unsigned way_on(const kj_item *item, uint64_t bit)
+static unsigned axis_on(const kj_item *item, uint64_t bit)
 {
-    if (bit == KJ_ORDER_LINE)
-        return item->kind == KJ_OP_ADD ? 1 : 2;
     if (item->targets & bit || item->kind == KJ_OP_DROP)
-        return ANY_WAY;
-    return (item->x & bit ? 1U : 0) | ((item->z | item->controls) & bit ? 2U : 0);
+        return NO_AXIS;
+    return (kj_item_flips(item) & bit ? 1U : 0) | (kj_item_reads(item) & bit ? 2U : 0);
 }
 
-/* For each item, the births that must precede it or, `backward`, the drops that must follow it. */
-static void trace(const kj_items *items, bool backward, uint64_t *marks)
+/* A dataflow pass. For each item, it finds the qubits whose births must precede it or, `backward`, whose
+ * drops must follow it. */
+static void find_dependences(const kj_items *items, bool backward, uint64_t *depends)
 {
     line lines[64] = {0};
     for (size_t step = 0; step < items->count; step++) {
         size_t i = backward ? items->count - 1 - step : step;
         const kj_item *item = &items->items[i];
-        bool ordered = item->kind == KJ_OP_EXPECT || item->kind == KJ_OP_ADD;
-        uint64_t used = kj_item_qubits(item) | (ordered ? KJ_ORDER_LINE : 0);
-        marks[i] = !backward ? item->x | item->targets : item->kind == KJ_OP_DROP ? item->x : 0;
+        if (backward)
+            depends[i] = item->kind == KJ_OP_DROP ? item->x : 0;
+        else
+            depends[i] = item->x | item->targets;
+        uint64_t used = kj_item_flips(item) | kj_item_reads(item);
         KJ_EACH_BIT (index, used) {
             line *l = &lines[index];
-            unsigned way = way_on(item, kj_bit(index));
-            if (way != l->way || way == ANY_WAY)
-                *l = (line){l->earlier | l->current, 0, way};
-            marks[i] |= l->earlier;
+            unsigned axis = axis_on(item, kj_bit(index));
+            if (axis != l->axis || axis == NO_AXIS)
+                *l = (line){axis, 0, l->earlier | l->current};
+            depends[i] |= l->earlier;
         }
         KJ_EACH_BIT (index, used)
-            lines[index].current |= marks[i];
+            lines[index].current |= depends[i];
     }
 }
 
-/* Takes the candidate that marks least, with its items, again and again. An item's turn is that of the first
- * qubit to take it, or the number of candidates. Returns that number. */
-static uint32_t peel(const kj_items *items, const uint64_t *marks, uint64_t candidates, uint8_t *order,
-                     uint8_t *turns)
+static unsigned work_of(const kj_item *item)
 {
-    uint32_t count = kj_count_bits(candidates);
-    uint64_t weights[64] = {0};
+    if (item->kind == KJ_OP_BLOCK)
+        return 16;
+    return item->kind == KJ_OP_FLIP || kj_item_is_diagonal(item) ? 1 : 3;
+}
+
+/* Births are ranked from the last, and drops from the first: rank 0 is next to the state at its full size. */
+typedef struct ranking {
+    uint32_t count;
+    uint8_t qubits[64];  /* by rank */
+    uint8_t *item_ranks; /* the lowest of a qubit that the item depends on, or `count` if there is none */
+} ranking;
+
+/* A greedy ranking. The next rank goes to the qubit on which the least unranked work depends, and to that
+ * work. */
+static void rank_qubits(const kj_items *items, const uint64_t *depends, uint64_t qubits, ranking *r)
+{
+    uint8_t *ranks = r->item_ranks, unranked = (uint8_t)kj_count_bits(qubits);
+    r->count = unranked;
+    /* An item that depends on every qubit has rank 0 whichever is chosen. Most items of a deep circuit do. */
     for (size_t i = 0; i < items->count; i++)
-        turns[i] = (uint8_t)(marks[i] && (marks[i] & candidates) == candidates ? 0 : count);
-    for (uint32_t turn = 0; turn < count; turn++) {
-        memset(weights, 0, sizeof weights);
-        for (size_t i = 0; i < items->count; i++) {
-            const kj_item *item = &items->items[i];
-            uint64_t weight = item->kind == KJ_OP_BLOCK                               ? 16
-                              : item->kind == KJ_OP_FLIP || kj_item_is_diagonal(item) ? 1
-                                                                                      : 3;
-            KJ_EACH_BIT (qubit, turns[i] == count ? marks[i] & candidates : 0)
-                weights[qubit] += weight;
-        }
-        uint64_t best = kj_lowest(candidates);
-        KJ_EACH_BIT (qubit, candidates)
-            best = weights[qubit] <= weights[best] ? qubit : best;
-        order[turn] = (uint8_t)best;
-        candidates &= ~kj_bit(best);
+        ranks[i] = (depends[i] & qubits) == qubits ? 0 : unranked;
+    for (uint8_t rank = 0; rank < unranked; rank++) {
+        uint64_t work[64] = {0};
         for (size_t i = 0; i < items->count; i++)
-            turns[i] = turns[i] == count && marks[i] >> best & 1 ? (uint8_t)turn : turns[i];
+            if (ranks[i] == unranked)
+                KJ_EACH_BIT (qubit, depends[i] & qubits)
+                    work[qubit] += work_of(&items->items[i]);
+        uint64_t best = kj_lowest(qubits);
+        KJ_EACH_BIT (qubit, qubits)
+            if (work[qubit] <= work[best])
+                best = qubit;
+        r->qubits[rank] = (uint8_t)best;
+        qubits &= ~kj_bit(best);
+        for (size_t i = 0; i < items->count; i++)
+            if (ranks[i] == unranked && depends[i] & kj_bit(best))
+                ranks[i] = rank;
     }
-    return count;
 }
 
-typedef struct ordering {
-    uint64_t *marks;
-    uint8_t *birth_turns, *drop_turns;
-    uint8_t births[64], drops[64]; /* the last born first; the first dropped first */
-    uint32_t birth_count, drop_count;
-} ordering;
-
-/* A counting sort, by the birth that an item waits for, then by the drop that waits for it. */
-static bool sort_items(kj_planner *p, const ordering *o)
+/* Items sort by how many births they follow, and then by how many drops. */
+static size_t bucket_of(const ranking *births, const ranking *drops, size_t item)
 {
-    size_t width = (size_t)o->drop_count + 1, buckets = (o->birth_count + 1) * width, count = p->items.count;
-    size_t *starts = kj_allocate(buckets + 1, sizeof *starts);
+    size_t born = births->count - births->item_ranks[item];
+    return born * (drops->count + 1) + drops->item_ranks[item];
+}
+
+/* A stable counting sort, which also inserts the births. */
+static bool sort_items(kj_planner *p, const ranking *births, const ranking *drops)
+{
+    size_t count = p->items.count;
+    size_t *places = kj_allocate((size_t)(births->count + 1) * (drops->count + 1), sizeof *places);
     kj_items sorted = {0};
-    if (!starts || !KJ_RESERVE(sorted, count + o->birth_count + 1)) {
-        kj_free(starts);
+    if (!places || !KJ_RESERVE(sorted, count + births->count + 1)) {
+        kj_free(places);
         return false;
     }
     for (size_t i = 0; i < count; i++)
-        starts[(o->birth_count - o->birth_turns[i]) * width + o->drop_turns[i] + 1]++;
-    for (size_t bucket = 1; bucket <= buckets; bucket++) {
-        starts[bucket] += starts[bucket - 1];
-        if (bucket % width == 0 && bucket < buckets)
-            sorted.items[starts[bucket]++] =
-                (kj_item){.kind = KJ_ITEM_BIRTH, .x = kj_bit(o->births[o->birth_count - bucket / width])};
+        places[bucket_of(births, drops, i)]++;
+    size_t *bucket = places;
+    for (uint32_t born = 0; born <= births->count; born++) {
+        if (born) {
+            uint64_t qubit = kj_bit(births->qubits[births->count - born]);
+            sorted.items[sorted.count++] = (kj_item){.kind = KJ_ITEM_BIRTH, .x = qubit};
+        }
+        for (uint32_t dropped = 0; dropped <= drops->count; dropped++) {
+            size_t size = *bucket;
+            *bucket++ = sorted.count;
+            sorted.count += size;
+        }
     }
-    sorted.count = starts[buckets];
     for (size_t i = 0; i < count; i++)
-        sorted.items[starts[(o->birth_count - o->birth_turns[i]) * width + o->drop_turns[i]]++] =
-            p->items.items[i];
-    kj_free(starts);
+        sorted.items[places[bucket_of(births, drops, i)]++] = p->items.items[i];
+    kj_free(places);
     kj_free(p->items.items);
     p->items = sorted;
     return true;
 }
 
 /* If nobody sees the state, the first born take the lowest bits, and a young state is contiguous. */
-static void place_qubits(kj_planner *p, const ordering *o)
+static void place_qubits(kj_planner *p, const ranking *births)
 {
     uint32_t shift = p->target.layout.rows_in_lanes ? p->target.layout.lane_bits : 0, used = p->ir->qubits;
     for (uint32_t qubit = 0; qubit < p->ir->qubits; qubit++)
         p->positions[qubit] = (uint8_t)(qubit + shift);
     if (!p->flags) {
-        used = o->birth_count;
-        for (uint32_t turn = 0; turn < used; turn++)
-            p->positions[o->births[turn]] = (uint8_t)(used - 1 - turn + shift);
+        used = births->count;
+        for (uint32_t rank = 0; rank < used; rank++)
+            p->positions[births->qubits[rank]] = (uint8_t)(used - 1 - rank + shift);
     }
     p->plan->state_qubits = KJ_MAX(used + shift, p->target.layout.lane_bits);
     p->live = p->flags & KJ_GIVEN ? kj_low_bits(p->plan->state_qubits) & ~unborn_at_start(p) : p->lanes;
@@ -203,34 +216,21 @@ static void place_qubits(kj_planner *p, const ordering *o)
     for (size_t i = 0; i < p->items.count; i++) {
         kj_item item = p->items.items[i];
         if (shift || !p->flags)
-            move_item(&item, p->positions);
-        if ((item.kind != KJ_ITEM_BIRTH && item.kind != KJ_OP_DROP) || !(item.x & p->lanes))
+            kj_item_move(&item, p->positions);
+        /* A lane is always in memory. */
+        if (!kj_item_resizes(&item) || !(item.x & p->lanes))
             p->items.items[kept++] = item;
     }
     p->items.count = kept;
 }
 
-static void choose_turns(kj_planner *p, ordering *o, bool grows)
+/* The qubits that need a birth. One that stays 0 needs none, unless the state that is left must have it. */
+static uint64_t qubits_to_bear(const kj_planner *p, uint64_t flipped, bool grows)
 {
-    uint64_t unborn = unborn_at_start(p), flipped = 0, dropped = 0;
-    for (size_t i = 0; i < p->items.count; i++) {
-        const kj_item *item = &p->items.items[i];
-        flipped |= item->x | item->targets;
-        dropped |= item->kind == KJ_OP_DROP ? item->x : 0;
-        o->marks[i] = unborn;
-    }
-    unborn &= flipped | ~p->target.absent.after;
+    uint64_t unborn = unborn_at_start(p) & (flipped | ~p->target.absent.after);
     if (grows && !p->flags)
-        unborn &= flipped;
-    else if (p->flags && !p->target.layout.rows_in_lanes)
-        unborn &= ~p->lanes;
-    if (grows)
-        trace(&p->items, false, o->marks);
-    o->birth_count = peel(&p->items, o->marks, unborn, o->births, o->birth_turns);
-    if (dropped) {
-        trace(&p->items, true, o->marks);
-        o->drop_count = peel(&p->items, o->marks, dropped, o->drops, o->drop_turns);
-    }
+        return unborn & flipped;
+    return p->flags && !p->target.layout.rows_in_lanes ? unborn & ~p->lanes : unborn;
 }
 
 bool kj_order_items(kj_planner *p)
@@ -239,15 +239,27 @@ bool kj_order_items(kj_planner *p)
     if (!read_items(p, grows))
         return false;
     size_t count = p->items.count;
-    ordering o = {.marks = kj_allocate(count, sizeof *o.marks + 2)};
-    if (!o.marks)
+    uint64_t *depends = kj_allocate(count, sizeof *depends + 2), flipped = 0, dropped = 0;
+    if (!depends)
         return false;
-    o.birth_turns = (uint8_t *)(o.marks + count);
-    o.drop_turns = o.birth_turns + count;
-    choose_turns(p, &o, grows);
-    bool ok = sort_items(p, &o);
+    ranking births = {.item_ranks = (uint8_t *)(depends + count)};
+    ranking drops = {.item_ranks = births.item_ranks + count};
+    for (size_t i = 0; i < count; i++) {
+        const kj_item *item = &p->items.items[i];
+        flipped |= item->x | item->targets;
+        dropped |= item->kind == KJ_OP_DROP ? item->x : 0;
+        depends[i] = UINT64_MAX; /* unless the state grows, every birth comes first */
+    }
+    if (grows)
+        find_dependences(&p->items, false, depends);
+    rank_qubits(&p->items, depends, qubits_to_bear(p, flipped, grows), &births);
+    if (dropped) {
+        find_dependences(&p->items, true, depends);
+        rank_qubits(&p->items, depends, dropped, &drops);
+    }
+    bool ok = sort_items(p, &births, &drops);
     if (ok)
-        place_qubits(p, &o);
-    kj_free(o.marks);
+        place_qubits(p, &births);
+    kj_free(depends);
     return ok;
 }

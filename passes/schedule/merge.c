@@ -1,6 +1,12 @@
-/* Decides which moves share an action. Diagonal moves multiply into one table, and terms that flip the same
- * bits add into one, as long as the table stays small beside the state. A diagonal move waits in a pool until
- * something needs it, and then takes with it all the others that fit. */
+/* Instruction selection: decides which moves share an action, and its form.
+ *
+ * Diagonal moves multiply into one table, and terms that flip the same bits add into one, as long as the
+ * table stays small beside the state. A diagonal move waits in a pool until something needs it, and then
+ * takes with it all the others that fit:
+ *
+ *     rz a; rzz b, c; rx d; cp a, c; rx a     gives the actions     shear d; diagonal(3); shear a
+ *
+ * The rx on d commutes with the pool, and passes it. The rx on a does not, so the three are applied first. */
 #include <string.h>
 
 #include "passes/schedule/planner.h"

@@ -1,31 +1,30 @@
-/* What the parts of the scheduler share. In order, they are:
+/* What the parts of the scheduler share. schedule.c drives them, in this order:
  *
- *   growth.c    orders the items so that the state is small for as long as it can be
- *   stages.c    chooses the tile of the next stage, and the items that fit it
- *   frame.c     turns those into moves, on the bits of the scratch buffer
- *   sweeps.c    chooses the registers of each sweep, and the moves that fit them
- *   merge.c     decides which moves share an action
- *   actions.c   lays out an action's form and table
- *   cursors.c   settles addresses and shapes, when the stage is complete
+ *   items.c      reads ops as masks of qubits, called items
+ *   growth.c     orders the items so that the state is small for as long as it can be
+ *   stages.c     tiling: chooses the tile of the next stage, and the items that fit it
+ *   frame.c      turns those into moves, which are items on the bits of the scratch buffer
+ *   sweeps.c     register allocation and list scheduling: the registers of each sweep, and its moves
+ *   merge.c      instruction selection: which moves share an action, and of what form
+ *   tables.c     lays out an action's form and table
+ *   addresses.c  settles addresses and shapes, when the stage is complete
  *
- * Index bits are treated as a vector space over GF(2). A vector is a mask to exclusive-or an index with. A
- * test is a mask whose parity with an index says something of it, such as the value of a qubit. */
+ * execute/plan.h explains what they make. Index bits are treated as a vector space over GF(2). A vector is a
+ * mask to exclusive-or an index with. A test is a mask whose parity with an index says something of it, such
+ * as the value of a qubit; it holds where that parity is even. So the string X0 Z1 X2 flips by the vector
+ * 101, and changes sign where the test 010 fails. */
 #ifndef KJ_PASSES_SCHEDULE_PLANNER_H
 #define KJ_PASSES_SCHEDULE_PLANNER_H
 
-#include "passes/optimize/pauli_op.h"
+#include "passes/schedule/items.h"
 #include "passes/schedule/schedule.h"
 #include "support/table.h"
 
-/* An item that doubles the state, with a qubit that is 0. It has that qubit as its `x`, as a DROP does. */
-enum { KJ_ITEM_BIRTH = KJ_OP_KINDS };
 enum { KJ_MOVE_BIRTH = KJ_MEMBER_BLOCK + 1, KJ_MOVE_DROP };
 enum { KJ_MAX_STAGE_ITEMS = 2048, KJ_MAX_POOLED = 128, KJ_MAX_MERGED_TESTS = 4 };
 
 /* Every index has this bit, so a test with it is inverted. */
 #define KJ_CONSTANT ((uint64_t)1 << 63)
-/* Not a qubit: EXPECT reads it and ADD flips it, which keeps the two in order. */
-#define KJ_ORDER_LINE ((uint64_t)1 << 62)
 
 /* A basis in which no vector has another's pivot. */
 typedef struct kj_span {
@@ -137,7 +136,17 @@ bool kj_finish_stage(kj_planner *planner, bool stores);
 
 static inline bool kj_move_is_diagonal(const kj_move *move)
 {
-    return move->kind <= KJ_MEMBER_PHASE && !move->any_flip;
+    return (move->kind == KJ_MEMBER_ROTATION || move->kind == KJ_MEMBER_PHASE) && !move->any_flip;
+}
+
+static inline bool kj_move_is_matrix(const kj_move *move)
+{
+    return move->kind == KJ_MEMBER_MATRIX || move->kind == KJ_MEMBER_BLOCK;
+}
+
+static inline bool kj_move_resizes(const kj_move *move)
+{
+    return move->kind == KJ_MOVE_BIRTH || move->kind == KJ_MOVE_DROP;
 }
 
 bool kj_pool_add(kj_planner *planner, kj_move *move);

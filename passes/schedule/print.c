@@ -1,4 +1,10 @@
-/* What a plan costs, and its text for people. The text is not a stable format. */
+/* What a plan costs, and its text for people. The text is not a stable format. A sweep is one line:
+ *
+ *     kernel 4, 2^2 x 4 registers, 1 born, scratch to state: shear diagonal(3)
+ *
+ * This has shape 4. Its loop has 2^2 turns on each tile, each on 4 registers. One qubit is born in it. It
+ * stores to the state, and not to the scratch buffer. Its actions are a shear, and a diagonal of 3 members.
+ */
 #include "passes/schedule/schedule.h"
 #include "support/bits.h"
 

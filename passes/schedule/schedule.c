@@ -1,4 +1,8 @@
-/* Plans one stage after another, until no item is left. */
+/* Plans one stage after another, until no item is left. A stage takes every item that is ready on its tile,
+ * and the others wait for a later one. With tiles of 14 qubits, one rx on each qubit of a given state of 20
+ * is two stages: 14 rotations, and then the other 6. A matrix that is too wide for the registers is a stage
+ * of its own.
+ */
 #include "passes/schedule/planner.h"
 
 static bool plan_wide(kj_planner *p, const kj_item *item)
@@ -62,29 +66,20 @@ static void trim_items(kj_planner *p)
         p->items.count--;
 }
 
-/* Copies the nodes that the angles need. */
-static bool copy_nodes(kj_planner *p)
+/* Until here, the plan's angles are nodes of the IR. */
+static bool copy_angles(const kj_ir *ir, kj_plan *plan)
 {
-    const kj_node *nodes = p->ir->nodes.items;
-    uint32_t *places = p->slots;
-    for (size_t i = p->ir->nodes.count; i--;) {
-        unsigned arity = places[i] ? kj_node_arity(nodes[i].kind) : 0;
-        if (arity)
-            places[nodes[i].left] = places[arity == 2 ? nodes[i].right : nodes[i].left] = 1;
+    kj_ir copy = {0};
+    kj_angle_copier copier = {.from = ir, .to = &copy};
+    bool ok = true;
+    for (size_t i = 0; ok && i < plan->angles.count; i++) {
+        plan->angles.items[i] = kj_angle_copy(&copier, plan->angles.items[i]);
+        ok = plan->angles.items[i] != KJ_NO_ANGLE;
     }
-    for (size_t i = 0; i < p->ir->nodes.count; i++) {
-        if (!places[i])
-            continue;
-        kj_node node = nodes[i];
-        node.left = kj_node_arity(node.kind) ? places[node.left] : node.left;
-        node.right = kj_node_arity(node.kind) == 2 ? places[node.right] : 0;
-        places[i] = (uint32_t)p->plan->nodes.count;
-        if (!KJ_PUSH(p->plan->nodes, node))
-            return false;
-    }
-    for (size_t i = 0; i < p->plan->angles.count; i++)
-        p->plan->angles.items[i] = places[p->plan->angles.items[i]];
-    return true;
+    plan->nodes.items = copy.nodes.items;
+    plan->nodes.count = plan->nodes.capacity = copy.nodes.count;
+    kj_angle_copier_release(&copier);
+    return ok;
 }
 
 bool kj_schedule(const kj_ir *ir, const kj_settings *settings, uint32_t flags, const kj_target *target,
@@ -104,7 +99,7 @@ bool kj_schedule(const kj_ir *ir, const kj_settings *settings, uint32_t flags, c
     p->slots = kj_allocate(ir->nodes.count, sizeof *p->slots);
     bool ok = p->slots && kj_order_items(p);
     trim_items(p);
-    ok = ok && plan_stages(p) && copy_nodes(p);
+    ok = ok && plan_stages(p) && copy_angles(ir, plan);
     void *arrays[] = {p->slots,       p->items.items,       p->taken.items,  p->moves.items,
                       p->tests.items, p->local_tests.items, p->drafts.items, p->forms.items};
     for (size_t i = 0; i < KJ_LENGTH(arrays); i++)

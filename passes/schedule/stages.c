@@ -1,6 +1,17 @@
-/* Chooses a stage's tile, and takes the items that are ready on it.
- * A tile is a subspace, not just a set of qubits, so a Pauli rotation of any width takes one dimension.
- * Controls and signs take none. The tile grows greedily, by whichever waiting item frees the most work. */
+/* Tiling: chooses a stage's tile, and takes the items that are ready on it.
+ *
+ * A tile is the amplitudes whose indices differ by the vectors of a subspace. An item fits if what it flips
+ * is in that subspace, and is ready if it commutes with every earlier item that was passed over. So a Pauli
+ * rotation of any width takes one dimension, and controls and signs take none. With two dimensions to spare:
+ *
+ *     rotation X4 X5 X6     taken: it adds the vector {4, 5, 6}
+ *     flip q9=1 X7          taken: it adds {7}, and only reads qubit 9
+ *     rotation X8           passed over, as the tile is full
+ *     rotation Z7 Z8        fits, but is not ready: it reads the qubit that the one before flips
+ *     rotation Z9           taken
+ *
+ * The tile grows greedily, by whichever waiting item frees the most work for each dimension that it adds. On
+ * a large state the search is repeated with seeded noise, and the best tile is kept. */
 #include <string.h>
 
 #include "passes/schedule/planner.h"
@@ -71,16 +82,6 @@ static unsigned family_of(const kj_item *item)
     return item->kind == KJ_OP_EXPECT ? EXPECTATION : item->kind == KJ_OP_ADD ? ADDITION : UNITARY;
 }
 
-static uint64_t item_flips(const kj_item *item)
-{
-    return item->x | item->targets | (item->kind == KJ_OP_ADD ? KJ_ORDER_LINE : 0);
-}
-
-static uint64_t item_reads(const kj_item *item)
-{
-    return item->z | item->controls | item->targets | (family_of(item) != UNITARY ? KJ_ORDER_LINE : 0);
-}
-
 static bool is_hindered(const hindrance *h, const kj_item *item)
 {
     uint64_t flips = h->flips[UNITARY], reads = h->reads[UNITARY];
@@ -92,13 +93,13 @@ static bool is_hindered(const hindrance *h, const kj_item *item)
         flips |= h->flips[ADDITION];
         reads |= h->reads[ADDITION];
     }
-    return (item_flips(item) & reads) | (item_reads(item) & flips);
+    return (kj_item_flips(item) & reads) | (kj_item_reads(item) & flips);
 }
 
 static void hinder(hindrance *h, const kj_item *item)
 {
-    h->flips[family_of(item)] |= item_flips(item);
-    h->reads[family_of(item)] |= item_reads(item);
+    h->flips[family_of(item)] |= kj_item_flips(item);
+    h->reads[family_of(item)] |= kj_item_reads(item);
     h->add_targets |= item->kind == KJ_OP_ADD ? item->targets : 0;
 }
 
@@ -122,7 +123,7 @@ static uint32_t run_scan(const kj_planner *p, const kj_span *span, scan *s)
     s->candidate_count = 0;
     for (; i < count && taken < s->most_taken && i - taken < s->most_passed; i++) {
         const kj_item *item = &items[i];
-        bool resizes = item->kind == KJ_ITEM_BIRTH || item->kind == KJ_OP_DROP;
+        bool resizes = kj_item_resizes(item);
         if (i > taken && (resizes || !(s->wanted & ~(h.flips[UNITARY] & h.reads[UNITARY]))))
             break;
         bool ready = i == taken || !is_hindered(&h, item), takes = ready && fits(span, item);
@@ -130,12 +131,15 @@ static uint32_t run_scan(const kj_planner *p, const kj_span *span, scan *s)
             s->took[i] = takes;
         if (takes) {
             taken++;
-            work += item->kind == KJ_OP_BLOCK ? 16 : kj_item_is_diagonal(item) ? 1 : 4;
+            if (item->kind == KJ_OP_BLOCK)
+                work += 16;
+            else
+                work += kj_item_is_diagonal(item) ? 1 : 4;
             continue;
         }
         uint32_t last = s->candidate_count;
         if (ready && !kj_is_wide(item) && last < MAX_CANDIDATES &&
-            !(last && item_flips(s->candidates[last - 1]) == item_flips(item)))
+            !(last && kj_item_flips(s->candidates[last - 1]) == kj_item_flips(item)))
             s->candidates[s->candidate_count++] = item;
         hinder(&h, item);
         if (resizes) {

@@ -1,5 +1,16 @@
-/* Groups a stage's moves into sweeps. It looks at a window of the moves still to be made, chooses the
- * registers that let most of them run, and runs those in rounds: all that are ready at once commute. */
+/* Register allocation and list scheduling: groups a stage's moves into sweeps.
+ *
+ * A sweep's 4 registers are the amplitudes that differ by the sums of 2 vectors (or 8, of 3). A move can run
+ * in the sweep if, apart from lanes, it flips by such a sum. This file keeps a window of the moves still to
+ * be made, with the dependences between them. It chooses the vectors greedily, each for the most work that it
+ * lets run, and then issues the moves in rounds: all that are ready at once commute. With 4 registers:
+ *
+ *     rx a; rx b; rx c; cz a, b; ry a; ry b; rxx a, b
+ *
+ *     sweep 0, on the vectors of a and b:    rx a, rx b | cz | ry a, ry b | rxx
+ *     sweep 1, on that of c and any other:   rx c
+ *
+ * A birth or a drop changes the size of the loop, so the window never reaches past one. */
 #include <string.h>
 
 #include "passes/schedule/planner.h"
@@ -55,7 +66,7 @@ static void refill(window *w)
         w->order[i] = w->order[kept];
         w->order[kept++] = slot;
     }
-    for (w->count = kept; w->count < w->capacity && upcoming(w) && upcoming(w)->kind < KJ_MOVE_BIRTH;
+    for (w->count = kept; w->count < w->capacity && upcoming(w) && !kj_move_resizes(upcoming(w));
          w->count++) {
         uint8_t slot = w->order[w->count];
         w->moves[slot] = &w->p->moves.items[w->next_move++];
@@ -124,7 +135,8 @@ static void look(const window *w, const kj_geometry *g, outlook *o)
         if (fits(w->p, g, move)) {
             toggle(&pending, w->order[i]);
             o->moves[o->count++] = move;
-            o->work += move->kind >= KJ_MEMBER_MATRIX ? 16 : move->any_flip ? 4 : 0;
+            if (move->any_flip)
+                o->work += kj_move_is_matrix(move) ? 16 : 4;
         } else if (o->candidate_count < MAX_CANDIDATES &&
                    !(o->candidate_count &&
                      o->candidates[o->candidate_count - 1]->any_flip == move->any_flip)) {
@@ -221,7 +233,7 @@ static void pin_tests(const kj_planner *p, kj_geometry *g, const outlook *front)
     for (int priority = 0; priority < 3; priority++) {
         for (uint32_t i = 0; count && i < front->count; i++) {
             const kj_move *move = front->moves[i];
-            if (!move->any_flip || (priority == 0 && move->kind < KJ_MEMBER_MATRIX))
+            if (!move->any_flip || (priority == 0 && !kj_move_is_matrix(move)))
                 continue;
             for (uint32_t j = 0; j < (priority == 2 ? 1 : move->test_count); j++) {
                 uint64_t test = priority == 2 ? move->sign : p->tests.items[move->first_test + j], vector = 0;

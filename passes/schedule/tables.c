@@ -1,4 +1,17 @@
-/* Lays out one action: the form that its kernel is compiled for, and the members that fill its table. */
+/* Lays out one action: the form that its kernel is compiled for, and the members that fill its table.
+ *
+ * Each test of a move is first made local: it is split by what it varies with, which is the lanes, the
+ * registers and the loop. Lanes need no entries, as an entry is a vector. The other parts of all the tests
+ * get a basis, the axes, and the table has an entry for each value of those. With qubit l in a lane, r among
+ * the registers, and u and v in the loop:
+ *
+ *     member       lanes   class axis {r}   index axis {u, v}
+ *     Z_l Z_r      yes     yes              -
+ *     Z_u Z_v      -       -                yes
+ *     Z_r Z_u Z_v  -       yes              yes
+ *
+ * So these rotations on four qubits share a table of 4 entries. The sweep's cursor keeps the parity of u and
+ * v in one bit of its selector. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -96,7 +109,7 @@ static uint64_t *tests_of(const builder *b, const kj_move *move)
 /* A matrix's first tests read its targets; the rest of any move's are conditions. */
 static uint32_t first_condition(const kj_move *move)
 {
-    return move->kind >= KJ_MEMBER_MATRIX ? move->targets : 0;
+    return kj_move_is_matrix(move) ? move->targets : 0;
 }
 
 /* Recombines a lone move's conditions, so that all but a few depend on the loop alone. Those become the

@@ -2,55 +2,16 @@
  * an op, and a Z on it is a sign. */
 #include "passes/shard/shard.h"
 
-typedef struct writer {
+typedef struct localizer {
     const kj_sharding *sharding;
     const kj_segment *segment;
     uint64_t index; /* of the rank's first amplitude */
     kj_ir ir;
-    /* A segment gets only the nodes that it uses, or a long circuit would take quadratic time. */
-    uint32_t *copies; /* for each node, its copy plus 1, or 0 */
-    KJ_ARRAY(uint32_t) copied, stack;
-} writer;
-
-static kj_angle copy_angle(writer *w, kj_angle angle)
-{
-    if (!KJ_PUSH(w->stack, angle))
-        return KJ_NO_ANGLE;
-    while (!w->copies[angle]) {
-        uint32_t next = w->stack.items[w->stack.count - 1];
-        kj_node node = w->sharding->ir->nodes.items[next];
-        unsigned arity = kj_node_arity(node.kind);
-        uint32_t operand = arity == 2 && w->copies[node.left] ? node.right : node.left;
-        if (arity && !w->copies[operand]) {
-            if (!KJ_PUSH(w->stack, operand))
-                return KJ_NO_ANGLE;
-            continue;
-        }
-        node.left = arity ? w->copies[node.left] - 1 : node.left;
-        node.right = arity == 2 ? w->copies[node.right] - 1 : 0;
-        if (!KJ_PUSH(w->ir.nodes, node) || !KJ_PUSH(w->copied, next))
-            return KJ_NO_ANGLE;
-        w->copies[next] = (uint32_t)w->ir.nodes.count;
-        w->stack.count--;
-    }
-    w->stack.count = 0;
-    return w->copies[angle] - 1;
-}
-
-static kj_item move_item(kj_item item, const uint8_t *places)
-{
-    uint64_t *masks[] = {&item.x, &item.z, &item.controls, &item.ones, &item.targets};
-    for (size_t i = 0; i < KJ_LENGTH(masks); i++) {
-        uint64_t moved = 0;
-        KJ_EACH_BIT (qubit, *masks[i])
-            moved |= kj_bit(places[qubit]);
-        *masks[i] = moved;
-    }
-    return item;
-}
+    kj_angle_copier angles; /* a segment gets only its own, or a long circuit would take quadratic time */
+} localizer;
 
 /* The order of a matrix's targets matters, so they come from its op. */
-static uint32_t list_operands(const writer *w, const kj_item *item, kj_operand *operands)
+static uint32_t list_operands(const localizer *w, const kj_item *item, kj_operand *operands)
 {
     const kj_sharding *sharding = w->sharding;
     uint64_t cells = kj_low_bits(sharding->local_qubits);
@@ -73,7 +34,7 @@ static uint32_t list_operands(const writer *w, const kj_item *item, kj_operand *
 }
 
 /* The item is on the bits of the index. */
-static bool write_item(writer *w, kj_item item)
+static bool write_item(localizer *w, kj_item item)
 {
     uint64_t slots = ~kj_low_bits(w->sharding->local_qubits);
     if ((w->index ^ item.ones) & item.controls & slots)
@@ -83,7 +44,7 @@ static bool write_item(writer *w, kj_item item)
         item.variant ^= negated ? KJ_NEGATIVE : 0;
     } else if (item.kind == KJ_OP_PHASE || item.kind == KJ_OP_ROTATION || item.kind == KJ_OP_ADD) {
         item.argument = item.op == KJ_ADDED_OP ? kj_angle_eighths(&w->ir, (int32_t)item.argument)
-                                               : copy_angle(w, item.argument);
+                                               : kj_angle_copy(&w->angles, item.argument);
         item.argument = negated ? kj_angle_negated(&w->ir, item.argument) : item.argument;
         if (item.argument == KJ_NO_ANGLE)
             return false;
@@ -93,10 +54,11 @@ static bool write_item(writer *w, kj_item item)
     return kj_ir_append(&w->ir, item.kind, item.variant, operands, count, &item.argument);
 }
 
-static bool write_task(writer *w, const kj_item *task)
+static bool write_task(localizer *w, const kj_item *task)
 {
     const kj_sharding *sharding = w->sharding;
-    kj_item item = move_item(*task, w->segment->places);
+    kj_item item = *task;
+    kj_item_move(&item, w->segment->places);
     if (item.kind == KJ_OP_DROP) {
         kj_operand operand = kj_make_operand(kj_lowest(item.x), KJ_ROLE_TARGET);
         return kj_ir_append(&w->ir, KJ_OP_DROP, 0, &operand, 1, &item.argument);
@@ -106,13 +68,15 @@ static bool write_task(writer *w, const kj_item *task)
     /* A block that reads a slot falls apart into its ops. */
     bool ok = item.targets >> sharding->local_qubits || write_item(w, item);
     for (uint32_t i = 1; ok && i <= item.argument; i++) {
-        kj_item member = move_item(kj_item_read(sharding->ir, item.op + i), sharding->names);
-        ok = write_item(w, move_item(member, w->segment->places));
+        kj_item member = kj_item_read(sharding->ir, item.op + i);
+        kj_item_move(&member, sharding->names);
+        kj_item_move(&member, w->segment->places);
+        ok = write_item(w, member);
     }
     return ok;
 }
 
-static bool write_segment(writer *w, size_t index, kj_each_segment each, void *context)
+static bool write_segment(localizer *w, size_t index, kj_each_segment each, void *context)
 {
     const kj_sharding *sharding = w->sharding;
     const kj_segment *segment = w->segment = &sharding->segments.items[index];
@@ -123,8 +87,7 @@ static bool write_segment(writer *w, size_t index, kj_each_segment each, void *c
         w->ir.outputs = item->kind == KJ_OP_EXPECT ? sharding->ir->outputs : w->ir.outputs;
         ok = write_task(w, item);
     }
-    while (w->copied.count)
-        w->copies[w->copied.items[--w->copied.count]] = 0;
+    kj_angle_copier_restart(&w->angles);
     if (!ok) {
         kj_ir_release(&w->ir);
         return false;
@@ -137,14 +100,12 @@ static bool write_segment(writer *w, size_t index, kj_each_segment each, void *c
 
 bool kj_sharding_localize(const kj_sharding *sharding, uint32_t rank, kj_each_segment each, void *context)
 {
-    writer w = {.sharding = sharding,
-                .index = (uint64_t)rank << sharding->local_qubits,
-                .copies = kj_allocate(sharding->ir->nodes.count, sizeof *w.copies)};
-    bool ok = w.copies;
+    localizer w = {.sharding = sharding,
+                   .index = (uint64_t)rank << sharding->local_qubits,
+                   .angles = {.from = sharding->ir, .to = &w.ir}};
+    bool ok = true;
     for (size_t i = 0; ok && i < sharding->segments.count; i++)
         ok = write_segment(&w, i, each, context);
-    kj_free(w.copies);
-    kj_free(w.copied.items);
-    kj_free(w.stack.items);
+    kj_angle_copier_release(&w.angles);
     return ok;
 }

@@ -11,7 +11,7 @@
  * would fill a shard. Any sooner would only add exchanges. */
 enum { EARLY_BIRTHS = 3 };
 
-typedef struct cutter {
+typedef struct sharder {
     kj_sharding *sharding;
     kj_backlog backlog;
     size_t window; /* how many tasks to look at */
@@ -19,14 +19,14 @@ typedef struct cutter {
     uint64_t top, local, global; /* qubits. The last two are those that are alive */
     uint64_t taken_cells, used_slots;
     uint8_t places[KJ_MAX_ITEM_QUBITS];
-} cutter;
+} sharder;
 
-static uint32_t slot_of(const cutter *c, uint64_t qubit)
+static uint32_t slot_of(const sharder *c, uint64_t qubit)
 {
     return c->places[qubit] - c->sharding->local_qubits;
 }
 
-static uint64_t live_cells(const cutter *c)
+static uint64_t live_cells(const sharder *c)
 {
     uint64_t cells = 0;
     KJ_EACH_BIT (qubit, c->local)
@@ -34,12 +34,12 @@ static uint64_t live_cells(const cutter *c)
     return cells;
 }
 
-static uint32_t unused_slots(const cutter *c)
+static uint32_t unused_slots(const sharder *c)
 {
     return c->sharding->rank_bits - kj_count_bits(c->used_slots);
 }
 
-static bool bear(cutter *c, uint64_t qubit)
+static bool bear(sharder *c, uint64_t qubit)
 {
     uint32_t cells = c->sharding->local_qubits;
     uint32_t most = KJ_MIN(cells, KJ_MAX(cells - EARLY_BIRTHS, c->backlog.most_flips + 1));
@@ -52,7 +52,7 @@ static bool bear(cutter *c, uint64_t qubit)
 }
 
 /* A drop is only a hint, and any task must still find enough cells. The cell is never used again. */
-static bool drop(cutter *c, uint64_t qubit)
+static bool drop(sharder *c, uint64_t qubit)
 {
     if (!(c->local & qubit) || kj_count_bits(c->local) <= c->backlog.most_flips)
         return false;
@@ -61,7 +61,7 @@ static bool drop(cutter *c, uint64_t qubit)
 }
 
 /* A term may read a qubit that is not yet born, and so is 0 and has no place. */
-static bool admit(cutter *c, kj_task_item task)
+static bool admit(sharder *c, kj_task_item task)
 {
     uint64_t alive = c->local | c->global;
     if (task.item.kind == KJ_OP_DROP ? !drop(c, task.item.x) : task.item.ones & ~alive)
@@ -72,7 +72,7 @@ static bool admit(cutter *c, kj_task_item task)
 }
 
 /* Moves the tasks that can run now from the backlog to the sharding. */
-static bool take_tasks(cutter *c)
+static bool take_tasks(sharder *c)
 {
     kj_backlog *backlog = &c->backlog;
     kj_task_item *tasks = backlog->tasks.items;
@@ -96,7 +96,7 @@ static bool take_tasks(cutter *c)
     return true;
 }
 
-static bool add_segment(cutter *c, size_t first_transfer)
+static bool add_segment(sharder *c, size_t first_transfer)
 {
     kj_sharding *sharding = c->sharding;
     kj_segment segment = {.first_transfer = first_transfer,
@@ -114,13 +114,13 @@ static bool add_segment(cutter *c, size_t first_transfer)
 }
 
 /* Of two qubits that hold up as much, one that must end in a slot is better, and then one that is there. */
-static size_t score(const cutter *c, uint64_t qubit, size_t held_up)
+static size_t score(const sharder *c, uint64_t qubit, size_t held_up)
 {
     bool ends_there = !held_up && c->sharding->flags & KJ_KEEP && c->top >> qubit & 1;
     return 4 * held_up + (ends_there ? 0 : 2) + (c->global >> qubit & 1 ? 0 : 1);
 }
 
-static uint64_t choose_global(const cutter *c, uint32_t count)
+static uint64_t choose_global(const sharder *c, uint32_t count)
 {
     const kj_task_item *tasks = c->backlog.tasks.items + c->backlog.next;
     size_t waiting = KJ_MIN(c->backlog.tail - c->backlog.next, c->window);
@@ -143,7 +143,7 @@ static uint64_t choose_global(const cutter *c, uint32_t count)
 }
 
 /* Puts a local qubit in a slot, and whichever qubit was there in its cell. */
-static void pair_up(cutter *c, kj_transfer *transfer, uint64_t qubit, uint32_t slot)
+static void pair_up(sharder *c, kj_transfer *transfer, uint64_t qubit, uint32_t slot)
 {
     uint8_t cell = c->places[qubit];
     transfer->cells[transfer->count] = cell;
@@ -162,12 +162,12 @@ static void pair_up(cutter *c, kj_transfer *transfer, uint64_t qubit, uint32_t s
     c->local ^= kj_bit(qubit);
 }
 
-static bool add_transfer(cutter *c, const kj_transfer *transfer)
+static bool add_transfer(sharder *c, const kj_transfer *transfer)
 {
     return !transfer->count || KJ_PUSH(c->sharding->transfers, *transfer);
 }
 
-static bool move_to_slots(cutter *c, uint64_t global)
+static bool move_to_slots(sharder *c, uint64_t global)
 {
     kj_transfer split = {.splits = true, .present = live_cells(c)};
     while (kj_count_bits(c->global) < kj_count_bits(global))
@@ -188,7 +188,7 @@ static bool move_to_slots(cutter *c, uint64_t global)
 }
 
 /* A birth waits only for room, so that is when the state is split. */
-static uint32_t count_splits(const cutter *c)
+static uint32_t count_splits(const sharder *c)
 {
     const kj_backlog *backlog = &c->backlog;
     uint32_t spare = kj_count_bits(c->local) + 1 - backlog->most_flips;
@@ -197,7 +197,7 @@ static uint32_t count_splits(const cutter *c)
 }
 
 /* A given state fixes the numbers of the slots, so each top qubit must return to its own. */
-static bool restore_slots(cutter *c)
+static bool restore_slots(sharder *c)
 {
     uint32_t cells = c->sharding->local_qubits;
     for (;;) {
@@ -217,7 +217,7 @@ static bool restore_slots(cutter *c)
 }
 
 /* Likewise for the cells: three flips swap two of them, at the end of the last segment. */
-static bool restore_cells(cutter *c)
+static bool restore_cells(sharder *c)
 {
     kj_sharding *sharding = c->sharding;
     uint8_t holders[KJ_MAX_ITEM_QUBITS] = {0};
@@ -231,7 +231,7 @@ static bool restore_cells(cutter *c)
                 uint64_t target = kj_bit(holders[step % 2 ? cell : home]),
                          control = kj_bit(holders[step % 2 ? home : cell]);
                 kj_item flip = {.kind = KJ_OP_FLIP, .x = target, .controls = control, .ones = control};
-                if (!KJ_PUSH(sharding->tasks, (kj_task_item){flip, target, control}))
+                if (!KJ_PUSH(sharding->tasks, (kj_task_item){flip, target}))
                     return false;
                 sharding->segments.items[sharding->segments.count - 1].task_count++;
             }
@@ -242,7 +242,7 @@ static bool restore_cells(cutter *c)
     return true;
 }
 
-static bool cut(cutter *c)
+static bool cut(sharder *c)
 {
     kj_sharding *sharding = c->sharding;
     bool given = sharding->flags & KJ_GIVEN, ok = add_segment(c, 0);
@@ -266,7 +266,7 @@ static uint64_t renumber_mask(uint64_t mask, const uint8_t *numbers)
     return moved;
 }
 
-static void number_places(const cutter *c)
+static void number_places(const sharder *c)
 {
     kj_sharding *sharding = c->sharding;
     uint32_t cells = sharding->local_qubits;
@@ -298,9 +298,9 @@ bool kj_shard(const kj_ir *ir, const kj_settings *settings, uint32_t flags, uint
     *sharding = (kj_sharding){
         .ir = ir, .flags = flags, .local_qubits = local_qubits, .rank_bits = ir->qubits - local_qubits};
     /* The effort follows the cost of the exchange that it might save. */
-    cutter c = {.sharding = sharding,
-                .window = local_qubits < 16 ? 128 : 4096,
-                .top = kj_low_bits(ir->qubits) & ~kj_low_bits(local_qubits)};
+    sharder c = {.sharding = sharding,
+                 .window = local_qubits < 16 ? 128 : 4096,
+                 .top = kj_low_bits(ir->qubits) & ~kj_low_bits(local_qubits)};
     if (flags & KJ_GIVEN) {
         c.local = c.taken_cells = kj_low_bits(local_qubits);
         c.global = c.top;

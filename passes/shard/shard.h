@@ -10,7 +10,7 @@
 #ifndef KJ_PASSES_SHARD_SHARD_H
 #define KJ_PASSES_SHARD_SHARD_H
 
-#include "passes/optimize/pauli_op.h"
+#include "passes/schedule/items.h"
 #include "passes/settings.h"
 
 enum {
@@ -41,7 +41,7 @@ typedef struct kj_transfer {
 
 typedef struct kj_task_item {
     kj_item item;
-    uint64_t flips, reads;
+    uint64_t flips; /* the qubits that must be in cells */
 } kj_task_item;
 
 /* The `op` of a rotation that the IR does not have. Its argument is in eighths of pi. */

@@ -11,23 +11,18 @@ uint32_t kj_least_local_qubits(const kj_ir *ir)
     return least;
 }
 
-static bool is_term(const kj_item *item)
-{
-    return item->kind == KJ_OP_EXPECT || item->kind == KJ_OP_ADD;
-}
-
 /* A block may only read one of its qubits. */
 static kj_task_item make_task(const kj_sharding *sharding, kj_item item)
 {
-    kj_task_item task = {item, item.x | item.targets, item.z | item.controls | item.targets};
-    if (item.kind == KJ_ITEM_BIRTH || item.kind == KJ_OP_DROP)
+    kj_task_item task = {item, kj_item_flips(&item) & ~KJ_ORDER_LINE};
+    if (kj_item_resizes(&item))
         task.flips = 0;
     if (item.kind != KJ_OP_BLOCK)
         return task;
     task.flips = 0;
     for (uint32_t i = 1; i <= item.argument; i++) {
         kj_item member = kj_item_read(sharding->ir, item.op + i);
-        KJ_EACH_BIT (qubit, member.x | member.targets)
+        KJ_EACH_BIT (qubit, kj_item_flips(&member))
             task.flips |= kj_bit(sharding->names[qubit]);
     }
     return task;
@@ -65,15 +60,9 @@ static bool add_task(const kj_sharding *sharding, kj_backlog *backlog, kj_item i
            change_basis(sharding, backlog, excess, ys, true);
 }
 
-/* Terms are ordered by a line of their own, since an ADD changes every expectation. */
 static uint64_t flipped_lines(const kj_task_item *task)
 {
-    return task->flips | (task->item.kind == KJ_OP_ADD ? KJ_ORDER_LINE : 0);
-}
-
-static uint64_t read_lines(const kj_task_item *task)
-{
-    return task->reads | (is_term(&task->item) ? KJ_ORDER_LINE : 0);
+    return task->flips | (kj_item_flips(&task->item) & KJ_ORDER_LINE);
 }
 
 /* Moves to the end what no output and no flip of a top qubit depends on. If nobody sees the state, it goes.
@@ -95,9 +84,9 @@ static bool defer_tail(const kj_sharding *sharding, kj_backlog *backlog)
         all |= task->item.kind == KJ_ITEM_BIRTH;
         if (all || dropped ||
             (keeps ? task->flips >> sharding->local_qubits : task->item.kind == KJ_OP_EXPECT) ||
-            flipped_lines(task) & reads || read_lines(task) & flips) {
+            flipped_lines(task) & reads || kj_item_reads(&task->item) & flips) {
             flips |= flipped_lines(task) | dropped;
-            reads |= read_lines(task) | dropped;
+            reads |= kj_item_reads(&task->item) | dropped;
             tasks[i + deferred] = *task;
         } else {
             tail[count - ++deferred] = *task;
@@ -151,16 +140,17 @@ uint64_t kj_trace_needs(kj_tracer *tracer, const kj_task_item *task)
     tracer->term_kind = item->kind;
     tracer->term_targets = item->targets;
 
-    uint64_t flips = flipped_lines(task), reads = read_lines(task), needs = task->flips | tracer->floor;
+    uint64_t flips = flipped_lines(task), reads = kj_item_reads(&task->item),
+             needs = task->flips | tracer->floor;
     KJ_EACH_BIT (line, flips)
         needs |= tracer->read[0][line];
     KJ_EACH_BIT (line, reads)
         needs |= tracer->flipped[0][line];
     KJ_EACH_BIT (line, flips)
-        tracer->flipped[is_term(item)][line] |= needs;
+        tracer->flipped[kj_item_is_term(item)][line] |= needs;
     KJ_EACH_BIT (line, reads)
-        tracer->read[is_term(item)][line] |= needs;
-    tracer->term_lines |= is_term(item) ? flips | reads : 0;
+        tracer->read[kj_item_is_term(item)][line] |= needs;
+    tracer->term_lines |= kj_item_is_term(item) ? flips | reads : 0;
     tracer->all |= needs;
     return needs;
 }

@@ -11,7 +11,7 @@
 
 #include "execute/measure/readout.h"
 #include "passes/decompose.h"
-#include "passes/optimize/pauli_op.h"
+#include "passes/schedule/items.h"
 #include "runtime/plugins/host.h"
 #include "runtime/system/buffers.h"
 

@@ -9,7 +9,7 @@ kj_status qasm_emit_control(qasm_reader *reader, kj_control control, uint32_t ar
 {
     if (reader->gate_calls)
         return qasm_fail(reader, NULL, "a gate cannot branch on a value that is known only at run time");
-    reader->level += control <= KJ_CONTROL_SCOPE;
+    reader->level += kj_opens_structure(control);
     reader->level -= control == KJ_CONTROL_END;
     if ((control == KJ_CONTROL_END || control == KJ_CONTROL_ELSE) && reader->flow == FLOW_UNREACHABLE)
         reader->flow = 0;

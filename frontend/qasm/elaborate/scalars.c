@@ -111,13 +111,14 @@ kj_status qasm_compute(qasm_reader *reader, kj_computation computation, qasm_sca
         result->place = PLACE_KNOWN;
         return kj_compute(computation, a.word, b.word, &result->word, reader->error);
     }
-    if (computation >= KJ_COMPUTE_REAL &&
+    if (kj_is_real_function(computation) &&
         (reader->gate_calls || (a.place != PLACE_VARIABLE && b.place != PLACE_VARIABLE)))
         return build_angle(reader, kj_real_function(computation), a, b, result);
 
     bool joins =
         computation == KJ_COMPUTE_OR || computation == KJ_COMPUTE_XOR || computation == KJ_COMPUTE_ADD;
-    bool shifts = computation >= KJ_COMPUTE_SHIFT_LEFT && computation <= KJ_COMPUTE_SHIFT_RIGHT_UNSIGNED;
+    bool shifts = computation == KJ_COMPUTE_SHIFT_LEFT || computation == KJ_COMPUTE_SHIFT_RIGHT ||
+                  computation == KJ_COMPUTE_SHIFT_RIGHT_UNSIGNED;
     if (((joins || shifts) && is_zero(b)) || (joins && is_zero(a))) {
         *result = is_zero(b) ? a : b;
         return KJ_OK;

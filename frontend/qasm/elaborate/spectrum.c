@@ -45,7 +45,7 @@ static void add_paulis(const kj_ir *ir, const kj_op *op, size_t width, double co
         double complex entry = weight;
         for (uint32_t i = 0; i < op->operand_count; i++) {
             kj_role role = kj_role_of(kj_operands(ir, op)[i]);
-            if (role > KJ_ROLE_Z)
+            if (kj_is_control(role))
                 continue;
             row ^= role == KJ_ROLE_Z ? 0 : bit;
             entry *= (role == KJ_ROLE_Y ? I : 1.0) * (role != KJ_ROLE_X && column & bit ? -1.0 : 1.0);

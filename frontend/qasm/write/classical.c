@@ -36,8 +36,8 @@ void qasm_find_shared_variables(qasm_writer *writer)
         for (unsigned k = 1; k <= kj_computation_arity(op->variant); k++)
             writer->is_shared[arguments[k]] |= !is_set[arguments[k]];
         is_set[*arguments] |= !reads_first_argument(op);
-        writer->has_reals |=
-            kj_gives_real(op->variant) || (op->variant >= KJ_COMPUTE_COPY && !kj_is_integer_expression(op));
+        writer->has_reals |= kj_gives_real(op->variant) ||
+                             (kj_computation_arity(op->variant) && !kj_is_integer_expression(op));
     }
     for (size_t i = 0; i < ir->externs.count; i++)
         writer->has_reals |= strpbrk(ir->externs.items[i].signature, "fd") != NULL;
@@ -161,7 +161,8 @@ static kj_status write_control(qasm_writer *writer, const kj_op *op, uint32_t in
         qasm_begin_line(writer);
         kj_text_format(text, "if (leave%s > 0) { leave%s -= 1; break; }\n", infix.suffix, infix.suffix);
     }
-    if (op->variant <= KJ_CONTROL_ELSE && !KJ_PUSH(writer->open, (qasm_structure){op->variant, false}))
+    bool opens = kj_opens_structure(op->variant) || op->variant == KJ_CONTROL_ELSE;
+    if (opens && !KJ_PUSH(writer->open, (qasm_structure){op->variant, false}))
         return kj_out_of_memory(error);
     return KJ_OK;
 }

@@ -110,7 +110,7 @@ static kj_status measure_terms(qasm_writer *writer, kj_error **error)
         qasm_term none = {.size = 1, .is_constant = true}, *term = &writer->terms[i];
         qasm_term left = arity > 0 ? writer->terms[node.left] : none,
                   right = arity > 1 ? writer->terms[node.right] : none;
-        term->is_constant = arity ? left.is_constant && right.is_constant : node.kind <= KJ_NODE_NUMBER;
+        term->is_constant = arity ? left.is_constant && right.is_constant : kj_node_is_constant(node.kind);
         term->reads_variables =
             node.kind == KJ_NODE_VARIABLE || left.reads_variables || right.reads_variables;
         term->size = !arity || term->is_constant ? 1 : 1 + KJ_MAX(left.size, 1) + KJ_MAX(right.size, 1);
@@ -162,7 +162,7 @@ static kj_status write_ops(qasm_writer *writer, kj_error **error)
     for (size_t i = 0; i < ir->ops.count && !writer->text->failed;) {
         const kj_op *op = &ir->ops.items[i];
         writer->stretch += !kj_is_unitary(op);
-        if (op->kind >= KJ_OP_COMPUTE) {
+        if (!kj_is_quantum(op)) {
             KJ_TRY(qasm_write_classical(writer, &i, error));
             continue;
         }

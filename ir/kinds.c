@@ -1,0 +1,41 @@
+/* What each kind of op is. Everything else asks this table, so the order of the kinds means nothing. */
+#include "ir/gates.h"
+
+enum {
+    CONTROLS = 1 << KJ_ROLE_IF_ZERO | 1 << KJ_ROLE_IF_ONE,
+    TARGETS = 1 << KJ_ROLE_TARGET,
+    ONLY_X = 1 << KJ_ROLE_X,
+    PAULIS = 1 << KJ_ROLE_X | 1 << KJ_ROLE_Y | 1 << KJ_ROLE_Z,
+    MATRIX = KJ_MAX_MATRIX_QUBITS,
+    ANY = KJ_MAX_QUBITS,
+};
+
+/* clang-format off */
+const kj_op_traits kj_op_kinds[KJ_OP_KINDS] = {
+    /*                   name       traits                angles arguments  roles                least most   tail, flag */
+    [KJ_OP_GATE]     = {"gate",     KJ_UNITARY,                  0, 0, TARGETS | CONTROLS,          0, 0,      KJ_TAIL_NONE, NULL},
+    [KJ_OP_PHASE]    = {"phase",    KJ_UNITARY,                  1, 1, CONTROLS,                    0, 0,      KJ_TAIL_NONE, NULL},
+    [KJ_OP_ROTATION] = {"rotation", KJ_UNITARY,                  1, 1, PAULIS | CONTROLS,           1, ANY,    KJ_TAIL_NONE, NULL},
+    [KJ_OP_FLIP]     = {"flip",     KJ_UNITARY,                  0, 0, ONLY_X | CONTROLS,           1, 1,      KJ_TAIL_NONE, NULL},
+    [KJ_OP_MATRIX]   = {"matrix",   KJ_UNITARY,                  0, 1, TARGETS | CONTROLS,          1, MATRIX, KJ_TAIL_MATRIX, NULL},
+    [KJ_OP_BLOCK]    = {"block",    KJ_UNITARY,                  0, 1, TARGETS,                     1, 2,      KJ_TAIL_BODY, "real"},
+    [KJ_OP_EXPECT]   = {"expect",   KJ_INTERNAL,                 0, 1, PAULIS | CONTROLS,           0, ANY,    KJ_TAIL_BIT, "negative"},
+    [KJ_OP_ADD]      = {"add",      KJ_INTERNAL,                 1, 1, TARGETS | PAULIS | CONTROLS, 1, ANY,    KJ_TAIL_NONE, "imaginary"},
+    [KJ_OP_DROP]     = {"drop",     KJ_INTERNAL,                 0, 0, TARGETS,                     1, 1,      KJ_TAIL_NONE, NULL},
+    [KJ_OP_MEASURE]  = {"measure",  KJ_COLLAPSES,                0, 1, TARGETS,                     1, 1,      KJ_TAIL_BIT, NULL},
+    [KJ_OP_RESET]    = {"reset",    KJ_COLLAPSES,                0, 0, TARGETS,                     1, 1,      KJ_TAIL_NONE, NULL},
+    [KJ_OP_OBSERVE]  = {"observe",  KJ_COLLAPSES | KJ_CLASSICAL, 0, 1, TARGETS,                     1, 1,      KJ_TAIL_VARIABLE, NULL},
+    [KJ_OP_COMPUTE]  = {"compute",  KJ_CLASSICAL,                0, 3, 0,                           0, 0,      KJ_TAIL_NONE, NULL},
+    [KJ_OP_CONTROL]  = {"control",  KJ_CLASSICAL,                0, 1, 0,                           0, 0,      KJ_TAIL_NONE, NULL},
+};
+/* clang-format on */
+
+const char *kj_op_name(const kj_op *op)
+{
+    return op->kind == KJ_OP_GATE ? kj_gates[op->variant].name : kj_op_kinds[op->kind].name;
+}
+
+uint32_t kj_gate_angles(uint32_t row)
+{
+    return kj_gates[row].angles;
+}

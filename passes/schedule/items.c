@@ -1,0 +1,34 @@
+/* Reads an op as an item. items.h has an example. */
+#include "passes/schedule/items.h"
+
+kj_item kj_item_read(const kj_ir *ir, size_t index)
+{
+    const kj_op *op = &ir->ops.items[index];
+    kj_item item = {.kind = op->kind, .variant = op->variant, .op = (uint32_t)index};
+    item.argument = kj_argument_count(op) ? *kj_arguments(ir, op) : 0;
+    for (uint32_t i = 0; i < op->operand_count; i++) {
+        uint64_t bit = kj_bit(kj_qubit_of(kj_operands(ir, op)[i]));
+        kj_role role = kj_role_of(kj_operands(ir, op)[i]);
+        if (kj_is_pauli(role)) {
+            item.x |= kj_flips(role) ? bit : 0;
+            item.z |= kj_reads(role) ? bit : 0;
+        } else if (kj_is_control(role)) {
+            item.controls |= bit;
+            item.ones |= role == KJ_ROLE_IF_ONE ? bit : 0;
+        } else {
+            item.targets |= bit;
+        }
+    }
+    return item;
+}
+
+void kj_item_move(kj_item *item, const uint8_t *places)
+{
+    uint64_t *masks[] = {&item->x, &item->z, &item->controls, &item->ones, &item->targets};
+    for (size_t i = 0; i < KJ_LENGTH(masks); i++) {
+        uint64_t moved = 0;
+        KJ_EACH_BIT (qubit, *masks[i])
+            moved |= kj_bit(places[qubit]);
+        *masks[i] = moved;
+    }
+}
