@@ -81,48 +81,19 @@ static kj_status emit(void *compiled, const kj_emission *emission, kj_text *text
     return status;
 }
 
-static kj_status add_cost(void *compiled, kj_cost *cost, kj_error **error)
-{
-    kj_tiered_plan *tiered = kj_jit_plan(compiled, false, NULL);
-    if (!tiered)
-        return kj_out_of_memory(error);
-    const kj_plan *plan = tiered->plan;
-    kj_plan_cost(plan, &cost->passes, &cost->arithmetic, &cost->traffic_bytes);
-    cost->kernels += (double)plan->shapes.count;
-    return KJ_OK;
-}
-
-static kj_status examine(kj_text *findings, kj_error **error)
-{
-    (void)error;
-    kj_error *reason = NULL;
-    if (kj_cpu_try_compiler(&reason) == KJ_OK)
-        kj_text_format(findings, ", compiled by LLVM " KJ_LLVM_VERSION);
-    else
-        kj_text_format(findings, ", only interpreted, because %s", kj_error_message(reason));
-    kj_error_free(reason);
-    return KJ_OK;
-}
-
 kj_status kj_native_entry(const kj_host *runtime, const kj_native **backend, kj_error **error)
 {
     (void)error;
     static char description[32];
-    kj_llvm_loader_start(runtime);
-    kj_kernel_cache_start(kj_cpu_jit.cache);
     native_bits = kj_native_vector_bits();
     snprintf(description, sizeof description, "%u-bit vector kernels", native_bits);
-    kj_cpu_jit.native = (kj_native){
-        .version = PACKAGE_VERSION,
-        .description = description,
-        .examine = examine,
-        .compile = kj_jit_compile,
-        .run = run,
-        .release = kj_jit_release,
-        .emit = emit,
-        .cost = add_cost,
-        .store = runtime->host_store,
-    };
+    kj_cpu_jit.native = (kj_native){.description = description,
+                                    .examine = kj_cpu_examine,
+                                    .run = run,
+                                    .emit = emit,
+                                    .cost = kj_jit_cost,
+                                    .store = runtime->host_store};
+    kj_jit_start(&kj_cpu_jit, runtime);
     *backend = &kj_cpu_jit.native;
     return KJ_OK;
 }

@@ -98,7 +98,8 @@ static void unload(kj_shared *kernel)
     kj_free(kernel);
 }
 
-static kj_kernel_cache cache = {{.max_entries = 1024}, kj_with_llvm, generate, load, unload};
+static kj_kernel_cache cache = {
+    {.max_entries = 1024, .keeps_held = true}, kj_with_llvm, generate, load, unload};
 
 kj_jit kj_cpu_jit = {
     .cache = &cache,
@@ -128,7 +129,14 @@ static kj_status try_kernel(const kj_llvm *llvm, void *context, kj_error **error
     return status;
 }
 
-kj_status kj_cpu_try_compiler(kj_error **error)
+kj_status kj_cpu_examine(kj_text *findings, kj_error **error)
 {
-    return kj_with_llvm(try_kernel, NULL, error);
+    (void)error;
+    kj_error *reason = NULL;
+    if (kj_with_llvm(try_kernel, NULL, &reason) == KJ_OK)
+        kj_text_format(findings, ", compiled by LLVM " KJ_LLVM_VERSION);
+    else
+        kj_text_format(findings, ", only interpreted, because %s", kj_error_message(reason));
+    kj_error_free(reason);
+    return KJ_OK;
 }

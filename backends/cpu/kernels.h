@@ -7,7 +7,7 @@
 /* All but its `native` is filled in. Its plans are kj_plans. */
 extern kj_jit kj_cpu_jit;
 
-/* Compiles and loads a kernel that does nothing, to learn whether this machine can. */
-kj_status kj_cpu_try_compiler(kj_error **error);
+/* As kj_native's `examine`. It compiles and loads a kernel that does nothing. */
+kj_status kj_cpu_examine(kj_text *findings, kj_error **error);
 
 #endif

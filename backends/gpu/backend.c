@@ -4,7 +4,6 @@
 #include "backends/gpu/listing.h"
 #include "backends/gpu/run.h"
 #include "backends/gpu/store.h"
-#include "passes/schedule/schedule.h"
 
 kj_device kj_gpu_device;
 static bool forked;
@@ -27,22 +26,10 @@ static kj_status emit(void *compiled, const kj_emission *emission, kj_text *text
 
 static kj_status add_cost(void *compiled, kj_cost *cost, kj_error **error)
 {
-    kj_jit_code *code = compiled;
-    kj_tiered_plan *tiered = kj_jit_plan(code, false, NULL);
-    if (!tiered)
-        return kj_out_of_memory(error);
-    const kj_gpu_plan *plan = tiered->plan;
-    kj_plan_cost(&plan->plan, &cost->passes, &cost->arithmetic, &cost->traffic_bytes);
-    cost->kernels += (double)plan->stages.ends.count;
-    cost->launches += kj_gpu_launches(plan, code->fragment->flags & KJ_GIVEN);
+    const kj_jit_code *code = compiled;
+    KJ_TRY(kj_jit_cost(compiled, cost, error));
+    cost->launches += kj_gpu_launches(code->plans[0]->plan, code->fragment->flags & KJ_GIVEN);
     return KJ_OK;
-}
-
-/* The interpreter is a kernel too, so without LLVM the backend is unavailable. */
-static kj_status examine(kj_text *findings, kj_error **error)
-{
-    (void)findings;
-    return kj_gpu_try_compiler(error);
 }
 
 static void note_fork(void)
@@ -63,21 +50,12 @@ kj_status kj_gpu_check_process(kj_error **error)
 kj_status kj_gpu_enter(const kj_host *host, kj_status (*open)(kj_device *device, kj_error **error),
                        const kj_native **backend, kj_error **error)
 {
-    kj_llvm_loader_start(host);
-    kj_kernel_cache_start(kj_gpu_jit.cache);
-    KJ_TRY(open(&kj_gpu_device, error));
-    pthread_atfork(NULL, NULL, note_fork);
     kj_gpu_jit.native = (kj_native){
-        .version = PACKAGE_VERSION,
-        .description = kj_gpu_device.description,
-        .examine = examine,
-        .compile = kj_jit_compile,
-        .run = run,
-        .release = kj_jit_release,
-        .emit = emit,
-        .cost = add_cost,
-        .store = &kj_gpu_store,
-    };
+        .examine = kj_gpu_examine, .run = run, .emit = emit, .cost = add_cost, .store = &kj_gpu_store};
+    kj_jit_start(&kj_gpu_jit, host);
+    KJ_TRY(open(&kj_gpu_device, error));
+    kj_gpu_jit.native.description = kj_gpu_device.description;
+    pthread_atfork(NULL, NULL, note_fork);
     *backend = &kj_gpu_jit.native;
     return KJ_OK;
 }

@@ -112,7 +112,7 @@ static void unload(kj_shared *shared)
     kj_free(kernel);
 }
 
-static kj_kernel_cache cache = {{.max_entries = 512}, serialize, generate, load, unload};
+static kj_kernel_cache cache = {{.max_entries = 512, .keeps_held = true}, serialize, generate, load, unload};
 
 kj_jit kj_gpu_jit = {
     .cache = &cache,
@@ -142,8 +142,9 @@ kj_status kj_gpu_shared_kernel(kj_gpu_kind kind, bool single, kj_usage *usage, k
     return KJ_OK;
 }
 
-kj_status kj_gpu_try_compiler(kj_error **error)
+kj_status kj_gpu_examine(kj_text *findings, kj_error **error)
 {
+    (void)findings;
     device_source source = make_source(KJ_GPU_START, false);
     kj_text code = {0};
     kj_status status = generate(NULL, &source, "kj_trial", &code, error);

@@ -12,7 +12,7 @@ extern kj_jit kj_gpu_jit;
 /* A kernel that every plan shares. It is never unloaded. */
 kj_status kj_gpu_shared_kernel(kj_gpu_kind kind, bool single, kj_usage *usage, kj_loaded_kernel **kernel,
                                kj_error **error);
-/* Compiles a small kernel, to learn whether LLVM can. */
-kj_status kj_gpu_try_compiler(kj_error **error);
+/* As kj_native's `examine`. The interpreter is a kernel too, so without LLVM the backend is unavailable. */
+kj_status kj_gpu_examine(kj_text *findings, kj_error **error);
 
 #endif

@@ -7,8 +7,8 @@
 #include "support/table.h"
 
 typedef struct kj_gpu_plan {
-    kj_plan plan;            /* with each stage's results in the order of its kernel's */
-    kj_table stages;         /* the distinct kj_gpu_stages */
+    kj_plan plan;    /* first, as kj_jit asks; with each stage's results in the order of its kernel's */
+    kj_table stages; /* the distinct kj_gpu_stages */
     uint32_t *stage_numbers; /* for each stage of the plan; KJ_NOT_FOUND if it has no sweep */
 } kj_gpu_plan;
 

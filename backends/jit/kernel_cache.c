@@ -13,14 +13,6 @@ typedef struct kernel_request {
     kj_shared *found;
 } kernel_request;
 
-void kj_kernel_cache_start(kj_kernel_cache *cache)
-{
-    cache->loaded.max_bytes = SIZE_MAX;
-    cache->loaded.lock = kj_jit_host->lock_caches;
-    cache->loaded.unlock = kj_jit_host->unlock_caches;
-    cache->loaded.keeps_held = true;
-}
-
 static kj_status make_key(kj_text *source, kj_digest *key, kj_error **error)
 {
     uint64_t build;
@@ -82,7 +74,7 @@ static kj_status serve_miss(const kj_llvm *llvm, void *context, kj_error **error
         kj_free(kernel);
         return status;
     }
-    kernel->shared = (kj_shared){1, sizeof *kernel, request->cache->unload};
+    kernel->shared = (kj_shared){1, 0, request->cache->unload};
     if (!kj_lru_add(&request->cache->loaded, request->key, &kernel->shared)) {
         kj_shared_release(&kernel->shared);
         return kj_out_of_memory(error);

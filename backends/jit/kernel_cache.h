@@ -18,7 +18,7 @@ typedef struct kj_loaded_kernel {
 /* A kernel's source is bytes that only its backend reads. They must say all that the code depends on, apart
  * from the build of ketjit-llvm.so, since they are its key. */
 typedef struct kj_kernel_cache {
-    kj_lru loaded; /* the backend sets only `max_entries` */
+    kj_lru loaded; /* it must keep what is held; kj_jit_start sets its lock */
     /* Runs tasks one at a time, each on a large stack. The next three are called only within one, with the
      * `llvm` that it was given, which may be NULL. */
     kj_status (*serialize)(kj_llvm_task task, void *context, kj_error **error);
@@ -28,8 +28,6 @@ typedef struct kj_kernel_cache {
                       kj_error **error);
     void (*unload)(kj_shared *kernel); /* and frees it */
 } kj_kernel_cache;
-
-void kj_kernel_cache_start(kj_kernel_cache *cache);
 
 /* Both of these release the source, which may have run out of memory. */
 

@@ -19,12 +19,6 @@ _Atomic(const kj_llvm *) kj_loaded_llvm;
 static _Atomic uint64_t known_build;
 static atomic_bool exiting;
 
-void kj_llvm_loader_start(const kj_host *host)
-{
-    kj_jit_host = host;
-    kj_reallocate = *host->reallocate;
-}
-
 /* LLVM's static destructors must not run beside a task. They run after this, as they were registered before.
  */
 static void close_door(void)

@@ -8,12 +8,11 @@
 
 typedef kj_status (*kj_llvm_task)(const kj_llvm *llvm, void *context, kj_error **error);
 
-/* Each backend is a module with its own copy of these. LLVM may be called only within a task. */
+/* Each backend is a module with its own copy of these. Its entry point sets the first. LLVM may be called
+ * only within a task. */
 extern const kj_host *kj_jit_host;
 extern _Atomic(const kj_llvm *) kj_loaded_llvm;
 
-/* A backend calls this from its entry point. */
-void kj_llvm_loader_start(const kj_host *host);
 /* Fails with KJ_TOO_LARGE for a shortage that may pass. */
 kj_status kj_with_llvm(kj_llvm_task task, void *context, kj_error **error);
 /* Such a thread for another's compiler. The task gets no LLVM and holds no lock, so it may fork. */

@@ -15,6 +15,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "passes/schedule/schedule.h"
 #include "support/bits.h"
 
 enum { LOOKING_CALL = 3 };
@@ -84,6 +85,7 @@ static kj_tiered_plan *make_plan(const kj_jit_code *code, bool rows_in_lanes)
         free_plan(t);
         return NULL;
     }
+    t->kernel_count = count;
     t->candidate_count = KJ_MIN(count, jit->most_compiled);
     t->settled = !count || code->fragment->settings.specialize == KJ_SPECIALIZE_NEVER;
     return t;
@@ -108,7 +110,7 @@ kj_tiered_plan *kj_jit_plan(kj_jit_code *code, bool rows_in_lanes, kj_usage *usa
     return present;
 }
 
-kj_status kj_jit_compile(const kj_native *self, kj_fragment *fragment, void **compiled, kj_error **error)
+static kj_status compile(const kj_native *self, kj_fragment *fragment, void **compiled, kj_error **error)
 {
     kj_jit_code *code = *compiled = kj_allocate(1, sizeof *code);
     if (!code)
@@ -118,12 +120,33 @@ kj_status kj_jit_compile(const kj_native *self, kj_fragment *fragment, void **co
     return KJ_OK;
 }
 
-void kj_jit_release(void *compiled)
+static void release(void *compiled)
 {
     kj_jit_code *code = compiled;
     free_plan(code->plans[0]);
     free_plan(code->plans[1]);
     kj_free(code);
+}
+
+kj_status kj_jit_cost(void *compiled, kj_cost *cost, kj_error **error)
+{
+    const kj_tiered_plan *tiered = kj_jit_plan(compiled, false, NULL);
+    if (!tiered)
+        return kj_out_of_memory(error);
+    kj_plan_cost(tiered->plan, &cost->passes, &cost->arithmetic, &cost->traffic_bytes);
+    cost->kernels += (double)tiered->kernel_count;
+    return KJ_OK;
+}
+
+void kj_jit_start(kj_jit *jit, const kj_host *host)
+{
+    kj_jit_host = host;
+    kj_reallocate = *host->reallocate;
+    jit->native.version = PACKAGE_VERSION;
+    jit->native.compile = compile;
+    jit->native.release = release;
+    jit->cache->loaded.lock = host->lock_caches;
+    jit->cache->loaded.unlock = host->unlock_caches;
 }
 
 /* Promotion */

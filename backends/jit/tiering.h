@@ -14,12 +14,13 @@ typedef struct kj_candidate {
     atomic_bool on_disk;
 } kj_candidate;
 
-/* A backend, with its cost model. Its `compile` and `release` are the two below. */
+/* A backend, with its cost model. */
 typedef struct kj_jit {
     kj_native native;
     kj_kernel_cache *cache;
 
-    /* A plan is this many bytes, zeroed at first. It is released even if making it ran out of memory. */
+    /* A plan is this many bytes, zeroed at first, and begins with a kj_plan. It is released even if making it
+     * ran out of memory. */
     size_t plan_bytes;
     bool (*make_plan)(const kj_fragment *fragment, bool rows_in_lanes, void *plan, size_t *kernel_count);
     void (*release_plan)(void *plan);
@@ -42,7 +43,7 @@ typedef struct kj_tiered_plan {
     kj_kernel_slot *functions;
 
     kj_candidate *candidates; /* the soonest to repay first */
-    size_t candidate_count;
+    size_t kernel_count, candidate_count;
     atomic_bool settled; /* no more will be compiled */
     _Atomic uint64_t runs, jobs;
     /* Nothing is due before this many runs: without LLVM loaded, and with it. */
@@ -50,15 +51,16 @@ typedef struct kj_tiered_plan {
     _Atomic uint64_t calls, last_call;
 } kj_tiered_plan;
 
-/* What kj_jit_compile makes. */
+/* What such a backend compiles a fragment to. */
 typedef struct kj_jit_code {
     const kj_jit *jit;
     const kj_fragment *fragment;
     _Atomic(kj_tiered_plan *) plans[2]; /* for single rows, and with a row in each lane */
 } kj_jit_code;
 
-kj_status kj_jit_compile(const kj_native *self, kj_fragment *fragment, void **compiled, kj_error **error);
-void kj_jit_release(void *compiled);
+/* For a backend's entry point. It sets the version, `compile` and `release`. */
+void kj_jit_start(kj_jit *jit, const kj_host *host);
+kj_status kj_jit_cost(void *compiled, kj_cost *cost, kj_error **error);
 /* NULL if memory ran out. `usage` may be NULL. */
 kj_tiered_plan *kj_jit_plan(kj_jit_code *code, bool rows_in_lanes, kj_usage *usage);
 /* Gets the kernels that `specialize` asks for, given that the job is about to run the plan this many times.

@@ -61,6 +61,14 @@ void kj_emit_attribute(const kj_emitter *e, LLVMValueRef function, const char *n
               : LLVMCreateEnumAttribute(e->context, LLVMGetEnumAttributeKindForName(name, length), 0));
 }
 
+LLVMValueRef kj_emit_intrinsic(const kj_emitter *e, const char *name, LLVMTypeRef type,
+                               LLVMValueRef *arguments, unsigned count)
+{
+    LLVMValueRef function =
+        LLVMGetIntrinsicDeclaration(e->module, LLVMLookupIntrinsicID(name, strlen(name)), &type, 1);
+    return LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(function), function, arguments, count, "");
+}
+
 LLVMValueRef kj_emit_offset(const kj_emitter *e, LLVMValueRef pointer, LLVMValueRef bytes)
 {
     return LLVMBuildGEP2(e->builder, e->byte, pointer, &bytes, 1, "");

@@ -39,6 +39,9 @@ kj_complex kj_emit_multiple(const kj_emitter *e, kj_complex sum, LLVMValueRef fa
 /* A NULL value makes it one of LLVM's own attributes. */
 void kj_emit_attribute(const kj_emitter *e, LLVMValueRef function, const char *name, const char *value);
 
+/* Calls an intrinsic that is overloaded on one type. */
+LLVMValueRef kj_emit_intrinsic(const kj_emitter *e, const char *name, LLVMTypeRef type,
+                               LLVMValueRef *arguments, unsigned count);
 LLVMValueRef kj_emit_offset(const kj_emitter *e, LLVMValueRef pointer, LLVMValueRef bytes);
 LLVMValueRef kj_emit_load(const kj_emitter *e, LLVMTypeRef type, LLVMValueRef pointer, uint64_t offset,
                           unsigned alignment);

@@ -165,7 +165,7 @@ static kj_status apply(kj_job *job, size_t index, kj_error **error)
     return KJ_OK;
 }
 
-static kj_status start_row(kj_row_job *row, size_t state_bytes, kj_error **error)
+static kj_status start_row(kj_row_job *row, kj_error **error)
 {
     const kj_work *work = &row->job.work;
     const kj_ir *ir = &row->job.fragment->ir;
@@ -176,17 +176,9 @@ static kj_status start_row(kj_row_job *row, size_t state_bytes, kj_error **error
         return kj_explain(KJ_INVALID, error);
     if (ir->outputs)
         memset(work->outputs + row->row * ir->outputs, 0, ir->outputs * sizeof *work->outputs);
-    const void *initial = kj_batch_initial(&work->batch, row->row);
-    if (initial) {
-        memmove(row->state, initial, state_bytes);
-        return KJ_OK;
-    }
-    memset(row->state, 0, state_bytes);
-    if (row->job.fragment->settings.single)
-        *(float *)row->state = 1;
-    else
-        *(double *)row->state = 1;
-    return KJ_OK;
+    kj_held state = {row->state, 0, ir->qubits, row->job.fragment->settings.single};
+    return kj_this_host.host_store->upload(&work->team, state, kj_batch_initial(&work->batch, row->row),
+                                           error);
 }
 
 static kj_status run_slices(const plugin_code *code, kj_row_job *row, kj_error **error)
@@ -230,7 +222,7 @@ static kj_status run(void *compiled, kj_job *job, kj_error **error)
     for (; status == KJ_OK && row.row < job->work.batch.rows; row.row++) {
         row.state = states ? states + row.row * state_bytes : own;
         row.job.fragment = job->fragment;
-        status = start_row(&row, state_bytes, error);
+        status = start_row(&row, error);
         if (status == KJ_OK)
             status = run_slices(code, &row, error);
     }

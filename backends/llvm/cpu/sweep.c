@@ -31,14 +31,6 @@ typedef struct loop {
     bool used[CURSOR_WORDS];
 } loop;
 
-static LLVMValueRef call_intrinsic(const kj_emitter *e, const char *name, LLVMTypeRef type,
-                                   LLVMValueRef *arguments, unsigned count)
-{
-    LLVMValueRef function =
-        LLVMGetIntrinsicDeclaration(e->module, LLVMLookupIntrinsicID(name, strlen(name)), &type, 1);
-    return LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(function), function, arguments, count, "");
-}
-
 static LLVMValueRef declare(const kj_emitter *e, const char *name)
 {
     LLVMTypeRef pointer = e->pointer;
@@ -134,7 +126,7 @@ static void emit_prefetch(const loop *l)
                                     LLVMConstInt(e->word, READ, false),
                                     LLVMConstInt(e->word, SECOND_LEVEL, false),
                                     LLVMConstInt(e->word, DATA, false)};
-        call_intrinsic(e, "llvm.prefetch", e->pointer, arguments, KJ_LENGTH(arguments));
+        kj_emit_intrinsic(e, "llvm.prefetch", e->pointer, arguments, KJ_LENGTH(arguments));
     }
 }
 
@@ -164,7 +156,7 @@ static LLVMValueRef emit_step(loop *l, LLVMBasicBlockRef body)
     LLVMValueRef next = LLVMBuildAdd(e->builder, l->turn, LLVMConstInt(e->wide, 1, false), "");
     LLVMAddIncoming(l->turn, &next, &body, 1);
     LLVMValueRef never_zero = LLVMConstInt(LLVMInt1TypeInContext(e->context), 1, false);
-    LLVMValueRef bit = call_intrinsic(e, "llvm.cttz", e->wide, (LLVMValueRef[]){next, never_zero}, 2);
+    LLVMValueRef bit = kj_emit_intrinsic(e, "llvm.cttz", e->wide, (LLVMValueRef[]){next, never_zero}, 2);
     LLVMValueRef step = kj_emit_offset(
         e, l->steps, LLVMBuildMul(e->builder, bit, LLVMConstInt(e->wide, sizeof(kj_cursor), false), ""));
     for (size_t word = 0; word < CURSOR_WORDS; word++) {

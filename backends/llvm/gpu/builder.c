@@ -76,6 +76,7 @@ void kj_gpu_begin(kj_gpu *g, const char *name, uint32_t thread_bits)
     g->function = LLVMAddFunction(
         e->module, name, LLVMFunctionType(LLVMVoidTypeInContext(e->context), types, KJ_LENGTH(types), false));
     g->thread_bits = thread_bits;
+    g->amplitude_bytes = 2 * kj_real_bytes(e->layout);
     g->sum = LLVMDoubleTypeInContext(e->context);
     g->exchange = NULL;
     LLVMSetFunctionCallConv(g->function,
@@ -92,16 +93,6 @@ void kj_gpu_begin(kj_gpu *g, const char *name, uint32_t thread_bits)
     g->thread = read_place(g, "llvm.nvvm.read.ptx.sreg.tid.x", "_Z12get_local_idj");
     g->threads = read_place(g, "llvm.nvvm.read.ptx.sreg.ntid.x", "_Z14get_local_sizej");
     g->block = read_place(g, "llvm.nvvm.read.ptx.sreg.ctaid.x", "_Z12get_group_idj");
-}
-
-void kj_gpu_end(const kj_gpu *g)
-{
-    LLVMBuildRetVoid(g->e.builder);
-}
-
-static uint32_t amplitude_bytes(const kj_gpu *g)
-{
-    return 2 * kj_real_bytes(g->e.layout);
 }
 
 LLVMValueRef kj_gpu_shared(const kj_gpu *g, uint32_t bytes)
@@ -237,7 +228,7 @@ LLVMValueRef kj_gpu_element(const kj_gpu *g, LLVMValueRef array, LLVMValueRef in
 
 kj_complex kj_gpu_load(const kj_gpu *g, LLVMValueRef pointer)
 {
-    LLVMValueRef pair = kj_emit_load(&g->e, LLVMVectorType(g->e.vector, 2), pointer, 0, amplitude_bytes(g));
+    LLVMValueRef pair = kj_emit_load(&g->e, LLVMVectorType(g->e.vector, 2), pointer, 0, g->amplitude_bytes);
     LLVMValueRef real = LLVMBuildExtractElement(g->e.builder, pair, word(g, 0), "");
     return (kj_complex){real, LLVMBuildExtractElement(g->e.builder, pair, word(g, 1), "")};
 }
@@ -249,7 +240,7 @@ void kj_gpu_store(const kj_gpu *g, kj_complex value, LLVMValueRef pointer)
         pair = LLVMBuildInsertElement(g->e.builder, pair, value.real, word(g, 0), "");
     if (value.imaginary)
         pair = LLVMBuildInsertElement(g->e.builder, pair, value.imaginary, word(g, 1), "");
-    kj_emit_store(&g->e, pair, pointer, 0, amplitude_bytes(g));
+    kj_emit_store(&g->e, pair, pointer, 0, g->amplitude_bytes);
 }
 
 kj_complex kj_gpu_choose(const kj_gpu *g, LLVMValueRef condition, kj_complex a, kj_complex b)

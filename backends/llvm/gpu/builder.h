@@ -11,6 +11,7 @@ enum { KJ_MAX_CARRIED = 2 * KJ_MAX_REGISTERS };
 typedef struct kj_gpu {
     kj_emitter e;
     kj_gpu_target target;
+    uint32_t amplitude_bytes;
     uint32_t thread_bits; /* the most */
     LLVMTypeRef sum;      /* double */
     LLVMValueRef function, exchange;
@@ -23,7 +24,6 @@ void kj_gpu_begin(kj_gpu *g, const char *name, uint32_t thread_bits);
 /* Lets a block have its share of a multiprocessor's registers, as one of that many. Left to itself, NVIDIA's
  * assembler spills to fit more blocks in. */
 void kj_gpu_share_registers(const kj_gpu *g, uint32_t blocks);
-void kj_gpu_end(const kj_gpu *g);
 /* An array of amplitudes in the block's shared memory. */
 LLVMValueRef kj_gpu_shared(const kj_gpu *g, uint32_t bytes);
 void kj_gpu_barrier(const kj_gpu *g);

@@ -30,7 +30,7 @@ static void emit_kernel(kj_gpu *g, const kj_gpu_source *source)
         kj_gpu_begin(g, source->name, KJ_PLAIN_THREAD_BITS);
         kj_emit_plain(g, source->kind);
     }
-    kj_gpu_end(g);
+    LLVMBuildRetVoid(g->e.builder);
 }
 
 kj_status kj_llvm_generate_gpu(const kj_gpu_request *request, kj_text *code, kj_error **error)

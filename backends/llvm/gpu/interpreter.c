@@ -151,8 +151,7 @@ static void run_matrix(interpreter *in)
                          kj_gpu_select(g, kj_gpu_has(g, loop.index, kj_bit(i)), masks[i], none));
     registers partners = find_partners(in, mask);
     for (uint32_t r = 0; r < KJ_MAX_REGISTERS; r++) {
-        kj_complex entry =
-            read_pair(g, kj_gpu_element(g, in->entries[r], loop.index, 2 * kj_real_bytes(g->e.layout)));
+        kj_complex entry = read_pair(g, kj_gpu_element(g, in->entries[r], loop.index, g->amplitude_bytes));
         entry.imaginary = kj_gpu_select(g, in->imaginary, entry.imaginary, LLVMConstNull(g->e.vector));
         results.of[r] = kj_gpu_add_product(g, results.of[r], entry, partners.of[r]);
     }
@@ -284,7 +283,7 @@ void kj_emit_interpreter(kj_gpu *g)
 {
     interpreter in = {.g = g};
     LLVMValueRef tile_count_bits = read_number(&in, g->pointers[1], offsetof(kj_gpu_stage, tile_count_bits));
-    in.tile = kj_emit_tile(g, tile_count_bits, 2 * kj_real_bytes(g->e.layout) << g->target.tile_qubits);
+    in.tile = kj_emit_tile(g, tile_count_bits, g->amplitude_bytes << g->target.tile_qubits);
     LLVMValueRef sweeps = kj_emit_offset(&g->e, in.tile.stage, kj_gpu_number(g, sizeof(kj_gpu_stage)));
     kj_gpu_flow loop =
         kj_gpu_loop(g, read_word(&in, in.tile.stage, offsetof(kj_gpu_stage, sweep_count)), NULL, 0);

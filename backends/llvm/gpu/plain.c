@@ -1,16 +1,9 @@
 /* The kernels that are not stages: wide matrices, and those that start, read and collapse a state. */
-#include <string.h>
-
 #include "backends/llvm/gpu/generate.h"
-
-static uint32_t amplitude_bytes(const kj_gpu *g)
-{
-    return 2 * kj_real_bytes(g->e.layout);
-}
 
 static LLVMValueRef amplitude_at(const kj_gpu *g, LLVMValueRef index)
 {
-    return kj_gpu_element(g, g->pointers[0], index, amplitude_bytes(g));
+    return kj_gpu_element(g, g->pointers[0], index, g->amplitude_bytes);
 }
 
 static LLVMValueRef read_number(const kj_gpu *g, LLVMTypeRef type, LLVMValueRef array, LLVMValueRef index)
@@ -33,10 +26,7 @@ static kj_complex read_wide(const kj_gpu *g, LLVMValueRef index)
 
 static LLVMValueRef count_bits(const kj_gpu *g, LLVMValueRef mask)
 {
-    LLVMTypeRef type = g->e.wide;
-    LLVMValueRef function = LLVMGetIntrinsicDeclaration(
-        g->e.module, LLVMLookupIntrinsicID("llvm.ctpop", strlen("llvm.ctpop")), &type, 1);
-    return LLVMBuildCall2(g->e.builder, LLVMGlobalGetValueType(function), function, &mask, 1, "");
+    return kj_emit_intrinsic(&g->e, "llvm.ctpop", g->e.wide, &mask, 1);
 }
 
 static LLVMValueRef low_part(const kj_gpu *g, LLVMValueRef value, LLVMValueRef bits)
@@ -155,11 +145,11 @@ static kj_complex multiply_row(const kj_gpu *g, LLVMValueRef scratch, LLVMValueR
     LLVMValueRef parts[] = {LLVMConstNull(g->e.vector), LLVMConstNull(g->e.vector)};
     kj_gpu_flow loop = kj_gpu_loop(g, kj_gpu_power(g, g->numbers[TARGETS]), parts, 2);
     LLVMValueRef index = kj_gpu_op(g, LLVMOr, kj_gpu_op(g, LLVMShl, loop.index, g->numbers[TARGETS]), row);
-    kj_complex entry = kj_gpu_load(g, kj_gpu_element(g, g->pointers[1], index, amplitude_bytes(g)));
+    kj_complex entry = kj_gpu_load(g, kj_gpu_element(g, g->pointers[1], index, g->amplitude_bytes));
     index = kj_gpu_op(g, LLVMOr, kj_gpu_op(g, LLVMShl, loop.index, g->numbers[COLUMN_BITS]), column);
     kj_complex sum =
         kj_gpu_add_product(g, (kj_complex){parts[0], parts[1]}, entry,
-                           kj_gpu_load(g, kj_gpu_element(g, scratch, index, amplitude_bytes(g))));
+                           kj_gpu_load(g, kj_gpu_element(g, scratch, index, g->amplitude_bytes)));
     parts[0] = sum.real;
     parts[1] = sum.imaginary;
     kj_gpu_end_loop(g, &loop);
@@ -168,7 +158,7 @@ static kj_complex multiply_row(const kj_gpu *g, LLVMValueRef scratch, LLVMValueR
 
 static void emit_wide(const kj_gpu *g)
 {
-    LLVMValueRef scratch = kj_gpu_shared(g, amplitude_bytes(g) << KJ_WIDE_BLOCK_BITS);
+    LLVMValueRef scratch = kj_gpu_shared(g, g->amplitude_bytes << KJ_WIDE_BLOCK_BITS);
     LLVMValueRef block_bits = kj_gpu_op(g, LLVMAdd, g->numbers[COLUMN_BITS], g->numbers[TARGETS]);
     LLVMValueRef thread_bits = count_bits(g, kj_gpu_op_by(g, LLVMSub, g->threads, 1));
     LLVMValueRef turns = kj_gpu_power(g, kj_gpu_op(g, LLVMSub, block_bits, thread_bits));
@@ -180,7 +170,7 @@ static void emit_wide(const kj_gpu *g)
             kj_gpu_op(g, LLVMOr, kj_gpu_op(g, LLVMShl, loop.index, thread_bits), g->thread);
         LLVMValueRef address = find_element(g, element, block_bits);
         kj_complex value = stores ? multiply_row(g, scratch, element) : kj_gpu_load(g, address);
-        kj_gpu_store(g, value, stores ? address : kj_gpu_element(g, scratch, element, amplitude_bytes(g)));
+        kj_gpu_store(g, value, stores ? address : kj_gpu_element(g, scratch, element, g->amplitude_bytes));
         kj_gpu_end_loop(g, &loop);
     }
 }
