@@ -58,8 +58,8 @@ static void free_plan(kj_tiered_plan *t)
 {
     if (!t)
         return;
-    for (size_t i = 0; i < t->candidate_count; i++)
-        kj_shared_release((kj_shared *)t->kernels[t->candidates[i].number]);
+    for (size_t i = 0; t->kernels && i < t->kernel_count; i++)
+        kj_shared_release((kj_shared *)t->kernels[i]);
     t->jit->release_plan(t->plan);
     kj_free((void *)t->kernels);
     kj_free((void *)t->functions);

@@ -130,7 +130,8 @@ static kj_status open_plugin(const char *path, const kj_native **backend, kj_err
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return kj_fail(error, KJ_FAILED, "a backend cannot be loaded: %s", dlerror());
-    void *native = dlsym(library, "kj_native_entry"), *public = dlsym(library, "kj_backend_entry");
+    void *native = dlsym(library, "kj_native_entry");
+    void *public = native ? NULL : dlsym(library, "kj_backend_entry");
     if (!native && !public)
         return kj_fail(error, KJ_FAILED, "%s does not export kj_backend_entry", path);
     if (!native) {

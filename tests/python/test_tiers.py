@@ -97,7 +97,12 @@ def test_the_many_jobs_of_one_call_are_one_call(tmp_path):
 
 
 @pytest.fixture(
-    params=[(None, "is missing"), (0, "file too short"), (1 << 20, "is cut short"), (-1, "invalid ELF header")],
+    params=[
+        (None, "is missing"),
+        (0, "file too short"),
+        (1 << 20, "is cut short"),
+        (-1, "invalid ELF header"),
+    ],
     ids=["missing", "empty", "short", "text"],
 )
 def broken(request, tmp_path):
@@ -130,7 +135,9 @@ def test_without_llvm_the_user_is_told_once_and_results_are_right(broken):
 
 def test_the_list_of_backends_says_whether_llvm_works(broken):
     def describe(**environment):
-        listing = subprocess.check_output([BUILD / "ketjit", "backends"], env=os.environ | environment, text=True)
+        listing = subprocess.check_output(
+            [BUILD / "ketjit", "backends"], env=os.environ | environment, text=True
+        )
         return next(line for line in listing.splitlines() if line.split()[:2] == ["cpu", "available"])
 
     folder, reason = broken

@@ -321,7 +321,7 @@ def test_without_llvm_the_backend_is_unavailable(tmp_path, damage):
 
 
 def test_a_stage_that_cannot_be_compiled_is_interpreted_and_the_user_is_told_once(tmp_path):
-    """The interpreter is on disk. The stages' entries are damaged, and LLVM has gone by the time they are due."""
+    """The interpreter is on disk. The stages' entries are damaged, and LLVM goes before they are due."""
     folder, cache = tmp_path / "backends", tmp_path / "cache"
     folder.mkdir()
     shutil.copy(KETJIT.parent / ".libs/ketjit-backend-cuda.so", folder)
