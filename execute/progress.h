@@ -13,7 +13,6 @@ typedef struct kj_watch {
     kj_progress progress;
     void *context;
     double start, span; /* the part of the whole job that the current work is */
-    uint64_t rows;      /* of the whole job, once it has been sliced */
     uint64_t next_report;
     atomic_bool stopped;
 } kj_watch;

@@ -178,11 +178,13 @@ KJ_API void kj_observable_free(kj_observable *observable);
  *
  *   precision    double (the default) or single
  *   backend      cpu (the default), reference, or a plugin's name
+ *   engine       the method of simulation: auto (the default), which takes the cheapest, or statevector
  *   threads      the most threads that a call may use; 0 (the default) for KETJIT_THREADS or every core
  *   specialize   auto (the default), now or never: when to compile kernels
  *   disable      passes to leave out, separated by commas
  *   dump-after   the pass after which kj_program_emit prints the IR; "input" for before the first,
- *                and "adjoint" or "parameter-shift" for that derivative's expansion
+ *                and "adjoint" or "parameter-shift" for that derivative's expansion. After a pass that
+ *                splits or schedules, it prints the plan
  *   target, cpu  the LLVM triple and processor for which kj_program_emit writes code
  *   name         what the functions of an object, a shared library or their header begin with; "circuit"
  *   vector-bits  128, 256 or 512; 0 (the default) for the processor's widest
@@ -221,6 +223,16 @@ KJ_API kj_status kj_program_circuit(const kj_program *program, kj_circuit **circ
  * header, to compile ahead of time. The first two of those are binary, and run the compiler that CC names. */
 KJ_API kj_status kj_program_emit(const kj_program *program, const char *kind, kj_text **text,
                                  kj_error **error);
+/* The plan, llvm, asm or ptx of one readout, where kj_program_emit gives those of the expectations or, with
+ * no observable, the samples. A plan begins with the recipe: how the readout is made of runs of engines.
+ * `readout` is state, amplitudes, probabilities, samples, expectations, estimates, variances, jacobian, vjp,
+ * gradient (a vjp of one observable, or without its values), jvp, hvp, hessian or metric. The call gives the
+ * columns, the qubits of probabilities (kj_call_set_marginal) and the method; it needs no parameter bound. */
+struct kj_call;
+KJ_API kj_status kj_program_emit_readout(const kj_program *program, const struct kj_call *call,
+                                         const char *readout, const char *kind, kj_text **text,
+                                         kj_error **error);
+
 /* Totals since kj_compile began:
  *   kernels_compiled, kernels_loaded (from disk), compile_seconds (all work but running), run_seconds, and,
  *   as parts of compile_seconds, optimize_seconds and plan_seconds.
@@ -292,7 +304,8 @@ KJ_API kj_status kj_program_probabilities(const kj_program *program, const kj_ca
 /* [row][observable] */
 KJ_API kj_status kj_program_expectation(const kj_program *program, const kj_call *call, double *values,
                                         uint64_t length, kj_error **error);
-/* The same, as if each distinct Pauli string were measured `shots` times. */
+/* The same, as if each distinct Pauli string were measured `shots` times. Each has shots of its own, which in
+ * a dynamic circuit take their own branches and make their own calls of externs. */
 KJ_API kj_status kj_program_estimate(const kj_program *program, const kj_call *call, uint64_t shots,
                                      double *values, uint64_t length, kj_error **error);
 /* [row][shot][bit], each 0 or 1. */

@@ -11,6 +11,7 @@ typedef struct copier {
     kj_ir *copy;
     kj_angle *copies;         /* for each node that was copied, its new index plus 1 */
     KJ_ARRAY(kj_angle) stack; /* expressions may be too deep for recursion */
+    KJ_ARRAY(kj_angle) done;  /* the nodes that were copied */
 } copier;
 
 /* A constant is copied at each use, so that it does not matter whether the user shared it. */
@@ -51,7 +52,8 @@ static kj_angle copy_angle(copier *c, kj_angle root)
         }
         node.left = copy_ready(c, node.left);
         node.right = binary ? copy_ready(c, node.right) : 0;
-        if (node.left == KJ_NO_ANGLE || node.right == KJ_NO_ANGLE || !KJ_PUSH(c->copy->nodes, node))
+        if (node.left == KJ_NO_ANGLE || node.right == KJ_NO_ANGLE || !KJ_PUSH(c->copy->nodes, node) ||
+            !KJ_PUSH(c->done, angle))
             return KJ_NO_ANGLE;
         c->copies[angle] = (kj_angle)c->copy->nodes.count;
         c->stack.count--;
@@ -77,20 +79,49 @@ static bool copy_op(copier *c, const kj_op *op)
     return KJ_APPEND(c->copy->numbers, matrix, 2 * size * size);
 }
 
-bool kj_ir_canonical(const kj_ir *ir, size_t first, size_t count, kj_ir *copy)
+bool kj_ir_extract(const kj_ir *ir, size_t first, size_t count, bool only_gates, kj_angle *scratch,
+                   kj_ir *copy)
 {
-    copier c = {.ir = ir, .copy = copy, .copies = kj_allocate(ir->nodes.count, sizeof *c.copies)};
+    copier c = {
+        .ir = ir, .copy = copy, .copies = scratch ? scratch : kj_allocate(ir->nodes.count, sizeof *scratch)};
     copy->qubits = ir->qubits;
-    copy->bits = ir->bits;
     copy->elements = ir->elements;
-    copy->variables = ir->variables;
-    copy->outputs = ir->outputs;
     bool ok = c.copies && KJ_RESERVE(copy->ops, count);
     for (size_t i = first; ok && i < first + count; i++)
-        ok = copy_op(&c, &ir->ops.items[i]);
-    kj_free(c.copies);
+        if (!only_gates || kj_is_unitary(&ir->ops.items[i]))
+            ok = copy_op(&c, &ir->ops.items[i]);
+    for (size_t i = 0; scratch && i < c.done.count; i++)
+        scratch[c.done.items[i]] = 0;
+    if (!scratch)
+        kj_free(c.copies);
     kj_free(c.stack.items);
+    kj_free(c.done.items);
     return ok;
+}
+
+bool kj_ir_canonical(const kj_ir *ir, size_t first, size_t count, kj_ir *copy)
+{
+    copy->bits = ir->bits;
+    copy->variables = ir->variables;
+    copy->outputs = ir->outputs;
+    return kj_ir_extract(ir, first, count, false, NULL, copy);
+}
+
+bool kj_ir_clone(const kj_ir *ir, kj_ir *copy)
+{
+    *copy =
+        (kj_ir){.qubits = ir->qubits, .bits = ir->bits, .elements = ir->elements, .variables = ir->variables};
+    return KJ_APPEND(copy->ops, ir->ops.items, ir->ops.count) &&
+           KJ_RESERVE(copy->words, ir->words.count + 1) &&
+           KJ_APPEND(copy->words, ir->words.items, ir->words.count) &&
+           KJ_APPEND(copy->nodes, ir->nodes.items, ir->nodes.count) &&
+           KJ_APPEND(copy->numbers, ir->numbers.items, ir->numbers.count);
+}
+
+void kj_ir_tag_numbers(kj_ir *ir)
+{
+    for (size_t i = 0; i < ir->numbers.count; i++)
+        ir->numbers.items[i] = (double)(i + 1);
 }
 
 kj_status kj_ir_copy_parameters(const kj_ir *ir, kj_ir *copy, kj_error **error)
@@ -111,12 +142,33 @@ kj_status kj_ir_copy_parameters(const kj_ir *ir, kj_ir *copy, kj_error **error)
     return KJ_OK;
 }
 
-void kj_ir_serialize(const kj_ir *ir, kj_text *bytes)
+kj_digest kj_ir_digest(const kj_ir *ir, const kj_lists *strings)
 {
-    const uint64_t sizes[] = {ir->qubits,    ir->bits,        ir->elements,   ir->outputs,
-                              ir->ops.count, ir->words.count, ir->nodes.count};
-    kj_text_append(bytes, (const char *)sizes, sizeof sizes);
-    kj_text_append(bytes, (const char *)ir->ops.items, ir->ops.count * sizeof(kj_op));
-    kj_text_append(bytes, (const char *)ir->words.items, ir->words.count * sizeof(uint32_t));
-    kj_text_append(bytes, (const char *)ir->nodes.items, ir->nodes.count * sizeof(kj_node));
+    const kj_parameter *input = ir->state_input ? &ir->parameters.items[ir->state_input - 1] : NULL;
+    const uint32_t sizes[] = {ir->qubits,  ir->bits,      ir->elements,
+                              ir->outputs, ir->variables, input ? input->first_element + 1 : 0};
+    const kj_digest parts[] = {
+        kj_hash(sizes, sizeof sizes),
+        kj_hash(ir->ops.items, ir->ops.count * sizeof(kj_op)),
+        kj_hash(ir->words.items, ir->words.count * sizeof(uint32_t)),
+        kj_hash(ir->nodes.items, ir->nodes.count * sizeof(kj_node)),
+        kj_hash(strings->items.items, strings->items.count * sizeof(kj_operand)),
+        kj_hash(strings->ends.items, strings->ends.count * sizeof(size_t)),
+    };
+    return kj_hash(parts, sizeof parts);
+}
+
+uint32_t kj_differentiable_elements(const kj_ir *ir)
+{
+    return ir->elements + (ir->state_input ? ir->parameters.items[ir->state_input - 1].element_count : 0);
+}
+
+uint32_t kj_state_input_part(const kj_ir *ir, uint32_t element)
+{
+    if (!ir->state_input)
+        return KJ_NO_PART;
+    const kj_parameter *input = &ir->parameters.items[ir->state_input - 1];
+    bool imaginary = element >= ir->elements;
+    uint32_t amplitude = element - (imaginary ? ir->elements : input->first_element);
+    return amplitude < input->element_count ? 2 * amplitude + imaginary : KJ_NO_PART;
 }

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "runtime/api/program.h"
+#include "runtime/api/bind.h"
 #include "tests/agreement.h"
 
 enum { ALIGNMENT = 64, MAX_ROWS = 9, MAX_BUFFERS = 8 };
@@ -75,22 +75,26 @@ START_TEST(kernels_stay_within_their_memory)
     kj_program *program = compile_with(circuit, &observable, 1, options[_i % 4]);
     kj_call *call = make_call(rows);
     size_t bytes = (size_t)rows * 16 << qubits;
-    double *expected = malloc(bytes), strings[2][2 * MAX_ROWS];
+    double *expected = malloc(bytes), values[2][2 * MAX_ROWS];
     ASSERT_OK(kj_program_state(program, call, expected, bytes, &error));
-    kj_readout readout;
-    ASSERT_OK(kj_readout_begin(&readout, program, call, false, &error));
-    ASSERT_OK(program->evaluator->strings(program->evaluator, &readout.run, strings[0], &error));
-    readout.run.team.machine = &guarded;
+    ASSERT_OK(kj_program_expectation(program, call, values[0], (uint64_t)2 * MAX_ROWS, &error));
+    uint32_t observables = kj_program_observables(program);
     for (int end = 0; end < 2; end++) {
         against_the_end = end;
         void *states = acquire_guarded(bytes);
-        ASSERT_OK(program->evaluator->state(program->evaluator, &readout.run, states, &error));
-        ASSERT_OK(program->evaluator->strings(program->evaluator, &readout.run, strings[1], &error));
+        for (int reads_state = 0; reads_state < 2; reads_state++) {
+            kj_bound_call bound;
+            ASSERT_OK(kj_bind_call(&bound, program, call, false, &error));
+            bound.run.team.machine = &guarded;
+            bound.run.states = reads_state ? states : NULL;
+            bound.run.results[KJ_VALUES] = (kj_results){values[1], observables};
+            ASSERT_OK(kj_answer(&bound, reads_state ? KJ_READ_STATE : KJ_READ_EXPECTATIONS, &error));
+            kj_end_call(&bound, KJ_OK);
+        }
         ck_assert(memcmp(states, (void *)expected, bytes) == 0);
-        ck_assert_mem_eq(strings[0], strings[1], (size_t)2 * rows * sizeof(double));
+        ck_assert_mem_eq(values[0], values[1], (size_t)observables * rows * sizeof(double));
         release_guarded(states);
     }
-    kj_readout_end(&readout, KJ_OK);
     free(expected);
     kj_call_free(call);
     kj_program_free(program);

@@ -55,7 +55,8 @@ static void assert_same(const kj_ir *a, const kj_ir *b)
         const kj_ir *ir = i ? b : a;
         kj_ir canonical = {0};
         ck_assert(kj_ir_canonical(ir, 0, ir->ops.count, &canonical));
-        kj_ir_serialize(&canonical, &bytes[i]);
+        kj_digest digest = kj_ir_digest(&canonical, &kj_no_lists);
+        kj_text_append(&bytes[i], (const char *)&digest, sizeof digest);
         kj_text_append(&bytes[i], (const char *)canonical.numbers.items,
                        canonical.numbers.count * sizeof(double));
         for (uint32_t element = 0; element < ir->elements; element++)

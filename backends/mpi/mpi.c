@@ -60,14 +60,11 @@ static kj_status compile(const kj_native *self, kj_fragment *fragment, void **co
     const kj_native *found;
     KJ_TRY(host->find_backend("cpu", &found, error));
     cpu = found;
-    kj_text bytes = {0};
-    uint32_t uses[] = {fragment->flags, fragment->settings.single, fragment->settings.disabled};
-    kj_text_append(&bytes, (const char *)uses, sizeof uses);
-    kj_ir_serialize(&fragment->ir, &bytes);
-    sharded_code *made = bytes.failed ? NULL : kj_allocate(1, sizeof *made);
+    uint64_t uses[] = {fragment->flags, fragment->settings.single, fragment->settings.disabled,
+                       kj_ir_digest(&fragment->ir, &kj_no_lists).low};
+    sharded_code *made = kj_allocate(1, sizeof *made);
     if (made)
-        *made = (sharded_code){fragment, .digest = kj_hash(bytes.bytes.items, bytes.bytes.count).low};
-    kj_text_release(&bytes);
+        *made = (sharded_code){fragment, .digest = kj_hash(uses, sizeof uses).low};
     kj_status status = made ? found->compile(found, fragment, &made->whole, error) : kj_out_of_memory(error);
     if (status == KJ_OK)
         *compiled = made;

@@ -54,7 +54,7 @@ static void choose_amplitudes(const circuit_job *job, readout_set *readouts)
     readouts->amplitudes = allocate(job->inputs.rows, 2 * readouts->index_count * sizeof(double));
 }
 
-static void choose_probabilities(const circuit_job *job, readout_set *readouts)
+void choose_qubits(const circuit_job *job, readout_set *readouts)
 {
     uint32_t width = kj_circuit_qubits(job->circuit);
     size_t count = width;
@@ -75,6 +75,12 @@ static void choose_probabilities(const circuit_job *job, readout_set *readouts)
     }
     free(seen);
     free(listed);
+}
+
+static void choose_probabilities(const circuit_job *job, readout_set *readouts)
+{
+    choose_qubits(job, readouts);
+    size_t count = readouts->qubit_count;
     if (count > MAX_PROBABILITY_BITS || job->inputs.rows > (size_t)1 << (MAX_PROBABILITY_BITS - count))
         fail(KJ_TOO_LARGE, "--probabilities prints at most 2^%d values, but this is %s of 2^%zu",
              MAX_PROBABILITY_BITS, spell_count(job->inputs.rows, "row").text, count);

@@ -2,67 +2,25 @@
 #ifndef KJ_PASSES_DERIVE_ADJOINT_H
 #define KJ_PASSES_DERIVE_ADJOINT_H
 
+#include "ir/query.h"
 #include "passes/derive/dependence.h"
-#include "support/table.h"
 
-/* What to compute. f is the sum of the strings times their weights, and t is a tangent of the sites. The
- * outputs are two blocks, one after the other. */
-typedef enum kj_mode {
-    KJ_MODE_REVERSE,  /* the strings; the gradient of f by the sites */
-    KJ_MODE_TOTAL,    /* f; its gradient */
-    KJ_MODE_FORWARD,  /* the strings; their change along t */
-    KJ_MODE_SECOND,   /* the gradient of f; its change along t */
-    KJ_MODE_METRIC,   /* 2 Re <state along t|state along each site>; the mean of each site's generator */
-    KJ_MODE_VARIANCE, /* f; the mean of its operator's square */
-    KJ_MODES
-} kj_mode;
-
-static inline bool kj_takes_weights(kj_mode mode)
+/* The qubits that are added above the circuit's. Each doubles the states that are carried. */
+static inline uint32_t kj_extra_qubits(kj_readout readout)
 {
-    return mode != KJ_MODE_FORWARD && mode != KJ_MODE_METRIC;
+    return readout == KJ_READ_HVP ? 2 : kj_readouts[readout].needs_unitary;
 }
 
-static inline bool kj_takes_tangents(kj_mode mode)
-{
-    return mode >= KJ_MODE_FORWARD && mode <= KJ_MODE_METRIC;
-}
-
-/* The qubits added above the circuit's: each doubles the states that are carried. */
-static inline uint32_t kj_mode_qubits(kj_mode mode)
-{
-    return mode == KJ_MODE_SECOND ? 2 : 1;
-}
-
-typedef struct kj_blocks {
-    uint32_t first, second;
-    bool first_by_site, second_by_site;
-} kj_blocks;
-
-kj_blocks kj_mode_blocks(kj_mode mode, uint32_t strings, uint32_t sites);
-
-typedef struct kj_derivative_shape {
-    const kj_sited *circuit;
-    uint32_t sites;          /* those that are ops */
-    const kj_table *strings; /* each is its operands */
-    kj_mode mode;
-    bool given;    /* the run starts from the caller's state */
-    bool to_start; /* undo every op, so that the final state holds the gradient by the initial one */
-} kj_derivative_shape;
-
-/* Fills a zeroed IR. After the circuit's elements, it has one for each weight and then one for each site's
- * tangent, if the mode takes them. An output that is f itself comes out doubled. False if memory ran out. */
-bool kj_differentiate(const kj_derivative_shape *shape, kj_ir *ir);
-
-/* The parameter-shift rule: the derivative by a site is the sum of `coefficient` times the circuit's value
- * with `shift` added to the site's angle. */
-typedef struct kj_shift {
-    uint32_t site;
-    double shift, coefficient;
-} kj_shift;
-typedef KJ_ARRAY(kj_shift) kj_shifts;
-
-/* Fills a zeroed IR with the circuit, and one more element for each site, which is added to its angle.
- * False if memory ran out. */
-bool kj_expand_shifts(const kj_sited *circuit, kj_ir *ir, kj_shifts *shifts);
+/* Fills a zeroed IR with the ops that answer a query by sites. After the circuit's elements, it has the
+ * cotangent and then the tangent, if the readout takes them. Its outputs are the readout's results, end to
+ * end. With f for the cotangent times the strings, three readouts need more work:
+ *
+ *   GRADIENT        the value is 2 f
+ *   SUM_VARIANCE    the outputs are 2 f, and the mean of its operator's square
+ *   METRIC_PRODUCT  they are 2 Re <state along the tangent|state along each site>, and each generator's mean
+ *
+ * If the query has state parts, every op is undone, so that the final state holds the gradient by the initial
+ * one. False if memory ran out. */
+bool kj_differentiate(const kj_ir *source, const kj_query *query, kj_ir *ir);
 
 #endif

@@ -9,7 +9,7 @@
 #include <math.h>
 
 #include "ir/angles.h"
-#include "passes/derive/adjoint.h"
+#include "passes/derive/parameter_shift.h"
 
 static bool add_pair(kj_shifts *shifts, uint32_t site, double shift, double coefficient)
 {

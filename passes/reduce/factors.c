@@ -1,41 +1,21 @@
 /* Cuts each string at the borders of the pieces. Then, for each piece, either one run measures all the cuts
  * that fall in it, or each cut is measured in its own light cone.
  *
+ * With pieces {q0, q1} and {q2, q3}, the strings X0 Z2 and X0 Y3 have three cuts: X0, Z2 and Y3. If the cones
+ * of Z2 and Y3 are cheaper than their piece, there are three regions, each with one factor, and the strings
+ * are the products {X0, Z2} and {X0, Y3}.
+ *
  * Guarantees: the search in a piece stops once the cones cost half as much as the piece, and its own work is
  *             counted in that, so it never costs more than a part of one run. */
 #include "passes/reduce/factors.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "support/bits.h"
 
 /* No machine holds a wider state, so a search need not learn by how much a cone exceeds it. */
 enum { MAX_CONE_WIDTH = 48 };
-
-void kj_lists_release(kj_lists *lists)
-{
-    kj_free(lists->items.items);
-    kj_free(lists->ends.items);
-    *lists = (kj_lists){0};
-}
-
-bool kj_lists_group(kj_lists *lists, const uint32_t *keys, size_t count, size_t groups)
-{
-    if (!KJ_RESERVE(lists->items, count + 1) || !KJ_RESERVE(lists->ends, groups + 1))
-        return false;
-    size_t *ends = memset(lists->ends.items, 0, (groups + 1) * sizeof *ends);
-    for (size_t i = 0; i < count; i++)
-        ends[keys[i] + 1]++;
-    for (size_t i = 1; i < groups; i++)
-        ends[i] += ends[i - 1];
-    for (size_t i = 0; i < count; i++)
-        lists->items.items[ends[keys[i]]++] = (uint32_t)i;
-    lists->items.count = count;
-    lists->ends.count = groups;
-    return true;
-}
 
 void kj_factoring_release(kj_factoring *factoring)
 {
@@ -51,11 +31,11 @@ typedef struct placed {
 } placed;
 
 /* Cuts strings where the finder's last regions part. */
-typedef struct cutter {
+typedef struct string_cutter {
     kj_finder *finder;
     KJ_ARRAY(placed) order;
     KJ_ARRAY(uint32_t) key;
-} cutter;
+} string_cutter;
 
 static int compare_places(const void *a, const void *b)
 {
@@ -67,8 +47,8 @@ static int compare_places(const void *a, const void *b)
 
 /* Adds each cut to `cuts` as a factor, and their numbers to `lists` as one list. `numbers`, unless NULL,
  * renumbers the regions. */
-static bool cut(cutter *c, const kj_operand *operands, size_t count, const uint32_t *numbers, kj_table *cuts,
-                kj_lists *lists)
+static bool cut(string_cutter *c, const kj_operand *operands, size_t count, const uint32_t *numbers,
+                kj_table *cuts, kj_lists *lists)
 {
     placed *order = KJ_RESERVE(c->order, count + 1) ? c->order.items : NULL;
     if (!order || !KJ_RESERVE(c->key, count + 1))
@@ -85,7 +65,7 @@ static bool cut(cutter *c, const kj_operand *operands, size_t count, const uint3
         if (number == KJ_NOT_FOUND || !KJ_PUSH(lists->items, number))
             return false;
     }
-    return KJ_PUSH(lists->ends, lists->items.count);
+    return kj_lists_close(lists);
 }
 
 static bool copy_region(kj_regions *to, const kj_regions *from, const kj_region *region)
@@ -103,7 +83,7 @@ typedef struct trial {
     kj_cone_limits limits;
 } trial;
 
-static bool try_cone(trial *t, cutter *c, const kj_operand *operands, size_t count)
+static bool try_cone(trial *t, string_cutter *c, const kj_operand *operands, size_t count)
 {
     t->found.list.count = t->found.words.count = t->numbers.count = 0;
     if (!kj_find_cone(c->finder, operands, (uint32_t)count, &t->limits, &t->found))
@@ -128,7 +108,7 @@ static bool try_cone(trial *t, cutter *c, const kj_operand *operands, size_t cou
 }
 
 typedef struct splitter {
-    cutter cutter;
+    string_cutter cutter;
     kj_factor_options options;
     const kj_regions *pieces;
     kj_table cuts;
@@ -137,7 +117,7 @@ typedef struct splitter {
     kj_factoring *factoring;
 } splitter;
 
-static const kj_operand *operands_of(const kj_table *factors, uint32_t number, size_t *count)
+const kj_operand *kj_factor_operands(const kj_table *factors, uint32_t number, size_t *count)
 {
     const uint32_t *key = kj_table_key(factors, number, count);
     *count = *count / sizeof *key - 1;
@@ -148,8 +128,8 @@ static const kj_operand *operands_of(const kj_table *factors, uint32_t number, s
 static bool add_factor(splitter *s, const kj_table *table, uint32_t number, uint32_t region)
 {
     size_t count;
-    const kj_operand *operands = operands_of(table, number, &count);
-    cutter *c = &s->cutter;
+    const kj_operand *operands = kj_factor_operands(table, number, &count);
+    string_cutter *c = &s->cutter;
     c->key.count = 0;
     if (!KJ_PUSH(c->key, region) || !KJ_APPEND(c->key, operands, count))
         return false;
@@ -170,7 +150,7 @@ static bool accept_cones(splitter *s, const kj_factoring *cones)
         for (size_t j = 0; ok && j < count; j++)
             ok = add_factor(s, &cones->factors, factors[j],
                             first + *(const uint32_t *)kj_table_key(&cones->factors, factors[j], &bytes));
-        ok = ok && KJ_PUSH(s->factors.ends, s->factors.items.count);
+        ok = ok && kj_lists_close(&s->factors);
     }
     return ok;
 }
@@ -181,7 +161,7 @@ static bool accept_piece(splitter *s, const kj_region *piece, const uint32_t *cu
     uint32_t region = (uint32_t)all->regions.list.count;
     bool ok = copy_region(&all->regions, s->pieces, piece) && KJ_PUSH(all->cones, false);
     for (size_t i = 0; ok && i < count; i++)
-        ok = add_factor(s, &s->cuts, cuts[i], region) && KJ_PUSH(s->factors.ends, s->factors.items.count);
+        ok = add_factor(s, &s->cuts, cuts[i], region) && kj_lists_close(&s->factors);
     return ok;
 }
 
@@ -199,7 +179,7 @@ static bool factor_piece(splitter *s, size_t index)
         t.limits.budget = kj_region_cost(piece->width, (double)piece->op_count + (double)count) / 2;
     bool ok = true;
     for (size_t i = 0, length; ok && !t.limits.exceeded && i < count; i++) {
-        const kj_operand *operands = operands_of(&s->cuts, cuts[i], &length);
+        const kj_operand *operands = kj_factor_operands(&s->cuts, cuts[i], &length);
         ok = try_cone(&t, &s->cutter, operands, length);
     }
     ok = ok && (t.limits.exceeded ? accept_piece(s, piece, cuts, count) : accept_cones(s, &t.result));
@@ -228,20 +208,20 @@ static bool factor_cuts(splitter *s, uint32_t *places)
             const uint32_t *factors = kj_list_at(&s->factors, places[own[j]], &length);
             ok = KJ_APPEND(products->items, factors, length);
         }
-        ok = ok && KJ_PUSH(products->ends, products->items.count);
+        ok = ok && kj_lists_close(products);
     }
     return ok;
 }
 
-bool kj_factor_strings(kj_finder *finder, const kj_regions *pieces, const kj_table *strings,
+bool kj_factor_strings(kj_finder *finder, const kj_regions *pieces, const kj_lists *strings,
                        kj_factor_options options, kj_factoring *factoring)
 {
     splitter s = {.cutter = {.finder = finder}, .options = options, .pieces = pieces, .factoring = factoring};
     bool ok = true;
     for (uint32_t i = 0; ok && i < strings->ends.count; i++) {
-        size_t bytes;
-        const kj_operand *operands = kj_table_key(strings, i, &bytes);
-        ok = cut(&s.cutter, operands, bytes / sizeof *operands, NULL, &s.cuts, &s.strings);
+        size_t count;
+        const kj_operand *operands = kj_list_at(strings, i, &count);
+        ok = cut(&s.cutter, operands, count, NULL, &s.cuts, &s.strings);
     }
     uint32_t *places = kj_allocate(s.cuts.ends.count, sizeof *places);
     ok = ok && places && factor_cuts(&s, places);

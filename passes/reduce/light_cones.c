@@ -6,7 +6,11 @@
  *
  * Going backward, the observable is conjugated by each op that it does not commute with. For each qubit it is
  * enough to know one Pauli that the result still commutes with, since an op that has the same Pauli on every
- * qubit of the cone commutes with it too. */
+ * qubit of the cone commutes with it too.
+ *
+ * In `rx q0; rx q1; rzz q0 q1; rzz q1 q2; rx q0`, the cone of Z0 takes the last rx, which leaves it with no
+ * axis on q0. It passes over `rzz q1 q2`, which is not yet on its qubits, takes `rzz q0 q1`, and then both of
+ * the first gates. It has two qubits. */
 #include "passes/reduce/light_cones.h"
 
 #include <math.h>
@@ -185,7 +189,7 @@ static bool collect(kj_finder *f, kj_regions *regions)
     return true;
 }
 
-bool kj_find_pieces(kj_finder *f, const kj_table *strings, kj_regions *regions)
+bool kj_find_pieces(kj_finder *f, const kj_lists *strings, kj_regions *regions)
 {
     restart(f);
     for (uint32_t qubit = 0; qubit < f->ir->qubits; qubit++)
@@ -193,9 +197,9 @@ bool kj_find_pieces(kj_finder *f, const kj_table *strings, kj_regions *regions)
     for (uint32_t i = (uint32_t)f->ir->ops.count; i--;)
         include(f, i);
     for (uint32_t i = 0; strings && i < strings->ends.count; i++) {
-        size_t bytes;
-        const kj_operand *operands = kj_table_key(strings, i, &bytes);
-        join_all(f, operands, bytes / sizeof *operands);
+        size_t count;
+        const kj_operand *operands = kj_list_at(strings, i, &count);
+        join_all(f, operands, count);
     }
     return collect(f, regions);
 }

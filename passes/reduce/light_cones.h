@@ -5,7 +5,7 @@
 
 #include "ir/ir.h"
 #include "passes/settings.h"
-#include "support/table.h"
+#include "support/lists.h"
 
 /* Its qubits and then its ops, each ascending, are in `words`. */
 typedef struct kj_region {
@@ -42,7 +42,7 @@ void kj_finder_free(kj_finder *finder);
 
 /* Appends the independent pieces of the whole circuit, joined where one of `strings`, unless that is NULL,
  * would span them. False if memory ran out. */
-bool kj_find_pieces(kj_finder *finder, const kj_table *strings, kj_regions *regions);
+bool kj_find_pieces(kj_finder *finder, const kj_lists *strings, kj_regions *regions);
 
 /* When a cone is not worth finishing. The search takes its own work out of the budget. */
 typedef struct kj_cone_limits {

@@ -10,9 +10,9 @@
 #define UNLABELLED UINT32_MAX
 
 /* Ops of one layer commute. Layers are counted from the end. */
-typedef struct entry {
+typedef struct layered_op {
     uint32_t layer, lowest, kind, highest, op;
-} entry;
+} layered_op;
 
 /* The latest layers on a qubit hold a run of ops with one axis. */
 typedef struct track {
@@ -22,7 +22,7 @@ typedef struct track {
 
 static int compare_entries(const void *a, const void *b)
 {
-    const entry *left = a, *right = b;
+    const layered_op *left = a, *right = b;
     const uint32_t keys[][2] = {{left->layer, right->layer},
                                 {left->lowest, right->lowest},
                                 {left->highest, right->highest},
@@ -34,10 +34,10 @@ static int compare_entries(const void *a, const void *b)
     return 0;
 }
 
-static void assign_layers(const kj_ir *ir, const uint32_t *labels, entry *entries, uint32_t count,
+static void assign_layers(const kj_ir *ir, const uint32_t *labels, layered_op *entries, uint32_t count,
                           track *tracks)
 {
-    for (entry *e = entries + count; e-- > entries;) {
+    for (layered_op *e = entries + count; e-- > entries;) {
         const kj_op *op = &ir->ops.items[e->op];
         const kj_operand *operands = kj_operands(ir, op);
         for (uint32_t i = 0; i < op->operand_count; i++) {
@@ -53,11 +53,11 @@ static void assign_layers(const kj_ir *ir, const uint32_t *labels, entry *entrie
     }
 }
 
-static void sort_layer(const kj_ir *ir, const uint32_t *labels, entry *entries, size_t count)
+static void sort_layer(const kj_ir *ir, const uint32_t *labels, layered_op *entries, size_t count)
 {
-    for (entry *e = entries; e < entries + count; e++) {
+    for (layered_op *e = entries; e < entries + count; e++) {
         const kj_op *op = &ir->ops.items[e->op];
-        *e = (entry){e->layer, UNLABELLED, op->kind, 0, e->op};
+        *e = (layered_op){e->layer, UNLABELLED, op->kind, 0, e->op};
         for (uint32_t i = 0; i < op->operand_count; i++) {
             uint32_t label = labels[kj_qubit_of(kj_operands(ir, op)[i])];
             e->lowest = KJ_MIN(e->lowest, label);
@@ -75,7 +75,7 @@ static void label(const kj_operand *operands, size_t count, uint32_t *labels, ui
 }
 
 /* Leaves the entries from the last op to the first. */
-static void relabel(const kj_ir *ir, entry *entries, uint32_t count, uint32_t *labels, uint32_t *next)
+static void relabel(const kj_ir *ir, layered_op *entries, uint32_t count, uint32_t *labels, uint32_t *next)
 {
     qsort(entries, count, sizeof *entries, compare_entries);
     for (uint32_t first = 0, end = 0; first < count; first = end) {
@@ -121,7 +121,7 @@ bool kj_extract_region(const kj_ir *ir, const kj_regions *regions, const kj_regi
 {
     const uint32_t *qubits = kj_region_qubits(regions, region), *ops = kj_region_ops(regions, region);
     uint32_t count = region->op_count, next = 0;
-    entry *entries = anchor ? kj_allocate(count, sizeof *entries) : NULL;
+    layered_op *entries = anchor ? kj_allocate(count, sizeof *entries) : NULL;
     track *tracks = anchor ? kj_allocate(region->width, sizeof *tracks) : NULL;
     bool ok = !anchor || (entries && tracks);
     copy->qubits = region->width;

@@ -5,8 +5,6 @@
 
 #include "passes/reduce/light_cones.h"
 
-typedef KJ_ARRAY(uint32_t) kj_words;
-
 /* Fills a zeroed `copy`, and appends to `sources` the op of `ir` whose angle each of its elements is.
  *
  * `labels` has an entry for each qubit of `ir`, and gets the region's qubits' numbers in the copy. With no

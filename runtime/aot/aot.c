@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ir/dynamic.h"
+
 static const char DECLARATIONS[] =
     "#ifndef KETJIT_LIBRARY_@_H\n"
     "#define KETJIT_LIBRARY_@_H\n"
@@ -51,7 +53,7 @@ static void write_header(const kj_program *program, const char *name, kj_text *t
     kj_text_format(text,
                    "/* A quantum circuit, compiled by ketjit " PACKAGE_VERSION ".\n *\n"
                    " * Qubits: %u. Observables: %u. Parameters: %u%s\n",
-                   ir->qubits, program->terms.observables, ir->elements,
+                   ir->qubits, program->observables, ir->elements,
                    ir->elements ? ", starting at these indices, with arrays row-major:" : ".");
     for (size_t i = 0; i < ir->parameters.count; i++) {
         const kj_parameter *parameter = &ir->parameters.items[i];
@@ -73,14 +75,12 @@ static kj_status check_program(const kj_program *program, kj_error **error)
                        program->context.options.backend);
     if (program->ir.state_input)
         return kj_fail(error, KJ_INVALID, "a circuit with a state input cannot be compiled ahead of time");
-    kj_evaluator *whole;
-    KJ_TRY(kj_direct_create(&program->context, &program->ir, &program->terms, &whole, error));
-    if (!whole)
-        return kj_fail(error, KJ_INVALID,
-                       "a circuit with a mid-circuit measurement, a reset or classical control cannot be "
-                       "compiled ahead of time");
-    whole->release(whole);
-    return KJ_OK;
+    kj_ir ir = {0};
+    kj_status status = kj_prepare_circuit(&program->context, false, KJ_SWITCH_COUNT, &ir, error);
+    if (status == KJ_OK)
+        status = kj_check_static(&ir, "a circuit cannot be compiled ahead of time through", error);
+    kj_ir_release(&ir);
+    return status;
 }
 
 bool kj_is_ahead_of_time(const char *kind)

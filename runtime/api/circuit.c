@@ -332,3 +332,28 @@ kj_status kj_circuit_reset(kj_circuit *circuit, uint32_t qubit, kj_error **error
 {
     return add_on_targets(circuit, KJ_OP_RESET, 0, &qubit, 1, NULL, error);
 }
+
+kj_status kj_circuit_add_state_input(kj_circuit *circuit, const char *name, kj_error **error)
+{
+    return kj_ir_add_state_input(&circuit->ir, name, strlen(name), error);
+}
+
+int64_t kj_circuit_state_input(const kj_circuit *circuit)
+{
+    return (int64_t)circuit->ir.state_input - 1;
+}
+
+uint32_t kj_circuit_externs(const kj_circuit *circuit)
+{
+    return (uint32_t)circuit->ir.externs.count;
+}
+
+const char *kj_circuit_extern_name(const kj_circuit *circuit, uint32_t index)
+{
+    return index < circuit->ir.externs.count ? circuit->ir.externs.items[index].name : NULL;
+}
+
+const char *kj_circuit_extern_signature(const kj_circuit *circuit, uint32_t index)
+{
+    return index < circuit->ir.externs.count ? circuit->ir.externs.items[index].signature : NULL;
+}

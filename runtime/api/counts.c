@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/api/program.h"
+#include "runtime/api/bind.h"
 #include "runtime/system/memory_limits.h"
 #include "runtime/system/ranks.h"
 #include "support/bits.h"
@@ -133,17 +133,19 @@ kj_status kj_program_counts(const kj_program *program, const kj_call *call, uint
     if (!made)
         return kj_context_refuse(&program->context, kj_out_of_memory(error), error);
     *made = (kj_counts){.sink = {tally}, .bits = program->bits, .width = 1 + kj_shot_words(program->bits)};
-    kj_readout readout;
-    kj_status status = kj_readout_begin(&readout, program, call, true, error);
+    kj_bound_call bound;
+    kj_status status = kj_bind_call(&bound, program, call, true, error);
     if (status == KJ_OK)
-        status = kj_check_memory((double)readout.run.batch.rows * sizeof(size_t), "the counts", error);
-    if (status == KJ_OK && readout.run.batch.rows && shots)
-        status = program->evaluator->sample(program->evaluator, &readout.run, shots, &made->sink, error);
+        status = kj_check_memory((double)bound.run.batch.rows * sizeof(size_t), "the counts", error);
+    bound.run.shots = shots;
+    bound.run.sink = &made->sink;
+    if (status == KJ_OK && shots)
+        status = kj_answer(&bound, KJ_READ_SAMPLES, error);
     if (status == KJ_OK)
-        status = finish_rows(made, readout.run.batch.rows, error);
+        status = finish_rows(made, bound.run.batch.rows, error);
     if (status == KJ_OK)
         status = write_keys(made, error);
-    status = kj_readout_end(&readout, status);
+    status = kj_end_call(&bound, status);
     if (status == KJ_OK)
         *counts = made;
     else

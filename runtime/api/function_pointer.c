@@ -3,8 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "runtime/api/call.h"
+#include "runtime/api/options.h"
 #include "runtime/api/program.h"
+#include "runtime/call.h"
 #include "support/bits.h"
 
 /* The most arguments that C promises a function. */
@@ -70,10 +71,11 @@ static kj_status start_call(const kj_closure *closure, const double *variables, 
     const kj_ir *ir = &closure->program->ir;
     *call = (kj_call){.rows = 1,
                       .imaginary = given->imaginary,
-                      .request = given->request,
+                      .derivative = given->derivative,
                       .functions = given->functions,
                       .initial = given->initial,
                       .initial_bytes = given->initial_bytes,
+                      .stream = given->stream,
                       .seed = given->seed,
                       .seeded = given->seeded,
                       .progress = relay_progress,
@@ -98,7 +100,7 @@ static kj_status compute(const kj_closure *closure, const invocation *in, double
                          kj_error **error)
 {
     const kj_program *program = closure->program;
-    size_t count = closure->variables, observables = program->terms.observables;
+    size_t count = closure->variables, observables = program->observables;
     double *gradient = memory + count, *values = gradient + count, *cotangent = values + observables;
     for (size_t i = 0; i < count; i++)
         memory[i] = in->point.data[i * in->point.stride];
@@ -108,8 +110,8 @@ static kj_status compute(const kj_closure *closure, const invocation *in, double
     if (status == KJ_OK && in->wants_gradient)
         status = kj_program_vjp(program, &call, cotangent, observables, 0, 0, values, observables, gradient,
                                 count, error);
-    else if (status == KJ_OK && call.request.shots)
-        status = kj_program_estimate(program, &call, call.request.shots, values, observables, error);
+    else if (status == KJ_OK && call.derivative.shots)
+        status = kj_program_estimate(program, &call, call.derivative.shots, values, observables, error);
     else if (status == KJ_OK)
         status = kj_program_expectation(program, &call, values, observables, error);
     kj_free(call.arguments.items);
@@ -126,7 +128,7 @@ static kj_status evaluate(const kj_closure *closure, const invocation *in, doubl
     if (given != count || (count && !in->point.data))
         return kj_fail(error, KJ_INVALID, "the function has %zu variable%s, but was called with %zu", count,
                        count == 1 ? "" : "s", in->point.data ? given : 0);
-    double *memory = kj_allocate(2 * (count + closure->program->terms.observables), sizeof *memory);
+    double *memory = kj_allocate(2 * (count + closure->program->observables), sizeof *memory);
     kj_status status = memory ? compute(closure, in, memory, value, error) : kj_out_of_memory(error);
     kj_free(memory);
     return status;
@@ -226,9 +228,9 @@ kj_status kj_closure_create(const kj_program *program, const kj_call *call, uint
 {
     static const kj_call plain = {.rows = 1};
     *closure = NULL;
-    if (observable >= program->terms.observables)
+    if (observable >= program->observables)
         return kj_fail(error, KJ_INVALID, "there is no observable %u: the program has %u", observable,
-                       program->terms.observables);
+                       program->observables);
     if (call && call->rows != 1)
         return kj_fail(error, KJ_INVALID, "a function has one value, so its call must have one row");
     kj_closure *made = kj_allocate(1, sizeof *made);

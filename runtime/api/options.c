@@ -5,7 +5,7 @@
 
 #include "passes/pipeline.h"
 #include "passes/shard/shard.h"
-#include "runtime/expansions.h"
+#include "runtime/recipe/engine.h"
 
 enum { MIN_TILE_QUBITS = 4, MAX_TILE_QUBITS = 20, MAX_THREADS = 1 << 20 };
 
@@ -93,13 +93,21 @@ static kj_status set_disabled(kj_options *options, const char *value, kj_error *
 
 static kj_status set_dump(kj_options *options, const char *value, kj_error **error)
 {
-    const char *passes[KJ_SWITCH_COUNT + 4] = {KJ_DUMP_ADJOINT, KJ_DUMP_SHIFTS, "input"};
+    const char *passes[KJ_SWITCH_COUNT + 4] = {KJ_DUMP_ADJOINT, KJ_DUMP_SHIFTS, KJ_DUMP_INPUT};
     for (size_t i = 0; i < KJ_SWITCH_COUNT; i++)
         passes[i + 3] = kj_passes[i].name;
     uint32_t index;
     if (*value)
         KJ_TRY(kj_choose("dump-after", value, strlen(value), passes, &index, error));
     return set_name("dump-after", value, options->dump_after, error);
+}
+
+static kj_status set_engine(kj_options *options, const char *value, kj_error **error)
+{
+    const char *names[KJ_MAX_ENGINES + 2] = {"auto"};
+    for (size_t i = 0; kj_engines[i]; i++)
+        names[i + 1] = kj_engines[i]->name;
+    return kj_choose("engine", value, strlen(value), names, &options->engine, error);
 }
 
 static kj_status set_vector_bits(kj_options *options, const char *value, kj_error **error)
@@ -140,6 +148,8 @@ kj_status kj_options_set(kj_options *options, const char *name, const char *valu
         return set_disabled(options, value, error);
     if (strcmp(name, "dump-after") == 0)
         return set_dump(options, value, error);
+    if (strcmp(name, "engine") == 0)
+        return set_engine(options, value, error);
     if (strcmp(name, "backend") == 0)
         return set_name(name, value, options->backend, error);
     if (strcmp(name, "communicator") == 0)

@@ -1,67 +1,193 @@
 /* Making a program, and what can be asked of it without running it. */
 #include "runtime/api/program.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "frontend/qasm/qasm.h"
+#include "ir/dynamic.h"
+#include "ir/observable.h"
 #include "ir/structure.h"
-#include "ir/text.h"
-#include "passes/pipeline.h"
-#include "runtime/aot/aot.h"
+#include "ir/verify.h"
+#include "passes/reduce/split.h"
 #include "runtime/api/circuit.h"
-#include "runtime/expansions.h"
 #include "runtime/plugins/load.h"
-#include "runtime/reduced.h"
-#include "runtime/subject.h"
+#include "runtime/call.h"
+#include "runtime/system/buffers.h"
+#include "runtime/system/memory_limits.h"
 #include "runtime/system/ranks.h"
 #include "support/bits.h"
+#include "support/table.h"
 
-static kj_status hash_structure(kj_program *program, kj_error **error)
+/* A dynamic circuit may have more basic blocks than a run reaches, so only the first are compiled ahead. */
+enum { PREPARED_BLOCKS = 64 };
+
+kj_query kj_make_query(const kj_program *program, const kj_call *call, kj_readout readout)
 {
-    kj_text bytes = {0};
-    kj_ir_serialize(&program->ir, &bytes);
-    kj_text_append(&bytes, program->terms.strings.bytes.items, program->terms.strings.bytes.count);
-    kj_text_append(&bytes, (const char *)program->terms.strings.ends.items,
-                   program->terms.strings.ends.count * sizeof(size_t));
-    kj_digest_hex(kj_hash(bytes.bytes.items, bytes.bytes.count), program->hash);
-    bool failed = bytes.failed;
-    kj_text_release(&bytes);
-    return failed ? kj_out_of_memory(error) : KJ_OK;
+    static const uint32_t no_columns[1];
+    kj_query query = {.readout = readout,
+                      .given = program->ir.state_input || (call && call->initial),
+                      .strings = &program->strings,
+                      .observables = program->observables};
+    if (readout == KJ_READ_VARIANCES) {
+        query.wrt = no_columns;
+    } else if (call && kj_readouts[readout].needs_unitary) {
+        const kj_derivative_options *options = &call->derivative;
+        query.method = kj_takes_method(readout) ? options->method : KJ_ADJOINT;
+        /* Differences give every value anyway. */
+        if (readout == KJ_READ_GRADIENT && query.method != KJ_ADJOINT)
+            query.readout = KJ_READ_VJP;
+        query.sampled = options->shots;
+        query.wrt = options->wrt;
+        query.columns = options->columns;
+        query.qubits = options->marginal;
+        query.qubit_count = options->marginal_qubits;
+    }
+    return query;
 }
 
-static kj_status choose_evaluator(kj_program *program, kj_error **error)
+kj_query kj_likeliest_query(const kj_program *program)
 {
-    KJ_TRY(kj_reduced_create(&program->context, &program->ir, &program->terms, &program->evaluator, error));
-    if (!program->evaluator)
-        return kj_trimmed_create(&program->context, &program->ir, &program->terms, &program->evaluator,
-                                 error);
+    return kj_make_query(program, NULL,
+                         kj_list_count(&program->strings) ? KJ_READ_EXPECTATIONS : KJ_READ_SAMPLES);
+}
+
+static kj_status check_qubits(const kj_program *program, const uint32_t *qubits, uint32_t count,
+                              kj_error **error)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (qubits[i] >= program->ir.qubits)
+            return kj_fail(error, KJ_INVALID, "'probabilities' names qubit %u, but the circuit has %u",
+                           qubits[i], program->ir.qubits);
+    kj_operand_list list;
+    kj_status status = kj_operand_list_fill(&list, NULL, qubits, count, error);
+    if (status == KJ_OK)
+        status = kj_verify_distinct(list.items, count, "probabilities", error);
+    kj_operand_list_release(&list);
+    return status;
+}
+
+kj_status kj_program_recipe(const kj_program *program, const kj_query *query, kj_compiled_recipe **recipe,
+                            kj_error **error)
+{
+    *recipe = NULL;
+    if (query->qubit_count)
+        KJ_TRY(check_qubits(program, query->qubits, query->qubit_count, error));
+    return kj_recipe_find((kj_recipe_book *)&program->book, &program->context, query, recipe, error);
+}
+
+/* `distinct` numbers the strings. */
+static kj_status add_observable(kj_program *program, const kj_observable *observable, kj_table *distinct,
+                                kj_error **error)
+{
+    size_t count = observable->factors.count;
+    for (size_t i = 0; i < count; i++)
+        if (kj_qubit_of(observable->factors.items[i]) >= program->ir.qubits)
+            return kj_fail(error, KJ_INVALID, "observable %u names qubit %u, but the circuit has %u",
+                           program->observables, kj_qubit_of(observable->factors.items[i]),
+                           program->ir.qubits);
+    kj_operand *factors = kj_duplicate(observable->factors.items, count * sizeof *factors);
+    bool ok = factors;
+    for (size_t i = 0; ok && i < observable->terms.count; i++) {
+        kj_term term = observable->terms.items[i];
+        kj_weight weight = {program->observables, KJ_IDENTITY, term.coefficient};
+        kj_operand *string = factors + term.first_factor;
+        if (term.factor_count) {
+            kj_sort_operands(string, term.factor_count);
+            weight.string = kj_table_add(distinct, string, term.factor_count * sizeof *string);
+            ok =
+                weight.string < kj_list_count(&program->strings) ||
+                (weight.string != KJ_NOT_FOUND && kj_lists_add(&program->strings, string, term.factor_count));
+        }
+        ok = ok && KJ_PUSH(program->terms, weight);
+    }
+    kj_free(factors);
+    program->observables++;
+    program->weights = (kj_weights){program->terms.items, program->terms.count};
+    return ok ? KJ_OK : kj_out_of_memory(error);
+}
+
+/* By bisection, since asking is slow. Most circuits fit, which the first try finds. */
+static uint32_t find_fit(const kj_context *context)
+{
+    uint32_t most = KJ_MIN(context->circuit->qubits, KJ_MAX_STATE_QUBITS),
+             least = KJ_MIN(most, KJ_SMALL_QUBITS);
+    for (uint32_t width = most; least < most; width = (least + most + 1) / 2) {
+        if (kj_check_store(context, width, 2, NULL) == KJ_OK)
+            least = width;
+        else
+            most = width - 1;
+    }
+    return least;
+}
+
+/* Does now what can be done ahead of a run, unless there is no room for one. */
+static kj_status prepare_leaves(const kj_context *context, const kj_compiled_recipe *recipe, kj_error **error)
+{
+    const kj_leaf *largest = recipe->largest;
+    kj_query alone = largest->query;
+    alone.held = false;
+    if (largest->engine->check(context, &largest->ir, &alone, NULL) != KJ_OK)
+        return KJ_OK;
+    kj_watch watch = {0};
+    kj_run run = {.context = context,
+                  .team = {&kj_this_machine, context->options.threads, &watch, context->group, NULL}};
+    for (size_t i = 0; i < recipe->leaves.count && (!largest->query.held || i < PREPARED_BLOCKS); i++) {
+        const void *code;
+        KJ_TRY(kj_leaf_code(context, recipe->leaves.items[i], &code, error));
+        KJ_TRY(recipe->leaves.items[i]->engine->run(code, &run, error));
+    }
     return KJ_OK;
 }
 
 static kj_status fill(kj_program *program, const kj_ir *ir, const kj_observable *const *observables,
                       uint32_t observable_count, kj_error **error)
 {
-    kj_options *options = &program->context.options;
+    kj_context *context = &program->context;
+    kj_options *options = &context->options;
     program->asked_threads = KJ_MIN(options->threads, KJ_MAX_THREADS);
     if (!*options->backend)
         memcpy(options->backend, "cpu", sizeof "cpu");
     const char *verify = getenv("KETJIT_VERIFY");
     options->settings.verify = verify && strcmp(verify, "1") == 0;
-    program->context.usage = &program->usage;
-    KJ_TRY(kj_backend_find(options->backend, &program->context.backend, error));
-    KJ_TRY(kj_context_join(&program->context, ir, error));
+    context->circuit = &program->ir;
+    context->usage = &program->usage;
+    KJ_TRY(kj_backend_find(options->backend, &context->backend, error));
+    KJ_TRY(kj_context_join(context, ir, error));
     options->threads = options->threads ? KJ_MIN(options->threads, KJ_MAX_THREADS) : kj_default_threads();
-    program->context.store = program->context.backend->store;
     if (!kj_ir_canonical(ir, 0, ir->ops.count, &program->ir))
         return kj_out_of_memory(error);
     KJ_TRY(kj_ir_copy_parameters(ir, &program->ir, error));
-    for (uint32_t i = 0; i < observable_count; i++)
-        KJ_TRY(kj_terms_add(&program->terms, observables[i], ir->qubits, error));
     program->bits = kj_sample_bits(&program->ir);
-    KJ_TRY(hash_structure(program, error));
-    KJ_TRY(choose_evaluator(program, error));
-    return program->evaluator->prepare(program->evaluator, error);
+
+    kj_table distinct = {0};
+    kj_status status = KJ_OK;
+    for (uint32_t i = 0; status == KJ_OK && i < observable_count; i++)
+        status = add_observable(program, observables[i], &distinct, error);
+    kj_table_release(&distinct);
+    KJ_TRY(status);
+    kj_digest structure = kj_ir_digest(&program->ir, &program->strings);
+    kj_digest_hex(structure, program->hash);
+    context->fit = find_fit(context);
+    program->book = kj_recipe_book_open(context, structure);
+
+    kj_query query = kj_likeliest_query(program);
+    kj_compiled_recipe *recipe;
+    KJ_TRY(kj_program_recipe(program, &query, &recipe, error));
+    status = recipe->largest ? prepare_leaves(context, recipe, error) : KJ_OK;
+    kj_shared_release(&recipe->shared);
+    return status;
+}
+
+/* With no memory even to begin, any other ranks must still be told. */
+static kj_status refuse_compile(const kj_options *options, kj_error **error)
+{
+    kj_context context = {0};
+    KJ_TRY(kj_group_join(options, &context.group, error));
+    kj_status status = kj_context_refuse(&context, kj_out_of_memory(error), error);
+    if (context.group)
+        context.group->methods->release(context.group);
+    return status;
 }
 
 kj_status kj_compile(const kj_circuit *circuit, const kj_observable *const *observables,
@@ -72,7 +198,7 @@ kj_status kj_compile(const kj_circuit *circuit, const kj_observable *const *obse
     kj_program *made = kj_allocate(1, sizeof *made);
     *program = NULL;
     if (!made)
-        return kj_refuse_compile(options, error);
+        return refuse_compile(options, error);
     if (options)
         made->context.options = *options;
     kj_status status = fill(made, &circuit->ir, observables, observable_count, error);
@@ -89,13 +215,11 @@ void kj_program_free(kj_program *program)
 {
     if (!program || atomic_fetch_sub(&program->borrowers, 1) > 0)
         return;
-    for (size_t i = 0; i < KJ_CACHED_SUBJECTS; i++)
-        kj_subject_release(program->subjects[i]);
-    if (program->evaluator)
-        program->evaluator->release(program->evaluator);
+    kj_lru_release(&program->book.recent);
     if (program->context.group)
         program->context.group->methods->release(program->context.group);
-    kj_terms_release(&program->terms);
+    kj_lists_release(&program->strings);
+    kj_free(program->terms.items);
     kj_ir_release(&program->ir);
     kj_free(program);
 }
@@ -112,7 +236,7 @@ uint32_t kj_program_bits(const kj_program *program)
 
 uint32_t kj_program_observables(const kj_program *program)
 {
-    return program->terms.observables;
+    return program->observables;
 }
 
 uint32_t kj_program_amplitude_bytes(const kj_program *program)
@@ -125,56 +249,35 @@ const char *kj_program_hash(const kj_program *program)
     return program->hash;
 }
 
-/* What is saved may later be run from any state, so the passes assume none. */
-static kj_status optimize_copy(const kj_program *program, kj_ir *ir, kj_error **error)
+kj_status kj_recipe_cost(const kj_context *context, const kj_compiled_recipe *recipe, kj_cost *cost,
+                         kj_error **error)
 {
-    const kj_options *options = &program->context.options;
-    if (!kj_ir_canonical(&program->ir, 0, program->ir.ops.count, ir))
-        return kj_out_of_memory(error);
-    KJ_TRY(kj_ir_copy_parameters(&program->ir, ir, error));
-    if (strcmp(options->dump_after, "input") == 0)
-        return KJ_OK;
-    kj_switch last = 0;
-    while (last < KJ_SWITCH_COUNT && strcmp(options->dump_after, kj_passes[last].name) != 0)
-        last++;
-    return kj_run_passes(ir, KJ_PHASE_OPTIMIZE, &options->settings, KJ_GIVEN | KJ_KEEP, last, error);
-}
-
-static kj_status add_prediction(const kj_program *program, kj_text *text, kj_error **error)
-{
-    kj_cost cost = {0};
-    KJ_TRY(program->evaluator->cost(program->evaluator, &cost, error));
-    kj_print_prediction(&program->context, &cost, text);
+    for (size_t i = 0; i < recipe->leaves.count; i++) {
+        kj_leaf *leaf = recipe->leaves.items[i];
+        const void *code;
+        kj_cost one = {0};
+        KJ_TRY(kj_leaf_code(context, leaf, &code, error));
+        KJ_TRY(leaf->engine->cost(context, code, &one, error));
+        cost->passes += leaf->pieces * one.passes;
+        cost->arithmetic += leaf->pieces * one.arithmetic;
+        cost->traffic_bytes += leaf->pieces * one.traffic_bytes;
+        cost->exchange_bytes += leaf->pieces * one.exchange_bytes;
+        /* The pieces of a shape share their kernels and, as one batch, their launches. */
+        cost->kernels += one.kernels;
+        cost->launches += one.launches;
+        cost->rank_bytes = fmax(cost->rank_bytes, one.rank_bytes);
+        cost->state_bytes = fmax(cost->state_bytes, one.state_bytes);
+    }
     return KJ_OK;
 }
 
-kj_status kj_program_emit(const kj_program *program, const char *kind, kj_text **text, kj_error **error)
+static kj_status find_cost(const kj_program *program, kj_cost *cost, kj_error **error)
 {
-    kj_text made = {0};
-    kj_status status;
-    *text = NULL;
-    if (kj_dumps_expansion(program)) {
-        status = strcmp(kind, "ir") == 0
-                     ? kj_print_expansion(program, &made, error)
-                     : kj_fail(error, KJ_INVALID, "a derivative's expansion can be emitted only as ir");
-    } else if (strcmp(kind, "ir") == 0 || strcmp(kind, "qasm") == 0) {
-        kj_ir ir = {0};
-        status = optimize_copy(program, &ir, error);
-        if (status == KJ_OK && strcmp(kind, "ir") == 0)
-            kj_ir_print(&ir, &made);
-        else if (status == KJ_OK)
-            status = kj_qasm_write(&ir, &made, error);
-        kj_ir_release(&ir);
-    } else if (kj_is_ahead_of_time(kind)) {
-        status = kj_emit_ahead_of_time(program, kind, &made, error);
-    } else {
-        status = program->evaluator->emit(program->evaluator, kind, &made, error);
-    }
-    if (status == KJ_OK && strcmp(kind, "plan") == 0 && program->context.options.ranks)
-        status = add_prediction(program, &made, error);
-    if (status == KJ_OK)
-        return kj_text_finish(&made, text, error);
-    kj_text_release(&made);
+    kj_query query = kj_likeliest_query(program);
+    kj_compiled_recipe *recipe;
+    KJ_TRY(kj_program_recipe(program, &query, &recipe, error));
+    kj_status status = kj_recipe_cost(&program->context, recipe, cost, error);
+    kj_shared_release(&recipe->shared);
     return status;
 }
 
@@ -212,7 +315,7 @@ kj_status kj_program_statistic(const kj_program *program, const char *name, doub
         if (strcmp(name, statistics[i].name) != 0)
             continue;
         if (statistics[i].cost)
-            KJ_TRY(program->evaluator->cost(program->evaluator, &cost, error));
+            KJ_TRY(find_cost(program, &cost, error));
         *value = statistics[i].cost ? *statistics[i].cost : statistics[i].value;
         return KJ_OK;
     }

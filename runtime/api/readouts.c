@@ -1,10 +1,8 @@
-/* The readouts of the API. Each checks its arguments, and asks the program's evaluator. */
+/* The readouts of the API. Each checks its arguments, and runs its recipe. */
 #include <inttypes.h>
 #include <math.h>
 
-#include "ir/verify.h"
-#include "runtime/api/circuit.h"
-#include "runtime/api/program.h"
+#include "runtime/api/bind.h"
 #include "runtime/system/buffers.h"
 #include "runtime/system/memory_limits.h"
 #include "runtime/system/ranks.h"
@@ -51,15 +49,32 @@ kj_status kj_program_state(const kj_program *program, const kj_call *call, void 
 {
     if (program->ir.qubits > KJ_MAX_STATE_QUBITS)
         return kj_check_states(program->ir.qubits, kj_program_amplitude_bytes(program), 1, error);
-    kj_readout readout;
-    kj_status status = kj_readout_begin(&readout, program, call, false, error);
+    kj_bound_call bound;
+    kj_status status = kj_bind_call(&bound, program, call, false, error);
     if (status == KJ_OK)
-        status = kj_check_length(&readout.run, state_bytes(program), bytes, "states", error);
+        status = kj_check_length(&bound.run, state_bytes(program), bytes, "states", error);
     if (status == KJ_OK)
-        status = check_overlap(&readout.run.batch, states, (uint64_t)state_bytes(program), error);
-    if (status == KJ_OK && readout.run.batch.rows)
-        status = program->evaluator->state(program->evaluator, &readout.run, states, error);
-    return kj_readout_end(&readout, status);
+        status = check_overlap(&bound.run.batch, states, (uint64_t)state_bytes(program), error);
+    bound.run.states = states;
+    return kj_end_call(&bound, status == KJ_OK ? kj_answer(&bound, KJ_READ_STATE, error) : status);
+}
+
+/* The rest of a readout that gives `each` values for every row, unless it has already failed. */
+static kj_status answer_into(kj_bound_call *bound, kj_status status, kj_readout readout, double each,
+                             double *values, uint64_t length)
+{
+    kj_query query = kj_make_query(bound->program, bound->run.call, readout);
+    query.qubits = bound->run.qubits;
+    query.qubit_count = query.qubits ? (uint32_t)bound->run.count : 0;
+    if (status == KJ_OK)
+        status = kj_choose_recipe(bound, &query, bound->error);
+    if (status == KJ_OK)
+        status = kj_check_length(&bound->run, each, length, kj_readouts[readout].name, bound->error);
+    if (status == KJ_OK && bound->run.batch.rows) {
+        bound->run.results[KJ_VALUES] = (kj_results){values, (uint64_t)each};
+        status = kj_run_recipe(bound, bound->error);
+    }
+    return kj_end_call(bound, status);
 }
 
 kj_status kj_program_amplitudes(const kj_program *program, const kj_call *call, const uint64_t *indices,
@@ -74,80 +89,34 @@ kj_status kj_program_amplitudes(const kj_program *program, const kj_call *call, 
                                              ": the last of %u qubits is %" PRIu64,
                                              indices[i], qubits, kj_low_bits(qubits)),
                                      error);
-    kj_readout readout;
-    kj_status status = kj_readout_begin(&readout, program, call, false, error);
-    if (status == KJ_OK)
-        status = kj_check_length(&readout.run, 2 * (double)index_count, length, "amplitudes", error);
-    if (status == KJ_OK && readout.run.batch.rows)
-        status = program->evaluator->amplitudes(program->evaluator, &readout.run, indices, index_count,
-                                                amplitudes, error);
-    return kj_readout_end(&readout, status);
-}
-
-kj_status kj_check_marginal(const kj_program *program, const uint32_t *qubits, uint32_t count,
-                            kj_error **error)
-{
-    for (uint32_t i = 0; i < count; i++)
-        if (qubits[i] >= program->ir.qubits)
-            return kj_fail(error, KJ_INVALID, "'probabilities' names qubit %u, but the circuit has %u",
-                           qubits[i], program->ir.qubits);
-    kj_operand_list list;
-    kj_status status = kj_operand_list_fill(&list, NULL, qubits, count, error);
-    if (status == KJ_OK)
-        status = kj_verify_distinct(list.items, count, "probabilities", error);
-    kj_operand_list_release(&list);
-    return status;
+    kj_bound_call bound;
+    kj_status status = kj_bind_call(&bound, program, call, false, error);
+    bound.run.indices = indices;
+    bound.run.count = index_count;
+    return answer_into(&bound, status, KJ_READ_AMPLITUDES, 2 * (double)index_count, amplitudes, length);
 }
 
 kj_status kj_program_probabilities(const kj_program *program, const kj_call *call, const uint32_t *qubits,
                                    uint32_t qubit_count, double *probabilities, uint64_t length,
                                    kj_error **error)
 {
-    kj_status status = kj_check_marginal(program, qubits, qubit_count, error);
-    if (status != KJ_OK)
-        return kj_context_refuse(&program->context, status, error);
-    kj_readout readout;
-    status = kj_readout_begin(&readout, program, call, false, error);
-    if (status == KJ_OK)
-        status = kj_check_length(&readout.run, ldexp(1, (int)qubit_count), length, "probabilities", error);
-    if (status == KJ_OK && readout.run.batch.rows)
-        status = program->evaluator->probabilities(program->evaluator, &readout.run, qubits, qubit_count,
-                                                   probabilities, error);
-    return kj_readout_end(&readout, status);
+    kj_bound_call bound;
+    kj_status status = kj_bind_call(&bound, program, call, false, error);
+    bound.run.qubits = qubits;
+    bound.run.count = qubit_count;
+    return answer_into(&bound, status, KJ_READ_PROBABILITIES, ldexp(1, (int)qubit_count), probabilities,
+                       length);
 }
 
 /* Exact if there are no shots. */
-static kj_status combine_strings(const kj_program *program, const kj_run *run, uint64_t shots, double *values,
-                                 kj_error **error)
-{
-    const kj_terms *terms = &program->terms;
-    uint32_t count = kj_string_count(terms);
-    uint64_t rows = kj_slice_rows(run, (double)count * sizeof *values);
-    double *strings = kj_buffer_acquire(rows * count * sizeof *strings);
-    kj_status status = strings ? KJ_OK : kj_out_of_memory(error);
-    for (uint64_t first = 0; status == KJ_OK && first < run->batch.rows; first += rows) {
-        kj_run slice = kj_run_slice(run, first, rows);
-        if (count)
-            status = program->evaluator->strings(program->evaluator, &slice, strings, error);
-        for (uint64_t i = 0; status == KJ_OK && shots && i < slice.batch.rows; i++)
-            kj_terms_add_noise(terms, kj_run_stream(&slice, i), shots, strings + i * count);
-        if (status == KJ_OK)
-            kj_terms_combine(terms, slice.batch.rows, strings, values + first * terms->observables);
-    }
-    kj_buffer_release(strings);
-    return status;
-}
-
 static kj_status expect(const kj_program *program, const kj_call *call, uint64_t shots, double *values,
                         uint64_t length, kj_error **error)
 {
-    kj_readout readout;
-    kj_status status = kj_readout_begin(&readout, program, call, shots != 0, error);
-    if (status == KJ_OK)
-        status = kj_check_length(&readout.run, program->terms.observables, length, "expectations", error);
-    if (status == KJ_OK && program->terms.observables)
-        status = combine_strings(program, &readout.run, shots, values, error);
-    return kj_readout_end(&readout, status);
+    kj_bound_call bound;
+    kj_status status = kj_bind_call(&bound, program, call, shots != 0, error);
+    bound.run.shots = shots;
+    return answer_into(&bound, status, shots ? KJ_READ_ESTIMATES : KJ_READ_EXPECTATIONS, program->observables,
+                       values, length);
 }
 
 kj_status kj_program_expectation(const kj_program *program, const kj_call *call, double *values,
@@ -188,12 +157,14 @@ static kj_status write_bytes(kj_sink *sink, uint64_t row, const uint64_t *shots,
 kj_status kj_program_sample(const kj_program *program, const kj_call *call, uint64_t shots, uint8_t *samples,
                             uint64_t length, kj_error **error)
 {
-    kj_readout readout;
+    kj_bound_call bound;
     byte_sink bytes = {{write_bytes}, program->bits, samples};
-    kj_status status = kj_readout_begin(&readout, program, call, true, error);
+    kj_status status = kj_bind_call(&bound, program, call, true, error);
     if (status == KJ_OK)
-        status = kj_check_length(&readout.run, (double)shots * program->bits, length, "samples", error);
-    if (status == KJ_OK && readout.run.batch.rows && shots)
-        status = program->evaluator->sample(program->evaluator, &readout.run, shots, &bytes.sink, error);
-    return kj_readout_end(&readout, status);
+        status = kj_check_length(&bound.run, (double)shots * program->bits, length, "samples", error);
+    bound.run.shots = shots;
+    bound.run.sink = &bytes.sink;
+    if (status == KJ_OK && shots)
+        status = kj_answer(&bound, KJ_READ_SAMPLES, error);
+    return kj_end_call(&bound, status);
 }

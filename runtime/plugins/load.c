@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/api/options.h"
+#include "runtime/context.h"
 #include "runtime/plugins/adapter.h"
 #include "runtime/plugins/host.h"
 #include "runtime/system/locks.h"

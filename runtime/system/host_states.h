@@ -6,4 +6,13 @@
 
 extern const kj_store kj_host_store;
 
+/* `part` is twice an amplitude's index, plus 1 for its imaginary part. */
+static inline void kj_state_add(void *state, bool single, uint64_t part, double amount)
+{
+    if (single)
+        ((float *)state)[part] += (float)amount;
+    else
+        ((double *)state)[part] += amount;
+}
+
 #endif

@@ -4,10 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/plugins/load.h"
 #include "runtime/system/memory_limits.h"
 
-static kj_status join(const kj_options *options, const kj_native *backend, kj_group **group, kj_error **error)
+kj_status kj_join_ranks(const kj_options *options, const kj_native *backend, kj_group **group, kj_error **error)
 {
     *group = NULL;
     if (backend->join)
@@ -16,7 +15,6 @@ static kj_status join(const kj_options *options, const kj_native *backend, kj_gr
                                   : KJ_OK;
 }
 
-/* Ranks must make the same choices, so what a choice depends on is measured once, by all of them. */
 static kj_status settle(kj_context *context, kj_error **error)
 {
     kj_group *group = context->group;
@@ -28,15 +26,12 @@ static kj_status settle(kj_context *context, kj_error **error)
     if (!context->options.threads && !getenv("KETJIT_THREADS"))
         context->options.threads = KJ_MIN(group->cores, kj_default_threads());
     context->options.ranks = context->options.ranks ? context->options.ranks : group->size;
-    uint64_t room = (uint64_t)kj_memory_share(group->neighbours);
-    KJ_TRY(group->methods->least(group, &room, error));
-    context->room = (double)KJ_MAX(room, 1);
     return KJ_OK;
 }
 
 kj_status kj_context_join(kj_context *context, const kj_ir *ir, kj_error **error)
 {
-    KJ_TRY(join(&context->options, context->backend, &context->group, error));
+    KJ_TRY(kj_join_ranks(&context->options, context->backend, &context->group, error));
     if (context->group || context->options.ranks)
         context->least_local = kj_least_local_qubits(ir);
     kj_context_begin(context);
@@ -60,24 +55,9 @@ kj_status kj_context_refuse(const kj_context *context, kj_status status, kj_erro
     return kj_context_end(context, 0, status, error);
 }
 
-kj_status kj_refuse_compile(const kj_options *options, kj_error **error)
-{
-    kj_context context = {0};
-    KJ_TRY(kj_group_join(options, &context.group, error));
-    kj_status status = kj_context_refuse(&context, kj_out_of_memory(error), error);
-    if (context.group)
-        context.group->methods->release(context.group);
-    return status;
-}
-
 kj_status kj_context_share(const kj_context *context, void *bytes, size_t length, kj_error **error)
 {
     return context->group ? context->group->methods->share(context->group, bytes, length, error) : KJ_OK;
-}
-
-double kj_context_memory(const kj_context *context)
-{
-    return (context->group ? context->room : kj_available_memory()) * KJ_MAX(context->options.ranks, 1);
 }
 
 static kj_status vote(const kj_context *context, kj_status status, kj_error **error)
@@ -90,7 +70,7 @@ kj_status kj_check_store(const kj_context *context, uint32_t qubits, double copi
     const kj_group *group = context->group;
     uint32_t amplitude_bytes = kj_amplitude_bytes(&context->options.settings);
     if (!group)
-        return context->store->check(qubits, amplitude_bytes, copies, error);
+        return context->backend->store->check(qubits, amplitude_bytes, copies, error);
     kj_spread spread = {qubits - kj_shard_qubits(group, qubits), group->size, group->neighbours};
     return vote(context, kj_check_shards(qubits, amplitude_bytes, copies, spread, error), error);
 }
@@ -105,11 +85,11 @@ kj_status kj_check_whole_states(const kj_context *context, uint32_t qubits, doub
 kj_status kj_allocate_store(const kj_context *context, uint32_t qubits, uint64_t rows, void **states,
                             kj_error **error)
 {
-    kj_status own = context->store->allocate(kj_shard_qubits(context->group, qubits),
-                                             context->options.settings.single, rows, states, error);
+    kj_status own = context->backend->store->allocate(kj_shard_qubits(context->group, qubits),
+                                                      context->options.settings.single, rows, states, error);
     kj_status status = vote(context, own, error);
     if (own == KJ_OK && status != KJ_OK)
-        context->store->release(*states);
+        context->backend->store->release(*states);
     return status;
 }
 
@@ -157,45 +137,4 @@ void kj_print_prediction(const kj_context *context, const kj_cost *cost, kj_text
     print_bytes("memory on each rank", cost->rank_bytes, text);
     print_bytes("sent by each rank", cost->exchange_bytes / ranks, text);
     print_bytes("exchanged in all", cost->exchange_bytes, text);
-}
-
-/* The API */
-
-kj_status kj_group_join(const kj_options *options, kj_group **group, kj_error **error)
-{
-    const kj_native *backend;
-    *group = NULL;
-    if (!options)
-        return KJ_OK;
-    KJ_TRY(kj_backend_find(*options->backend ? options->backend : "cpu", &backend, error));
-    return join(options, backend, group, error);
-}
-
-uint32_t kj_group_rank(const kj_group *group)
-{
-    return group ? group->rank : 0;
-}
-
-uint32_t kj_group_size(const kj_group *group)
-{
-    return group ? group->size : 1;
-}
-
-kj_status kj_group_share(kj_group *group, void *bytes, uint64_t length, kj_error **error)
-{
-    if (!group)
-        return KJ_OK;
-    group->methods->begin(group);
-    return group->methods->end(group, 0, group->methods->share(group, bytes, length, error), error);
-}
-
-kj_status kj_group_leave(kj_group *group, kj_status status, const char *message, kj_error **error)
-{
-    if (status != KJ_OK)
-        kj_error_set(error, status, "%s", message ? message : "a rank failed");
-    if (!group)
-        return status;
-    status = group->methods->leave(group, status, error);
-    group->methods->release(group);
-    return status;
 }

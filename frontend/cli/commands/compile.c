@@ -1,11 +1,14 @@
 /* ketjit compile. The library writes every kind of output, so a new one needs only its name and its help
  * here. */
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "frontend/cli/columns.h"
 #include "frontend/cli/formats/json.h"
 #include "frontend/cli/job.h"
 #include "frontend/cli/ranks.h"
+#include "frontend/cli/readouts.h"
 
 /* The first is the default. */
 static const char *const kinds[] = {"ir", "qasm", "plan", "llvm", "asm", "ptx", "object", "shared", "header"};
@@ -26,10 +29,44 @@ static void make_executable(const output_file *output)
         chmod(output->temporary, details.st_mode | (details.st_mode & 0444) >> 2);
 }
 
+/* The readout that the flags name or imply, or NULL for the library's own choice. */
+static const char *choose_readout(const arguments *given)
+{
+    if (flag_value(given, "--readout"))
+        return flag_value(given, "--readout");
+    if (flag_value(given, "--wrt") || flag_value(given, "--method"))
+        return "jacobian";
+    return flag_value(given, "--probabilities") ? "probabilities" : NULL;
+}
+
+static kj_text *emit_readout(circuit_job *job, const char *readout, const char *kind)
+{
+    parameter_names names = list_parameters(job->circuit);
+    column_list columns = read_columns(job->given, &names);
+    readout_set marginal = {0};
+    if (flag_value(job->given, "--probabilities"))
+        choose_qubits(job, &marginal);
+    kj_call *call;
+    kj_text *text;
+    MUST(kj_call_create(&call, &error));
+    kj_call_set_wrt(call, columns.elements, (uint32_t)columns.count);
+    kj_call_set_marginal(call, marginal.qubits, marginal.qubit_count);
+    if (flag_value(job->given, "--method"))
+        MUST(kj_call_set_option(call, "method", flag_value(job->given, "--method"), &error));
+    MUST(kj_program_emit_readout(job->program, call, readout, kind, &text, &error));
+    kj_call_free(call);
+    release_readouts(&marginal);
+    free(columns.elements);
+    release_parameter_names(&names);
+    return text;
+}
+
 static int compile(const arguments *given)
 {
-    const char *kind = choose_kind(flag_value(given, "--emit"));
-    if (flag_value(given, "--dump-after") && strcmp(kind, "ir") != 0 && strcmp(kind, "qasm") != 0)
+    const char *readout = choose_readout(given);
+    const char *kind =
+        readout && !flag_value(given, "--emit") ? "plan" : choose_kind(flag_value(given, "--emit"));
+    if (flag_value(given, "--dump-after") && !readout && strcmp(kind, "ir") != 0 && strcmp(kind, "qasm") != 0)
         fail(KJ_INVALID, "--dump-after needs --emit ir or --emit qasm");
     bool binary = strcmp(kind, "object") == 0 || strcmp(kind, "shared") == 0;
     if (binary && !flag_value(given, "-o"))
@@ -46,7 +83,10 @@ static int compile(const arguments *given)
     compile_job(&job);
 
     kj_text *text;
-    MUST(kj_program_emit(job.program, kind, &text, &error));
+    if (readout)
+        text = emit_readout(&job, readout, kind);
+    else
+        MUST(kj_program_emit(job.program, kind, &text, &error));
     bool to_file = output.stream != NULL;
     if (to_file || !given->json)
         fwrite(kj_text_data(text), 1, kj_text_length(text), to_file ? output.stream : stdout);
@@ -78,6 +118,15 @@ static const flag compile_flags[] = {
     {0},
 };
 
+static const flag choice_flags[] = {
+    {"--readout", "NAME", "emit the plan or kernels of this readout, such as state, samples, jacobian or hvp",
+     FLAG_ONCE},
+    {"--probabilities", "Q,Q,...|all", "the qubits whose distribution is read, or differentiated", FLAG_ONCE},
+    WRT_FLAG,
+    METHOD_FLAG,
+    {0},
+};
+
 const command compile_command = {
     .name = "compile",
     .operands = "FILE",
@@ -85,7 +134,7 @@ const command compile_command = {
     .details = "Compiles a circuit without running it, and writes one of its forms:\n"
                "  ir    the optimised circuit, in a stable format that every command reads\n"
                "  qasm  the same as OpenQASM\n"
-               "  plan  the stages and sweeps over the state\n"
+               "  plan  the recipe of a readout, and the stages and sweeps of each run\n"
                "  llvm  the kernels as LLVM IR\n"
                "  asm   the kernels as assembly\n"
                "  ptx   the kernels for NVIDIA GPUs, which needs no GPU\n"
@@ -97,8 +146,9 @@ const command compile_command = {
     .examples =
         "  ketjit compile qft.qasm -o qft.ir\n"
         "  ketjit compile qft.qasm --dump-after input\n"
+        "  ketjit compile ansatz.qasm --observable Z0 --emit plan --readout jacobian\n"
         "  ketjit compile qft.qasm --emit asm --cpu haswell\n"
         "  ketjit compile ansatz.qasm --observable @ising.txt --emit shared --name vqe -o libvqe.so\n",
-    .flags = {compile_flags, option_flags, tuning_flags, input_flags},
+    .flags = {compile_flags, choice_flags, option_flags, tuning_flags, input_flags},
     .run = compile,
 };

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "frontend/cli/columns.h"
 #include "frontend/cli/display.h"
 #include "frontend/cli/formats/json.h"
 #include "frontend/cli/job.h"
@@ -16,51 +17,15 @@ typedef struct derivatives {
     double *values, *jacobian, *hessian, *metric;
 } derivatives;
 
-static void add_columns(derivatives *d, element_range range)
-{
-    d->elements = reallocate(d->elements, d->columns + range.count, sizeof *d->elements);
-    for (size_t i = 0; i < range.count; i++)
-        d->elements[d->columns++] = (uint32_t)(range.first + i);
-}
-
-/* A comma within brackets is part of an index. */
-static size_t name_length(const char *text)
-{
-    size_t length = 0;
-    for (bool inside = false; text[length] && (inside || text[length] != ','); length++)
-        inside = text[length] == '[' || (inside && text[length] != ']');
-    return length;
-}
-
-static void add_listed(derivatives *d, const parameter_names *names, const char *list)
-{
-    do {
-        list += strspn(list, " ");
-        size_t length = name_length(list), kept = length;
-        while (kept && list[kept - 1] == ' ')
-            kept--;
-        char *name = formatted("%.*s", (int)kept, list);
-        element_range range;
-        if (!find_elements(names, name, &range))
-            fail(KJ_INVALID, "--wrt names '%s', but %s", name, describe_parameters(names));
-        if (d->columns > names->elements)
-            fail(KJ_INVALID, "--wrt names an element twice");
-        free(name);
-        add_columns(d, range);
-        list += length;
-    } while (*list++);
-}
-
 static void choose_columns(const circuit_job *job, derivatives *d)
 {
     const parameter_names *names = &job->inputs.names;
-    const char *list;
+
     if (!names->count)
         fail(KJ_INVALID, "the circuit has no parameter to differentiate. Declare one: input float[64] t;");
-    if (!flag_value(job->given, "--wrt"))
-        add_columns(d, (element_range){0, names->elements});
-    for (size_t cursor = 0; (list = next_flag_value(job->given, "--wrt", &cursor));)
-        add_listed(d, names, list);
+    column_list columns = read_columns(job->given, names);
+    d->elements = columns.elements;
+    d->columns = columns.count;
     d->names = allocate(d->columns, sizeof *d->names);
     for (size_t i = 0; i < d->columns; i++)
         d->names[i] = element_name(names, d->elements[i]);
@@ -209,14 +174,14 @@ static int grad(const arguments *given)
 
 static const flag grad_flags[] = {
     OBSERVABLE_FLAG,
-    {"--wrt", "NAME,...", "the parameters or elements to differentiate by; all by default", FLAG_REPEATS},
+    WRT_FLAG,
     {"--hessian", NULL, "add the exact second derivatives", FLAG_REPEATS},
     {"--metric", NULL, "add the Fubini-Study metric", FLAG_REPEATS},
     {0},
 };
 
 static const flag method_flags[] = {
-    {"--method", "NAME", "adjoint (the default), parameter-shift, finite-diff or spsa", FLAG_ONCE},
+    METHOD_FLAG,
     {"--shots", "N", "estimate each Pauli string from N measurements; not with adjoint", FLAG_ONCE},
     SEED_FLAG,
     {"--stencil", "KIND", "the differences: central (the default), forward or backward", FLAG_ONCE},

@@ -16,7 +16,7 @@ import numpy as np
 from ketjit import _convert, _cuda, _externs, _native, _observables
 from ketjit._circuit import Circuit
 from ketjit._convert import empty
-from ketjit._derivatives import Derivatives, Inputs
+from ketjit._derivatives import Derivatives, Inputs, Names, Qubits
 from ketjit._errors import InputError, TooLargeError
 
 if TYPE_CHECKING:
@@ -226,13 +226,36 @@ class Program(Derivatives):
     @overload
     def emit(self, kind: Literal["object", "shared"]) -> bytes: ...
     @overload
-    def emit(self, kind: Literal["ir", "qasm", "plan", "llvm", "asm", "ptx", "header"] = "ir") -> str: ...
-    def emit(self, kind: str = "ir") -> str | bytes:
+    def emit(
+        self,
+        kind: Literal["ir", "qasm", "plan", "llvm", "asm", "ptx", "header"] = "ir",
+        readout: str | None = None,
+        *,
+        method: str = "adjoint",
+        wrt: Names = None,
+        probabilities: Qubits = None,
+    ) -> str: ...
+    def emit(
+        self,
+        kind: str = "ir",
+        readout: str | None = None,
+        *,
+        method: str = "adjoint",
+        wrt: Names = None,
+        probabilities: Qubits = None,
+    ) -> str | bytes:
         """The program as text: "ir", "qasm", "plan", "llvm", "asm" or "ptx". Only "ir" is a stable format.
 
         "object" and "shared" are the bytes of a library that needs nothing of ketjit; "header" declares it.
+        A plan or its kernels are those of `readout`, such as "state" or "jacobian", with the other arguments
+        as that takes them. By default it is the expectations or, with no observable, the samples.
         """
-        return self._handle.emit(kind)
+        if readout is None:
+            if method != "adjoint" or wrt is not None or probabilities is not None:
+                raise InputError("method, wrt and probabilities need a readout, such as 'jacobian'")
+            return self._handle.emit(kind)
+        elements = None if wrt is None else self._columns(wrt, None).elements
+        return self._handle.emit_readout(kind, readout, method, elements, self._values(probabilities)[1])
 
     def stats(self) -> dict[str, float]:
         """Totals since the program was compiled, and the cost of one run."""
@@ -255,6 +278,7 @@ def compile(
     *,
     precision: Literal["double", "single"] = "double",
     backend: str = "cpu",
+    engine: str = "auto",
     threads: int | None = None,
     specialize: Literal["auto", "now", "never"] = "auto",
     externs: Mapping[str, Any] | None = None,
@@ -269,6 +293,8 @@ def compile(
     the library's others, with _ for -.
     """
     options |= {"precision": precision, "backend": backend, "specialize": specialize}
+    if engine != "auto":
+        options["engine"] = engine
     if threads is not None:
         options["threads"] = threads
     if communicator is not None:

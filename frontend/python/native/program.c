@@ -174,6 +174,36 @@ static PyObject *emit(kjpy_program *self, PyObject *value)
     return bytes;
 }
 
+/* The kind, the readout and the method, and then the columns and the qubits, each an array or None. */
+static PyObject *emit_readout(kjpy_program *self, PyObject *const *arguments, Py_ssize_t count)
+{
+    const char *kind = kjpy_expect_arguments(count, 5) ? kjpy_string(arguments[0], "kind") : NULL;
+    const char *readout = kind ? kjpy_string(arguments[1], "readout") : NULL;
+    const char *method = readout ? kjpy_string(arguments[2], "method") : NULL;
+    Py_buffer lists[2] = {0};
+    bool ok = method && kjpy_may_enter();
+    for (int i = 0; ok && i < 2; i++)
+        ok = arguments[3 + i] == Py_None ||
+             PyObject_GetBuffer(arguments[3 + i], &lists[i], PyBUF_CONTIG_RO) == 0;
+    kj_call *call = NULL;
+    kj_text *text = NULL;
+    kj_error *error = NULL;
+    ok = ok && kjpy_check(kj_call_create(&call, &error), &error) &&
+         kjpy_check(kj_call_set_option(call, "method", method, &error), &error);
+    if (ok) {
+        kj_call_set_wrt(call, lists[0].buf, (uint32_t)((size_t)lists[0].len / sizeof(uint32_t)));
+        kj_call_set_marginal(call, lists[1].buf, (uint32_t)((size_t)lists[1].len / sizeof(uint32_t)));
+        PyThreadState *thread = PyEval_SaveThread();
+        kj_status status = kj_program_emit_readout(self->program, call, readout, kind, &text, &error);
+        PyEval_RestoreThread(thread);
+        ok = kjpy_check(status, &error);
+    }
+    kj_call_free(call);
+    PyBuffer_Release(&lists[0]);
+    PyBuffer_Release(&lists[1]);
+    return ok ? kjpy_take_text(text) : NULL;
+}
+
 static PyObject *statistic(kjpy_program *self, PyObject *name)
 {
     const char *string = kjpy_string(name, "a statistic's name");
@@ -194,6 +224,7 @@ static PyMethodDef methods[] = {
     KJPY_METHOD("circuit", copy_circuit, METH_NOARGS),
     KJPY_METHOD("closure", kjpy_create_closure, METH_FASTCALL),
     KJPY_METHOD("emit", emit, METH_O),
+    KJPY_METHOD("emit_readout", emit_readout, METH_FASTCALL),
     KJPY_METHOD("statistic", statistic, METH_O),
     {0},
 };

@@ -1,15 +1,16 @@
 /* A program as a library that is compiled ahead of time holds it. The files of this folder are not part of
- * libketjit's code: it carries their text, and gives that to the C compiler along with execute/. On the way,
- * kj_exported_ becomes the library's name, and every other kj_ symbol gets that name before it.
+ * libketjit's code: it carries their text, and gives that to the C compiler along with execute/ and the
+ * rules. On the way, kj_exported_ becomes the library's name, and every other kj_ symbol gets that name
+ * before it.
  *
- * A program is a set of parts, as in runtime/parts.h; a circuit that is run whole is one part. The value of a
- * string is the product of its factors, and each factor is an output of one part. */
+ * A library runs its recipes as libketjit does, with the same rules. Only its leaves differ: their plans and
+ * kernels are already made. */
 #ifndef KJ_RUNTIME_AOT_LIBRARY_LIBRARY_H
 #define KJ_RUNTIME_AOT_LIBRARY_LIBRARY_H
 
-#include "execute/chain.h"
 #include "execute/execute.h"
-#include "execute/weights.h"
+#include "runtime/engines/statevector/outputs.h"
+#include "runtime/rules/pauli_sum.h"
 
 #define KJ_KERNEL(name) __attribute__((visibility("hidden"))) void name(const kj_launch *launch)
 #define KJ_EXPORTED __attribute__((visibility("default")))
@@ -19,36 +20,18 @@ typedef struct kj_frozen_plan {
     const kj_kernel_slot *kernels;
 } kj_frozen_plan;
 
-typedef struct kj_frozen_routine {
-    const kj_frozen_plan *plan; /* NULL if there is none */
-    const double *numbers;
-} kj_frozen_routine;
-
-/* Parts that have one circuit, and are the rows of its batches. */
-typedef struct kj_family {
-    uint32_t members, elements, strings, sites;
-    const uint32_t *nodes;       /* [member][element]: the program's node that it is */
-    const uint32_t *factors;     /* [member][string] */
-    const uint32_t *outer_sites; /* [member][site]: the program's, or KJ_FIXED */
-    kj_frozen_routine values;
-    kj_frozen_routine gradient; /* in KJ_MODE_TOTAL; none if there are no sites */
-} kj_family;
+typedef struct kj_frozen_recipe {
+    kj_recipe recipe;         /* with no nodes, if the library lacks it */
+    const kj_linkage *leaves; /* each routine is a kj_frozen_plan */
+} kj_frozen_recipe;
 
 typedef struct kj_library {
-    uint32_t parameters, qubits, single;
+    uint32_t parameters, observables, qubits, single;
     uint32_t level;   /* of x86-64 */
     uint32_t threads; /* 0 for the default */
-    uint32_t batch;   /* the observables that are differentiated at once */
-    uint32_t node_count, family_count, factor_count;
-    uint32_t longest; /* the most factors in a string */
-    const kj_node *nodes;
     const double *numbers;
-    const kj_family *const *families;
-    const uint32_t *factors; /* of each string in turn */
-    const size_t *ends;      /* of each string among those */
     kj_weights weights;
-    kj_chain chain;
-    kj_frozen_routine state;
+    kj_frozen_recipe expectations, jacobian, state;
 } kj_library;
 
 extern const kj_library kj_this_library;

@@ -1,0 +1,51 @@
+#include "frontend/cli/columns.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void add_columns(column_list *columns, element_range range)
+{
+    columns->elements =
+        reallocate(columns->elements, columns->count + range.count, sizeof *columns->elements);
+    for (size_t i = 0; i < range.count; i++)
+        columns->elements[columns->count++] = (uint32_t)(range.first + i);
+}
+
+/* A comma within brackets is part of an index. */
+static size_t name_length(const char *text)
+{
+    size_t length = 0;
+    for (bool inside = false; text[length] && (inside || text[length] != ','); length++)
+        inside = text[length] == '[' || (inside && text[length] != ']');
+    return length;
+}
+
+static void add_listed(column_list *columns, const parameter_names *names, const char *list)
+{
+    do {
+        list += strspn(list, " ");
+        size_t length = name_length(list), kept = length;
+        while (kept && list[kept - 1] == ' ')
+            kept--;
+        char *name = formatted("%.*s", (int)kept, list);
+        element_range range;
+        if (!find_elements(names, name, &range))
+            fail(KJ_INVALID, "--wrt names '%s', but %s", name, describe_parameters(names));
+        if (columns->count > names->elements)
+            fail(KJ_INVALID, "--wrt names an element twice");
+        free(name);
+        add_columns(columns, range);
+        list += length;
+    } while (*list++);
+}
+
+column_list read_columns(const arguments *given, const parameter_names *names)
+{
+    column_list columns = {0};
+    const char *list;
+    if (!flag_value(given, "--wrt"))
+        add_columns(&columns, (element_range){0, names->elements});
+    for (size_t cursor = 0; (list = next_flag_value(given, "--wrt", &cursor));)
+        add_listed(&columns, names, list);
+    return columns;
+}

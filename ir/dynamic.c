@@ -1,0 +1,60 @@
+#include "ir/dynamic.h"
+
+#include "ir/verify.h"
+
+static kj_status check_ops(const kj_ir *ir, bool *measured, const char *lead, kj_error **error)
+{
+    for (size_t i = 0; i < ir->ops.count; i++) {
+        const kj_op *op = &ir->ops.items[i];
+        const kj_operand *operands = kj_operands(ir, op);
+        if (op->kind == KJ_OP_MEASURE) {
+            measured[kj_qubit_of(*operands)] = true;
+            continue;
+        }
+        if (op->kind == KJ_OP_RESET)
+            return kj_fail(error, KJ_INVALID, "%s the reset of qubit %u", lead, kj_qubit_of(*operands));
+        if (!kj_is_unitary(op))
+            return kj_fail(error, KJ_INVALID, "%s a mid-circuit measurement or classical control ('%s')",
+                           lead, kj_op_name(op));
+        for (uint32_t j = 0; j < op->operand_count; j++)
+            if (measured[kj_qubit_of(operands[j])])
+                return kj_fail(error, KJ_INVALID, "%s the mid-circuit measurement of qubit %u", lead,
+                               kj_qubit_of(operands[j]));
+    }
+    return KJ_OK;
+}
+
+kj_status kj_check_static(const kj_ir *ir, const char *lead, kj_error **error)
+{
+    bool *measured = kj_allocate(ir->qubits, sizeof *measured);
+    kj_status status = measured ? check_ops(ir, measured, lead, error) : kj_out_of_memory(error);
+    kj_free(measured);
+    return status;
+}
+
+bool kj_samples_bits(const kj_ir *ir)
+{
+    for (size_t i = ir->ops.count; i--;)
+        if (ir->ops.items[i].kind == KJ_OP_MEASURE || (ir->ops.items[i].kind == KJ_OP_OBSERVE && ir->bits))
+            return true;
+    return !ir->qubits;
+}
+
+uint32_t kj_sample_bits(const kj_ir *ir)
+{
+    return kj_samples_bits(ir) ? ir->bits : ir->qubits;
+}
+
+uint32_t *kj_trace_bits(const kj_ir *ir)
+{
+    bool measures = kj_samples_bits(ir);
+    uint32_t bits = measures ? ir->bits : ir->qubits, *sources = kj_allocate(bits, sizeof *sources);
+    for (uint32_t bit = 0; sources && bit < bits; bit++)
+        sources[bit] = measures ? ir->qubits : bit;
+    for (size_t i = 0; sources && measures && i < ir->ops.count; i++) {
+        const kj_op *op = &ir->ops.items[i];
+        if (op->kind == KJ_OP_MEASURE)
+            sources[*kj_arguments(ir, op)] = kj_qubit_of(*kj_operands(ir, op));
+    }
+    return sources;
+}

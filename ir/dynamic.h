@@ -1,0 +1,19 @@
+/* What a circuit's measurements make of it. It is static if it has only gates and terminal measurements, and
+ * dynamic otherwise. */
+#ifndef KJ_IR_DYNAMIC_H
+#define KJ_IR_DYNAMIC_H
+
+#include "ir/ir.h"
+
+/* KJ_INVALID if the circuit is dynamic. The message is `lead`, and then the first op that makes it so. */
+kj_status kj_check_static(const kj_ir *ir, const char *lead, kj_error **error);
+
+/* A sample is the classical bits or, if the circuit measures nothing, its qubits. */
+bool kj_samples_bits(const kj_ir *ir);
+uint32_t kj_sample_bits(const kj_ir *ir);
+
+/* For a static circuit: the qubit that each bit of a sample holds, or `ir->qubits` if it holds none. The
+ * caller frees it. NULL if memory ran out. */
+uint32_t *kj_trace_bits(const kj_ir *ir);
+
+#endif

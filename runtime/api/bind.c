@@ -1,0 +1,283 @@
+#include "runtime/api/bind.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "runtime/call.h"
+#include "runtime/system/buffers.h"
+#include "runtime/system/host_states.h"
+#include "runtime/system/memory_limits.h"
+#include "runtime/system/ranks.h"
+#include "support/bits.h"
+#include "support/finite.h"
+
+bool kj_covers(uint64_t length, uint64_t rows, uint64_t stride, uint64_t each)
+{
+    uint64_t last;
+    return !rows ||
+           (!__builtin_mul_overflow(rows - 1, stride, &last) && last <= length && each <= length - last);
+}
+
+bool kj_find_not_finite(const double *values, uint64_t rows, uint64_t stride, uint32_t each, uint64_t *row,
+                        uint32_t *index)
+{
+    if (!rows || !each || (stride == each && kj_all_finite(values, rows * each)))
+        return false;
+    for (*row = 0; *row < (stride ? rows : 1); ++*row)
+        for (*index = 0; *index < each; ++*index)
+            if (!isfinite(values[*row * stride + *index]))
+                return true;
+    return false;
+}
+
+static kj_status refuse_value(const kj_ir *ir, uint32_t element, double value, uint64_t row, bool batched,
+                              kj_error **error)
+{
+    kj_text place = {0};
+    kj_ir_element_name(ir, element, &place);
+    kj_text_format(&place, "' is %s", isnan(value) ? "NaN" : "infinite");
+    if (batched)
+        kj_text_format(&place, " in row %" PRIu64, row);
+    kj_error_set(error, KJ_INVALID, "the parameter '%s", kj_text_data(&place));
+    kj_text_release(&place);
+    return KJ_INVALID;
+}
+
+static kj_status bind_parameter(const kj_ir *ir, const kj_call *call, size_t index, kj_binding *binding,
+                                kj_error **error)
+{
+    const kj_parameter *parameter = &ir->parameters.items[index];
+    uint32_t count = parameter->element_count;
+    kj_argument given = index < call->arguments.count ? call->arguments.items[index] : (kj_argument){0};
+    *binding = (kj_binding){given.values, given.stride, parameter->first_element, count};
+    if (!count)
+        return KJ_OK;
+    if (!given.bound)
+        return kj_fail(error, KJ_INVALID, "the parameter '%s' has no value", parameter->name);
+    if (!kj_covers(given.length, call->rows, given.stride, count))
+        return kj_fail(error, KJ_INVALID,
+                       "the parameter '%s' needs %u value%s for each of %" PRIu64 " rows, %" PRIu64
+                       " apart, but has %" PRIu64,
+                       parameter->name, count, count == 1 ? "" : "s", call->rows, given.stride, given.length);
+    uint64_t row;
+    uint32_t i;
+    if (kj_find_not_finite(given.values, call->rows, given.stride, count, &row, &i))
+        return refuse_value(ir, parameter->first_element + i, given.values[row * given.stride + i], row,
+                            given.stride && call->rows > 1, error);
+    return KJ_OK;
+}
+
+/* Makes the initial states from the bindings of the state input. */
+static kj_status load_state_input(kj_bound_call *bound, const kj_call *call, kj_error **error)
+{
+    const kj_ir *ir = &bound->program->ir;
+    kj_argument imaginary = call->imaginary;
+    if (!ir->state_input)
+        return kj_fail(error, KJ_INVALID, "imaginary parts are bound, but the circuit has no state input");
+    const kj_parameter *input = &ir->parameters.items[ir->state_input - 1];
+    if (call->initial)
+        return kj_fail(error, KJ_INVALID, "an initial state is given, but the circuit starts from '%s'",
+                       input->name);
+    kj_binding real = bound->bindings[ir->state_input - 1];
+    if (imaginary.bound && !kj_covers(imaginary.length, call->rows, imaginary.stride, real.count))
+        return kj_fail(error, KJ_INVALID,
+                       "'%s' needs %u imaginary parts for each of %" PRIu64 " rows, but has %" PRIu64,
+                       input->name, real.count, call->rows, imaginary.length);
+    bool shared = !real.stride && !(imaginary.bound && imaginary.stride);
+    uint64_t rows = shared ? KJ_MIN(call->rows, 1) : call->rows;
+    uint32_t size = kj_program_amplitude_bytes(bound->program);
+    KJ_TRY(kj_check_states(ir->qubits, size, (double)KJ_MAX(rows, 1), error));
+    size_t bytes = (size_t)size * real.count;
+    bound->states = kj_buffer_acquire(rows * bytes);
+    if (!bound->states)
+        return kj_out_of_memory(error);
+    memset(bound->states, 0, rows * bytes);
+    bool single = bound->program->context.options.settings.single;
+    for (uint64_t row = 0; row < rows; row++) {
+        char *state = (char *)bound->states + row * bytes;
+        for (uint64_t i = 0; i < real.count; i++) {
+            kj_state_add(state, single, 2 * i, real.values[row * real.stride + i]);
+            if (imaginary.bound)
+                kj_state_add(state, single, 2 * i + 1, imaginary.values[row * imaginary.stride + i]);
+        }
+    }
+    bound->run.batch.initial = bound->states;
+    bound->run.batch.initial_stride = shared ? 0 : bytes;
+    return KJ_OK;
+}
+
+static kj_status check_initial(kj_bound_call *bound, const kj_call *call, kj_error **error)
+{
+    const kj_program *program = bound->program;
+    uint32_t qubits = program->ir.qubits, size = kj_program_amplitude_bytes(program);
+    if (qubits > KJ_MAX_STATE_QUBITS || call->initial_stride % (size / 2) ||
+        !kj_covers(call->initial_bytes, call->rows, call->initial_stride, size * kj_bit(qubits)))
+        return kj_fail(error, KJ_INVALID,
+                       "the initial state needs 2^%u amplitudes of %u bytes for each of %" PRIu64
+                       " rows, but has %" PRIu64 " bytes, with rows %" PRIu64 " apart",
+                       qubits, size, call->rows, call->initial_bytes, call->initial_stride);
+    const kj_store *store = program->context.backend->store;
+    if (store->locate && call->rows)
+        KJ_TRY(store->locate(call->initial, &bound->starts_in_store, error));
+    if (bound->starts_in_store && call->initial_stride % size)
+        return kj_fail(error, KJ_INVALID, "initial states on a device must be whole amplitudes apart");
+    return KJ_OK;
+}
+
+static kj_held initial_state(const kj_bound_call *bound, uint64_t row)
+{
+    return (kj_held){(void *)kj_batch_initial(&bound->run.batch, row), 0, bound->program->ir.qubits,
+                     bound->program->context.options.settings.single};
+}
+
+static uint64_t distinct_initial_rows(const kj_batch *batch)
+{
+    return batch->initial_stride ? batch->rows : KJ_MIN(batch->rows, 1);
+}
+
+static kj_status check_norms(const kj_bound_call *bound, kj_error **error)
+{
+    const kj_program *program = bound->program;
+    const kj_store *store = bound->starts_in_store ? program->context.backend->store : &kj_host_store;
+    /* Loose enough for a state that was made in single precision, or has been through many steps. */
+    bool single = program->context.options.settings.single;
+    double tolerance = single ? 1e-3 : 1e-5;
+    for (uint64_t row = 0; row < distinct_initial_rows(&bound->run.batch); row++) {
+        double weight;
+        KJ_TRY(store->marginal(&bound->run.team, initial_state(bound, row), NULL, 0, &weight, error));
+        if (!(fabs(sqrt(weight) - 1) <= tolerance))
+            return kj_fail(error, KJ_INVALID,
+                           "the initial state is not normalised: row %" PRIu64 " has norm %g", row,
+                           sqrt(weight));
+    }
+    return KJ_OK;
+}
+
+kj_status kj_bind_call(kj_bound_call *bound, const kj_program *program, const kj_call *call, bool random,
+                       kj_error **error)
+{
+    static const kj_call plain = {.rows = 1};
+    call = call ? call : &plain;
+    const kj_ir *ir = &program->ir;
+    size_t count = ir->parameters.count;
+    *bound = (kj_bound_call){
+        .program = program,
+        .watch = {.cancel = &call->cancelled, .progress = call->progress, .context = call->context},
+        .bindings = count > KJ_LENGTH(bound->few) ? kj_allocate(count, sizeof(kj_binding)) : bound->few,
+        .started = kj_now(),
+        .error = error,
+    };
+    kj_context_begin(&program->context);
+    kj_run *run = &bound->run;
+    run->batch =
+        (kj_batch){0, call->rows, bound->bindings, (uint32_t)count, call->initial, call->initial_stride};
+    run->team = (kj_team){&kj_this_machine, program->context.options.threads, &bound->watch,
+                          program->context.group, call->stream};
+    run->seed = call->seed;
+    run->call = call;
+    run->context = &program->context;
+    run->span = 1;
+    run->numbers = ir->numbers.items;
+    run->weights = &program->weights;
+    if (!bound->bindings)
+        return kj_out_of_memory(error);
+    for (size_t i = count; i < call->arguments.count; i++)
+        if (call->arguments.items[i].bound)
+            return kj_fail(error, KJ_INVALID, "parameter %zu is bound, but the circuit declares %zu", i,
+                           count);
+    for (size_t i = 0; i < count; i++)
+        KJ_TRY(bind_parameter(ir, call, i, &bound->bindings[i], error));
+    if (ir->state_input || call->imaginary.bound)
+        KJ_TRY(load_state_input(bound, call, error));
+    else if (call->initial)
+        KJ_TRY(check_initial(bound, call, error));
+    if (run->batch.initial)
+        KJ_TRY(check_norms(bound, error));
+    if (random && !call->seeded && getentropy(&run->seed, sizeof run->seed) != 0)
+        return kj_fail(error, KJ_FAILED, "the system gave no entropy for a seed: %s", strerror(errno));
+    if (random)
+        KJ_TRY(kj_context_share(&program->context, &run->seed, sizeof run->seed, error));
+    return kj_watch_stopped(&bound->watch) ? kj_explain(KJ_CANCELLED, error) : KJ_OK;
+}
+
+kj_status kj_fetch_initial(kj_bound_call *bound, kj_error **error)
+{
+    if (!bound->starts_in_store)
+        return KJ_OK;
+    const kj_program *program = bound->program;
+    kj_batch *batch = &bound->run.batch;
+    uint32_t size = kj_program_amplitude_bytes(program);
+    uint64_t rows = distinct_initial_rows(batch), bytes = size * kj_bit(program->ir.qubits);
+    KJ_TRY(kj_check_states(program->ir.qubits, size, (double)rows, error));
+    char *states = bound->states = kj_buffer_acquire(rows * bytes);
+    if (!states)
+        return kj_out_of_memory(error);
+    for (uint64_t row = 0; row < rows; row++)
+        KJ_TRY(program->context.backend->store->fetch(&bound->run.team, initial_state(bound, row),
+                                                      states + row * bytes, error));
+    batch->initial = states;
+    batch->initial_stride = batch->initial_stride ? bytes : 0;
+    bound->starts_in_store = false;
+    return KJ_OK;
+}
+
+kj_status kj_choose_recipe(kj_bound_call *bound, const kj_query *query, kj_error **error)
+{
+    KJ_TRY(kj_program_recipe(bound->program, query, &bound->recipe, error));
+    bound->run.recipe = &bound->recipe->recipe;
+    return KJ_OK;
+}
+
+/* Refuses at once, before any smaller piece has run. */
+static kj_status check_largest_piece(const kj_bound_call *bound, kj_error **error)
+{
+    const kj_leaf *leaf = bound->recipe->largest;
+    kj_error *cause = NULL;
+    kj_status status =
+        leaf->engine->check(bound->run.context, &leaf->ir, &leaf->query, error ? &cause : NULL);
+    if (cause)
+        kj_error_set(error, status,
+                     "the circuit reduces, but its largest piece still has %u of its %u qubits: %s",
+                     leaf->ir.qubits, bound->program->ir.qubits, kj_error_message(cause));
+    kj_error_free(cause);
+    return status;
+}
+
+kj_status kj_run_recipe(const kj_bound_call *bound, kj_error **error)
+{
+    if (!bound->run.batch.rows)
+        return KJ_OK;
+    if (bound->recipe->is_split && bound->recipe->largest)
+        KJ_TRY(check_largest_piece(bound, error));
+    return kj_run_node(kj_root(bound->run.recipe), &bound->run, error);
+}
+
+kj_status kj_answer(kj_bound_call *bound, kj_readout readout, kj_error **error)
+{
+    kj_query query = kj_make_query(bound->program, bound->run.call, readout);
+    KJ_TRY(kj_choose_recipe(bound, &query, error));
+    return kj_run_recipe(bound, error);
+}
+
+kj_status kj_end_call(kj_bound_call *bound, kj_status status)
+{
+    if (bound->bindings != bound->few)
+        kj_free(bound->bindings);
+    kj_buffer_release(bound->states);
+    kj_shared_release((kj_shared *)bound->recipe);
+    status = kj_context_end(&bound->program->context, 0, status, bound->error);
+    bound->program->context.usage->total += kj_now() - bound->started;
+    return status;
+}
+
+kj_status kj_check_length(const kj_run *run, double each, uint64_t length, const char *what, kj_error **error)
+{
+    double needed = run->batch.rows ? each * (double)run->batch.rows : 0;
+    if (needed <= (double)length && needed < 0x1p60)
+        return KJ_OK;
+    return kj_fail(error, KJ_INVALID, "the buffer for the %s needs a length of %.17g, but has %" PRIu64, what,
+                   needed, length);
+}

@@ -1,0 +1,6 @@
+/* The engines. A new one is a folder beside this file, and a row here. */
+#include "runtime/engines/statevector/engine.h"
+
+const kj_engine *const kj_engines[KJ_MAX_ENGINES + 1] = {
+    &kj_statevector_engine,
+};

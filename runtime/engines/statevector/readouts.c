@@ -1,0 +1,86 @@
+/* The readouts that look at a finished state. It stays in the backend's store, and only results leave. */
+#include <math.h>
+#include <string.h>
+
+#include "runtime/engines/statevector/engine.h"
+#include "runtime/system/buffers.h"
+#include "runtime/system/ranks.h"
+#include "support/bits.h"
+
+enum { DRAW_WORDS = 1 << 17, FEW_WORDS = 16 };
+
+/* In place, from the last, since a shot may take more words than its index. */
+static void indices_to_shots(const kj_statevector_code *code, uint64_t *shots, uint64_t count)
+{
+    uint32_t words = kj_shot_words(code->bits);
+    for (uint64_t i = count; code->sources && i--;) {
+        uint64_t index = shots[i], *shot = shots + i * words;
+        memset(shot, 0, words * sizeof *shot);
+        for (uint32_t bit = 0; bit < code->bits; bit++)
+            shot[bit / 64] |= (index >> code->sources[bit] & 1) << bit % 64;
+    }
+}
+
+static kj_status draw_shots(const kj_statevector_code *code, const kj_run *run, uint64_t row, kj_held state,
+                            kj_error **error)
+{
+    uint32_t words = kj_shot_words(code->bits);
+    uint64_t step = KJ_MIN(run->shots, DRAW_WORDS / words), few[FEW_WORDS];
+    uint64_t *shots = step * words > FEW_WORDS ? kj_buffer_acquire(step * words * sizeof *shots) : few;
+    if (!shots)
+        return kj_out_of_memory(error);
+    const kj_store *store = run->context->backend->store;
+    kj_draws draws = {state, kj_run_stream(run, row), NULL};
+    kj_status status = KJ_OK;
+    for (uint64_t first = 0; status == KJ_OK && first < run->shots; first += step) {
+        uint64_t count = KJ_MIN(step, run->shots - first);
+        status = store->draw(&run->team, &draws, first, count, shots, error);
+        if (status == KJ_OK) {
+            indices_to_shots(code, shots, count);
+            status = run->sink->take(run->sink, run->batch.first_row + row, shots, count, error);
+        }
+    }
+    store->end_draws(&draws);
+    if (shots != few)
+        kj_buffer_release(shots);
+    return status;
+}
+
+kj_status kj_read_row(const kj_statevector_code *code, const kj_run *run, uint64_t row, kj_held state,
+                      kj_error **error)
+{
+    const kj_store *store = run->context->backend->store;
+    double *values = kj_result_row(run->results[KJ_VALUES], row);
+    switch (code->linkage.readout) {
+    case KJ_READ_STATE: return store->fetch(&run->team, state, run->states, error);
+    case KJ_READ_AMPLITUDES:
+        return store->amplitudes(&run->team, state, run->indices, run->count, values, error);
+    case KJ_READ_PROBABILITIES:
+        return store->marginal(&run->team, state, run->qubits, (uint32_t)run->count, values, error);
+    case KJ_READ_SAMPLES: return draw_shots(code, run, row, state, error);
+    default: return KJ_OK;
+    }
+}
+
+kj_status kj_run_and_read(const kj_statevector_code *code, const kj_run *run, kj_error **error)
+{
+    const kj_settings *settings = &run->context->options.settings;
+    uint64_t rows = kj_slice_rows(run->batch.rows, ldexp(kj_amplitude_bytes(settings), (int)code->qubits));
+    void *states;
+    KJ_TRY(kj_allocate_store(run->context, code->qubits, rows, &states, error));
+    kj_status status = KJ_OK;
+    for (uint64_t first = 0; status == KJ_OK && first < run->batch.rows; first += rows) {
+        kj_run slice = kj_run_slice(run, first, rows);
+        kj_run_enter(&slice);
+        status = kj_run_linked(&code->linkage, &slice, &slice.batch, states, true, NULL, NULL, error);
+        /* The reading is quick, and must not send the progress back. */
+        slice.start += slice.span;
+        slice.span = 0;
+        kj_run_enter(&slice);
+        for (uint64_t i = 0; status == KJ_OK && i < slice.batch.rows; i++)
+            status =
+                kj_read_row(code, &slice, i, (kj_held){states, i, code->qubits, settings->single}, error);
+    }
+    run->context->backend->store->release(states);
+    return status;
+}

@@ -1,0 +1,311 @@
+/* From a circuit and a query to a recipe. Each function here answers a query by asking a simpler one, and
+ * then putting a rule above the result. From the top:
+ *
+ *     unit_vectors            a matrix, from its products with vectors
+ *     shifts                  or: derivatives, from values nearby
+ *     pauli_sum               observables, from strings
+ *     shot_noise              estimates, from exact values
+ *     chain_rule              derivatives by parameters, from those by sites
+ *     product, tensor_product the whole, from independent pieces          (build_product.c)
+ *     relabel, branch         or: a dynamic circuit, from basic blocks    (build_branch.c)
+ *     run                     what an engine takes
+ *
+ * A rule is left out where the query has no need of it. The circuit's numbers are replaced by tags first, so
+ * nothing that is built can depend on them. */
+#include "runtime/recipe/build.h"
+
+#include "ir/dynamic.h"
+#include "ir/structure.h"
+#include "passes/derive/parameter_shift.h"
+#include "passes/pipeline.h"
+#include "runtime/recipe/builder.h"
+#include "runtime/rules/pauli_sum.h"
+#include "runtime/rules/shifts.h"
+#include "support/bits.h"
+
+/* Each outcome of a distribution that is differentiated is a string. */
+enum { MAX_OUTCOME_QUBITS = 16 };
+
+/* A readout with no derivative. */
+static kj_status add_readout(kj_builder *b, const kj_ir *ir, const kj_query *query, kj_error **error)
+{
+    if (b->is_dynamic)
+        return kj_add_dynamic(b, ir, query, error);
+    if (query->readout == KJ_READ_ESTIMATES) {
+        kj_query exact = *query;
+        exact.readout = KJ_READ_EXPECTATIONS;
+        KJ_TRY(add_readout(b, ir, &exact, error));
+        kj_span projectors = kj_store_projectors(b, query->strings);
+        return kj_add_node(b, KJ_RULE_SHOT_NOISE, ir, query, KJ_STORE_STRUCT(b, projectors), NULL, error);
+    }
+    kj_partition partition = {0};
+    bool splits;
+    kj_status status = kj_try_split(b, ir, query, &partition, &splits, error);
+    if (status == KJ_OK)
+        status = splits ? kj_add_product(b, ir, &partition, query, error)
+                        : kj_add_leaf(b, NULL, ir, query, 1, error);
+    kj_partition_release(&partition);
+    return status;
+}
+
+static kj_stored_chain store_chain(kj_builder *b, const kj_chain *chain)
+{
+    return (kj_stored_chain){chain->columns, chain->elements,
+                             kj_store_span(b, chain->nodes, chain->node_count, sizeof *chain->nodes),
+                             kj_store_span(b, chain->links, chain->link_count, sizeof *chain->links),
+                             kj_store_span(b, chain->sites, chain->site_count, sizeof *chain->sites)};
+}
+
+/* Finds the sites, in the partition's IR if there is one. Each real number of a state input is one too. */
+static bool find_sites(const kj_builder *b, const kj_ir *ir, const kj_partition *partition,
+                       const kj_query *query, kj_sited *sited, kj_words *state_parts)
+{
+    if (partition) {
+        sited->ops = kj_allocate(partition->ir.ops.count, sizeof *sited->ops);
+        return sited->ops &&
+               kj_chain_build(&sited->chain, &partition->ir, query->wrt, query->columns, 0, sited->ops);
+    }
+    const kj_ir *circuit = b->context->circuit;
+    uint32_t extra = circuit->state_input ? query->columns : 0;
+    bool ok = kj_find_sites(ir, query->wrt, query->columns, extra, sited);
+    for (uint32_t column = 0; ok && column < extra; column++) {
+        uint32_t part = kj_state_input_part(circuit, query->wrt[column]);
+        if (part == KJ_NO_PART)
+            continue;
+        sited->chain.sites[sited->chain.site_count++] = (kj_site){column, 1};
+        ok = KJ_PUSH(*state_parts, part);
+    }
+    return ok;
+}
+
+/* A product of exact derivatives with vectors, or a variance. */
+static kj_status add_derivative(kj_builder *b, const kj_ir *ir, const kj_query *query, kj_error **error)
+{
+    kj_partition partition = {0};
+    kj_sited sited = {0};
+    kj_words state_parts = {0};
+    bool splits;
+    kj_status status = kj_try_split(b, ir, query, &partition, &splits, error);
+    if (status == KJ_OK && !find_sites(b, ir, splits ? &partition : NULL, query, &sited, &state_parts))
+        status = kj_out_of_memory(error);
+    if (status == KJ_OK) {
+        kj_query by_sites = *query;
+        by_sites.wrt = sited.ops;
+        by_sites.state_parts = state_parts.items;
+        by_sites.state_part_count = (uint32_t)state_parts.count;
+        by_sites.columns = sited.chain.site_count - by_sites.state_part_count;
+        status = splits ? kj_add_product(b, ir, &partition, &by_sites, error)
+                        : kj_add_leaf(b, NULL, &sited.ir, &by_sites, 1, error);
+    }
+    if (status == KJ_OK && query->readout != KJ_READ_SUM_VARIANCE) {
+        kj_stored_chain chain = store_chain(b, &sited.chain);
+        status = kj_add_node(b, KJ_RULE_CHAIN_RULE, ir, query, KJ_STORE_STRUCT(b, chain), NULL, error);
+    }
+    kj_free(state_parts.items);
+    kj_sited_release(&sited);
+    kj_partition_release(&partition);
+    return status;
+}
+
+/* Any readout whose results are vectors. */
+static kj_status add_vectors(kj_builder *b, const kj_ir *ir, const kj_query *query, kj_error **error)
+{
+
+    const kj_readout_traits *traits = &kj_readouts[query->readout];
+    kj_query by_strings = *query;
+    by_strings.strings = traits->of_observables ? query->strings : &kj_no_lists;
+    by_strings.observables = kj_list_count(by_strings.strings);
+    /* Observables that are all constants need no run. */
+    bool runs = traits->needs_unitary || !traits->of_observables || by_strings.observables;
+    if (runs)
+        KJ_TRY(traits->needs_unitary ? add_derivative(b, ir, &by_strings, error)
+                                     : add_readout(b, ir, &by_strings, error));
+    if (!traits->of_observables)
+        return KJ_OK;
+    uint32_t none = KJ_NO_NODE;
+    return kj_add_node(b, KJ_RULE_PAULI_SUM, ir, query, KJ_STORE_STRUCT(b, b->weights),
+                       runs ? NULL : &(kj_words){&none, 1, 1}, error);
+}
+
+static kj_status add_shifts(kj_builder *b, const kj_ir *ir, const kj_query *query, kj_error **error)
+{
+    kj_sited sited = {0};
+    kj_ir shifted = {0};
+    kj_shifts shifts = {0};
+    bool by_sites = query->method == KJ_PARAMETER_SHIFT;
+    kj_query values = {.readout = query->sampled ? KJ_READ_ESTIMATES : KJ_READ_EXPECTATIONS,
+                       .given = query->given,
+                       .strings = query->strings,
+                       .observables = query->observables};
+    kj_status status = KJ_OK;
+    if (by_sites && !(kj_find_sites(ir, query->wrt, query->columns, 0, &sited) &&
+                      kj_expand_shifts(&sited, &shifted, &shifts)))
+        status = kj_out_of_memory(error);
+    if (status == KJ_OK)
+        status = add_vectors(b, by_sites ? &shifted : ir, &values, error);
+    if (status == KJ_OK) {
+        kj_displacements data = {query->method,
+                                 kj_store_span(b, query->wrt, query->columns, sizeof *query->wrt),
+                                 KJ_STORE_ARRAY(b, shifts), store_chain(b, &sited.chain)};
+        status = kj_add_node(b, KJ_RULE_SHIFTS, ir, query, KJ_STORE_STRUCT(b, data), NULL, error);
+    }
+    kj_free(shifts.items);
+    kj_ir_release(&shifted);
+    kj_sited_release(&sited);
+    return status;
+}
+
+static kj_status add_answer(kj_builder *b, const kj_ir *ir, const kj_query *query, kj_error **error)
+{
+    if (query->method != KJ_ADJOINT)
+        return add_shifts(b, ir, query, error);
+    kj_query product = *query;
+    switch (query->readout) {
+    case KJ_READ_JACOBIAN:
+        if (!query->columns) {
+            product.readout = KJ_READ_EXPECTATIONS;
+            return add_vectors(b, ir, &product, error);
+        }
+        /* A run for each value, or else for each column if they are fewer. */
+        product.readout = query->columns < query->observables ? KJ_READ_JVP : KJ_READ_GRADIENT;
+        break;
+    case KJ_READ_HESSIAN: product.readout = KJ_READ_HVP; break;
+    case KJ_READ_METRIC: product.readout = KJ_READ_METRIC_PRODUCT; break;
+    case KJ_READ_VARIANCES: product.readout = KJ_READ_SUM_VARIANCE; break;
+    default: return add_vectors(b, ir, query, error);
+    }
+    KJ_TRY(add_vectors(b, ir, &product, error));
+    return kj_add_node(b, KJ_RULE_UNIT_VECTORS, ir, query, 0, NULL, error);
+}
+
+/* Makes an observable of each outcome's projector. */
+static kj_status list_outcomes(kj_builder *b, kj_query *query, kj_lists *strings, kj_error **error)
+{
+    uint32_t count = query->qubit_count;
+    if (count > MAX_OUTCOME_QUBITS)
+        return kj_fail(error, KJ_TOO_LARGE,
+                       "probabilities can be differentiated on at most %d qubits, not %u", MAX_OUTCOME_QUBITS,
+                       count);
+    query->strings = strings;
+    query->observables = (uint32_t)kj_bit(count);
+    KJ_ARRAY(kj_weight) weights = {0};
+    for (uint32_t outcome = 0; outcome < query->observables; outcome++) {
+        kj_operand factors[MAX_OUTCOME_QUBITS];
+        for (uint32_t i = 0; i < count; i++)
+            factors[i] =
+                kj_make_operand(query->qubits[i], outcome >> i & 1 ? KJ_ROLE_IF_ONE : KJ_ROLE_IF_ZERO);
+        kj_sort_operands(factors, count);
+        b->out_of_memory |= !KJ_PUSH(weights, (kj_weight){outcome, count ? outcome : KJ_IDENTITY, 1}) ||
+                            (count && !kj_lists_add(strings, factors, count));
+    }
+    b->weights = KJ_STORE_ARRAY(b, weights);
+    kj_free(weights.items);
+    return b->out_of_memory ? kj_out_of_memory(error) : KJ_OK;
+}
+
+static kj_status refuse_element(const kj_ir *ir, uint32_t element, const char *fault, kj_error **error)
+{
+    if (element >= ir->elements)
+        element =
+            ir->parameters.items[ir->state_input - 1].first_element + kj_state_input_part(ir, element) / 2;
+    kj_text name = {0};
+    kj_ir_element_name(ir, element, &name);
+    kj_error_set(error, KJ_INVALID, "wrt names '%s'%s", kj_text_data(&name), fault);
+    kj_text_release(&name);
+    return KJ_INVALID;
+}
+
+/* Checks the columns, and spells them out in `wrt` if the query has all. */
+static kj_status list_columns(const kj_ir *ir, kj_query *query, kj_words *wrt, kj_error **error)
+{
+    uint32_t elements = kj_differentiable_elements(ir), count = query->wrt ? query->columns : ir->elements;
+    bool *seen = KJ_RESERVE(*wrt, (size_t)count + 1) ? kj_allocate(elements, sizeof *seen) : NULL;
+    kj_status status = seen ? KJ_OK : kj_out_of_memory(error);
+    for (uint32_t i = 0; status == KJ_OK && i < count; i++) {
+        uint32_t element = wrt->items[i] = query->wrt ? query->wrt[i] : i;
+        if (element >= elements)
+            status =
+                kj_fail(error, KJ_INVALID, "wrt names element %u, but the circuit has %u", element, elements);
+        else if (seen[element])
+            status = refuse_element(ir, element, " twice", error);
+        else if (query->method == KJ_PARAMETER_SHIFT && kj_state_input_part(ir, element) != KJ_NO_PART)
+            status = refuse_element(ir, element, ", but a state has no parameter-shift rule", error);
+        else
+            seen[element] = true;
+    }
+    kj_free(seen);
+    query->wrt = wrt->items;
+    query->columns = count;
+    return status;
+}
+
+kj_status kj_prepare_circuit(const kj_context *context, bool given, kj_switch last, kj_ir *ir,
+                             kj_error **error)
+{
+    if (!kj_ir_clone(context->circuit, ir))
+        return kj_out_of_memory(error);
+    KJ_TRY(kj_ir_copy_parameters(context->circuit, ir, error));
+    return kj_run_passes(ir, KJ_PHASE_PREPARE, &context->options.settings, given ? KJ_GIVEN : 0, last, error);
+}
+
+static kj_status fill(kj_builder *b, kj_query query, kj_ir *ir, kj_words *wrt, kj_lists *outcomes,
+                      kj_error **error)
+{
+    bool needs_unitary = kj_readouts[query.readout].needs_unitary;
+    if (needs_unitary)
+        KJ_TRY(list_columns(b->context->circuit, &query, wrt, error));
+    if (needs_unitary && query.qubits)
+        KJ_TRY(list_outcomes(b, &query, outcomes, error));
+    KJ_TRY(kj_prepare_circuit(b->context, query.given, KJ_SWITCH_COUNT, ir, error));
+    kj_ir_tag_numbers(ir);
+    kj_status status = kj_check_static(ir, KJ_NEEDS_STATIC, needs_unitary ? error : NULL);
+    b->is_dynamic = status == KJ_INVALID;
+    if (status != KJ_OK && (needs_unitary || !b->is_dynamic))
+        return needs_unitary ? status : kj_out_of_memory(error);
+    KJ_TRY(add_answer(b, ir, &query, error));
+    b->made->shared.bytes += b->made->recipe.data.count;
+    return b->context->options.settings.verify ? kj_recipe_verify(b->made, error) : KJ_OK;
+}
+
+static void destroy(kj_shared *shared)
+{
+    kj_compiled_recipe *made = (kj_compiled_recipe *)shared;
+    for (size_t i = 0; i < made->leaves.count; i++) {
+        kj_leaf *leaf = made->leaves.items[i];
+        if (leaf->code)
+            leaf->engine->release(leaf->code);
+        kj_ir_release(&leaf->ir);
+        kj_lists_release(&leaf->strings);
+        kj_free(leaf->columns.items);
+        kj_free(leaf);
+    }
+    kj_free((void *)made->leaves.items);
+    kj_free(made->recipe.nodes.items);
+    kj_free(made->recipe.data.items);
+    kj_free(made);
+}
+
+kj_status kj_recipe_build(const kj_context *context, const kj_query *query, kj_compiled_recipe **recipe,
+                          kj_error **error)
+{
+    uint64_t started = kj_now();
+    kj_builder b = {.context = context, .made = kj_allocate(1, sizeof *b.made)};
+    *recipe = NULL;
+    if (!b.made)
+        return kj_out_of_memory(error);
+    b.made->shared = (kj_shared){1, 0, destroy};
+    kj_ir ir = {0};
+    kj_words wrt = {0};
+    kj_lists outcomes = {0};
+    kj_status status = KJ_RESERVE(b.made->recipe.data, 1) ? fill(&b, *query, &ir, &wrt, &outcomes, error)
+                                                          : kj_out_of_memory(error);
+    kj_ir_release(&ir);
+    kj_free(wrt.items);
+    kj_lists_release(&outcomes);
+    if (status == KJ_OK)
+        *recipe = b.made;
+    else
+        destroy(&b.made->shared);
+    context->usage->compile += kj_now() - started;
+    return status;
+}

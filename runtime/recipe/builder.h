@@ -1,0 +1,46 @@
+/* What the files that build recipes share. Each function that adds a subtree leaves its root last. */
+#ifndef KJ_RUNTIME_RECIPE_BUILDER_H
+#define KJ_RUNTIME_RECIPE_BUILDER_H
+
+#include "passes/reduce/split.h"
+#include "runtime/recipe/engine.h"
+
+typedef struct kj_builder {
+    const kj_context *context;
+    kj_compiled_recipe *made;
+    bool is_dynamic;    /* the circuit is */
+    kj_span weights;    /* for the rule `pauli_sum` */
+    bool out_of_memory; /* storing data is not checked each time; the next node fails */
+} kj_builder;
+
+/* Copies an array to the recipe's data. */
+kj_span kj_store_span(kj_builder *b, const void *items, size_t count, size_t size);
+#define KJ_STORE_ARRAY(b, array) kj_store_span(b, (array).items, (array).count, sizeof *(array).items)
+#define KJ_STORE_STRUCT(b, value) kj_store_span(b, &(value), 1, sizeof(value)).offset
+
+/* Adds a node that answers `query` about `ir`. If `children` is NULL, its one child is the last node. */
+kj_status kj_add_node(kj_builder *b, kj_rule_kind rule, const kj_ir *ir, const kj_query *query, uint64_t data,
+                      const kj_words *children, kj_error **error);
+/* Pushes the number of the last node, or else KJ_NO_NODE. */
+void kj_note_child(kj_builder *b, kj_words *children, bool present);
+
+/* The cheapest engine that takes the query, among those that the options allow. If none does, the error is
+ * the reason of the last. For a held query, an engine must also have states. */
+kj_status kj_choose_engine(const kj_builder *b, const kj_ir *ir, const kj_query *query,
+                           const kj_engine **engine, kj_error **error);
+/* Copies the circuit and the query. `engine` is NULL to choose one. */
+kj_status kj_add_leaf(kj_builder *b, const kj_engine *engine, const kj_ir *ir, const kj_query *query,
+                      uint32_t pieces, kj_error **error);
+
+/* A kj_span of bool, for the rules that estimate strings. */
+kj_span kj_store_projectors(kj_builder *b, const kj_lists *strings);
+
+/* Splits the circuit if that may be done and pays. Release the partition in any case. */
+kj_status kj_try_split(const kj_builder *b, const kj_ir *ir, const kj_query *query, kj_partition *partition,
+                       bool *pays, kj_error **error);
+/* The query's sites are ops of the partition's IR. */
+kj_status kj_add_product(kj_builder *b, const kj_ir *ir, const kj_partition *partition, const kj_query *query,
+                         kj_error **error);
+kj_status kj_add_dynamic(kj_builder *b, const kj_ir *ir, const kj_query *query, kj_error **error);
+
+#endif

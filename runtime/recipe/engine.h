@@ -1,0 +1,88 @@
+/* An engine is a method of simulation. It runs the leaves of recipes. Like a solver of FFTW's, it either
+ * declines a leaf or says what it would cost, and the cheapest is taken. */
+#ifndef KJ_RUNTIME_RECIPE_ENGINE_H
+#define KJ_RUNTIME_RECIPE_ENGINE_H
+
+#include "runtime/context.h"
+#include "runtime/recipe/run.h"
+#include "support/lru.h"
+
+/* Of one run. */
+typedef struct kj_estimate {
+    double work; /* in the units of kj_region_cost */
+    double bytes;
+} kj_estimate;
+
+/* What the rule `branch` needs of an engine, to give it dynamic circuits. A state is opaque; a held query
+ * finds it in `run->held`. */
+typedef struct kj_state_methods {
+    /* `copies` is how many there will then be. After a failure, the state is NULL. */
+    kj_status (*create)(const kj_run *run, uint32_t qubits, size_t copies, void **state, kj_error **error);
+    void (*release)(const kj_run *run, void *state); /* accepts NULL */
+    /* To the initial state of the run's first row. */
+    kj_status (*restart)(const kj_run *run, void *state, kj_error **error);
+    kj_status (*copy)(const kj_run *run, void *to, const void *from, kj_error **error);
+    /* As kj_halves_weigh and kj_halves_collapse. */
+    kj_status (*weigh)(const kj_run *run, void *state, uint32_t qubit, bool overlap, kj_half_weights *weights,
+                       kj_error **error);
+    kj_status (*collapse)(const kj_run *run, void *state, uint32_t qubit, bool from, bool to, double scale,
+                          kj_error **error);
+} kj_state_methods;
+
+/* A circuit that it is given has tags for numbers (kj_ir_tag_numbers), which refer to `run->numbers`. Its
+ * code is shared by every program with the same structure and settings, and so must keep no context. */
+typedef struct kj_engine {
+    const char *name;
+    /* To decline, it fails with KJ_INVALID and the reason. */
+    kj_status (*estimate)(const kj_ir *ir, const kj_query *query, kj_estimate *estimate, kj_error **error);
+    /* Whether there is memory for a run now. It is asked before each, and before compiling. */
+    kj_status (*check)(const kj_context *context, const kj_ir *ir, const kj_query *query, kj_error **error);
+    kj_status (*compile)(const kj_context *context, const kj_ir *ir, const kj_query *query, void **code,
+                         kj_error **error);
+    /* With no rows, it does what can be done ahead of a run. */
+    kj_status (*run)(const void *code, const kj_run *run, kj_error **error);
+    /* Appends the plan, or the code of its kernels. */
+    kj_status (*emit)(const kj_context *context, const void *code, const kj_emission *emission, kj_text *text,
+                      kj_error **error);
+    /* Fills a zeroed cost. */
+    kj_status (*cost)(const kj_context *context, const void *code, kj_cost *cost, kj_error **error);
+    void (*release)(void *code);
+    const kj_state_methods *states; /* optional */
+} kj_engine;
+
+/* Ends with NULL. */
+enum { KJ_MAX_ENGINES = 8 };
+extern const kj_engine *const kj_engines[KJ_MAX_ENGINES + 1];
+
+/* One `run` node's circuit and query, and what its engine has made of them. */
+typedef struct kj_leaf {
+    const kj_engine *engine;
+    kj_ir ir;
+    kj_query query;
+    kj_lists strings; /* the query's */
+    kj_words columns; /* its `wrt`, and then its `state_parts` */
+    kj_estimate estimate;
+    uint32_t pieces;      /* that it runs, as the rows of one batch; 1 unless the circuit was split */
+    _Atomic(void *) code; /* NULL until it is first needed */
+} kj_leaf;
+
+/* A recipe with its leaves, as the process caches it. */
+typedef struct kj_compiled_recipe {
+    kj_shared shared;
+    kj_recipe recipe;
+    KJ_ARRAY(kj_leaf *) leaves;
+    const kj_leaf *largest; /* the one that needs the most memory, or NULL */
+    bool is_split;
+} kj_compiled_recipe;
+
+static inline kj_leaf *kj_leaf_of(const kj_recipe *recipe, const kj_recipe_node *node)
+{
+    const kj_compiled_recipe *whole =
+        (const void *)((const char *)recipe - offsetof(kj_compiled_recipe, recipe));
+    return whole->leaves.items[node->data];
+}
+
+/* Compiles the leaf, if no thread has yet. */
+kj_status kj_leaf_code(const kj_context *context, kj_leaf *leaf, const void **code, kj_error **error);
+
+#endif
