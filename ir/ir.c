@@ -19,12 +19,17 @@ static int compare_operands(const void *a, const void *b)
 
 void kj_sort_operands(kj_operand *operands, size_t count)
 {
-    if (count > 2)
+    /* Most lists are short, and for those qsort takes several times as long as an insertion sort. */
+    if (count > 16) {
         qsort(operands, count, sizeof *operands, compare_operands);
-    if (count == 2 && operands[0] > operands[1]) {
-        kj_operand first = operands[1];
-        operands[1] = operands[0];
-        operands[0] = first;
+        return;
+    }
+    for (size_t i = 1; i < count; i++) {
+        kj_operand next = operands[i];
+        size_t place = i;
+        for (; place && operands[place - 1] > next; place--)
+            operands[place] = operands[place - 1];
+        operands[place] = next;
     }
 }
 
@@ -68,6 +73,7 @@ bool kj_ir_append(kj_ir *ir, kj_op_kind kind, uint32_t variant, const kj_operand
     uint32_t *word = kj_operands(ir, &op);
     ir->words.count += words;
     for (size_t i = 0; i < words; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): it cannot see the counts in kinds.c. */
         word[i] = i < operand_count ? operands[i] : arguments[i - operand_count];
     return true;
 }

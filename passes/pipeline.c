@@ -50,6 +50,8 @@ kj_status kj_run_passes(kj_ir *ir, kj_phase phase, const kj_settings *settings, 
 {
     if (ir->state_input)
         flags |= KJ_GIVEN;
+    if (phase == KJ_PHASE_SIMPLIFY)
+        flags |= KJ_TO_SPLIT;
     for (unsigned row = 0; row < KJ_SWITCH_COUNT && row <= last; row++) {
         const kj_pass *pass = &kj_passes[row];
         if (!(pass->phases & phase) || !pass->run)

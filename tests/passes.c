@@ -162,7 +162,8 @@ START_TEST(paulis_peels_a_ladder_and_its_change_of_basis)
     ASSERT_OK(kj_run_passes(&ir, KJ_PHASE_OPTIMIZE, &(kj_settings){0}, KJ_GIVEN, KJ_SWITCH_COUNT, &error));
     assert_ops(&ir, "rotation(a) X0 Z1");
     const char *fixed = "flip q0=1 X1; rotation(pi) X0; flip q0=1 X1";
-    assert_pass(KJ_SWITCH_PAULIS, 0, fixed, fixed);
+    assert_pass(KJ_SWITCH_PAULIS, 0, fixed, "rotation(pi) X0 X1");
+    assert_pass(KJ_SWITCH_PAULIS, KJ_TO_SPLIT, fixed, fixed);
 }
 END_TEST
 

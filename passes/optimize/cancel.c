@@ -63,6 +63,5 @@ static bool absorb(kj_peephole *p, const kj_op *op)
 
 bool kj_cancel(kj_ir *ir, uint32_t flags)
 {
-    (void)flags;
-    return kj_run_peephole(ir, absorb);
+    return kj_run_peephole(ir, flags, absorb);
 }

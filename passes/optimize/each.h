@@ -5,7 +5,7 @@
 #include "ir/ir.h"
 #include "passes/settings.h"
 
-/* `flags` is KJ_GIVEN and KJ_KEEP. They return false if memory ran out. */
+/* `flags` are those of settings.h. They return false if memory ran out. */
 bool kj_hoist_gates(kj_ir *ir, uint32_t flags);
 bool kj_relabel(kj_ir *ir, uint32_t flags);
 bool kj_lower(kj_ir *ir, uint32_t flags);

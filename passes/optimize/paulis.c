@@ -66,9 +66,12 @@ static bool can_conjugate(const kj_peephole *p, clifford kind)
         shared += role != KJ_ROLE_NONE;
         flipped += role == KJ_ROLE_X || role == KJ_ROLE_Y;
     }
-    /* A fixed rotation may take one known state to another. Spread to a second qubit, it would hide that. */
+    /* A fixed rotation may take one known state to another. Spread to a second qubit, it would hide that from
+     * `known`, and join two pieces. */
     bool spreads = kind == CONTROLLED_PAULI && shared == 1 && flipped && met->kind == KJ_OP_ROTATION;
-    return !spreads || kj_angle_class(p->ir, *kj_arguments(p->ir, met)) == KJ_GENERIC;
+    if (spreads && p->flags & KJ_TO_SPLIT)
+        return kj_angle_class(p->ir, *kj_arguments(p->ir, met)) == KJ_GENERIC;
+    return true;
 }
 
 /* On one cursor's qubit, replaces the Pauli P of the op that has been met with Q P, where Q is the gate's
@@ -147,6 +150,5 @@ static bool absorb(kj_peephole *p, const kj_op *gate)
 
 bool kj_recover_paulis(kj_ir *ir, uint32_t flags)
 {
-    (void)flags;
-    return kj_run_peephole(ir, absorb);
+    return kj_run_peephole(ir, flags, absorb);
 }

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "passes/settings.h"
 #include "support/bits.h"
 
 /* How many ops a search may meet. The bound keeps the passes linear. */
@@ -126,6 +127,7 @@ void kj_remove_met(kj_peephole *p)
 {
     for (uint32_t i = 0; i < p->cursors.count; i++)
         kj_set_met_role(p, i, KJ_ROLE_NONE);
+    p->in_window--;
 }
 
 void kj_make_met_rotation(kj_peephole *p)
@@ -184,24 +186,31 @@ static bool write_ops(kj_peephole *p)
     return ok;
 }
 
-bool kj_run_peephole(kj_ir *ir, bool (*absorb)(kj_peephole *p, const kj_op *op))
+bool kj_run_peephole(kj_ir *ir, uint32_t flags, bool (*absorb)(kj_peephole *p, const kj_op *op))
 {
-    kj_peephole p = {.ir = ir, .edits = kj_allocate(ir->ops.count, sizeof *p.edits)};
-    p.failed = !p.edits || !KJ_RESERVE(p.uses, 1 + ir->qubits + ir->words.count);
+    kj_peephole p = {.ir = ir, .flags = flags, .edits = kj_allocate(ir->ops.count, sizeof *p.edits)};
+    p.failed = !p.edits || !KJ_RESERVE(p.uses, 1 + ir->qubits + ir->words.count) || !p.uses.items;
     while (!p.failed && p.uses.count < 1 + ir->qubits)
         p.uses.items[p.uses.count++] = (kj_qubit_use){0};
+    /* A circuit that will be run is searched only a few layers back. From further off, `paulis` tends to take
+     * cz gates out of tables, where they were free, and widens rotations for it. */
+    uint32_t window = flags & KJ_TO_SPLIT ? UINT32_MAX : 32 + 6 * ir->qubits;
     for (uint32_t i = 0; !p.failed && i < ir->ops.count; i++) {
         const kj_op *op = &ir->ops.items[i];
         const kj_operand *operands = kj_operands(ir, op);
         if (kj_is_classical(op)) {
             p.barrier = i + 1;
+            p.in_window = 0;
         } else if (op->kind == KJ_OP_PHASE && !op->operand_count) {
             kj_add_global_phase(&p, *kj_arguments(ir, op));
         } else if (!kj_is_unitary(op) || !absorb(&p, op)) {
             p.edits[i].width = op->operand_count;
             for (uint32_t k = 0; k < op->operand_count; k++)
                 insert_use(&p, head_of(operands[k]), operands[k], i + 1);
+            p.in_window += op->operand_count > 0;
         }
+        while (p.in_window > window)
+            p.in_window -= p.edits[p.barrier++].width > 0;
     }
     bool ok = !p.failed && write_operands(&p) && write_ops(&p);
     kj_free(p.edits);

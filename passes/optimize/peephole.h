@@ -38,6 +38,7 @@ typedef struct kj_op_edit {
 
 typedef struct kj_peephole {
     kj_ir *ir;
+    uint32_t flags;
     bool failed; /* memory ran out */
 
     /* The search. */
@@ -50,7 +51,8 @@ typedef struct kj_peephole {
 
     KJ_ARRAY(kj_qubit_use) uses; /* the end of every list; then the head for each qubit; then the rest */
     kj_op_edit *edits;           /* by op */
-    uint32_t barrier;            /* the last classical op, which no search passes */
+    uint32_t barrier;   /* no search meets the ops before this one, which include every classical op */
+    uint32_t in_window; /* the ops from there on that have uses */
     /* Global phases commute with everything, so they are kept apart. */
     KJ_ARRAY(kj_angle) phases;
     int32_t phase_eighths;
@@ -58,7 +60,7 @@ typedef struct kj_peephole {
 
 /* Offers each unitary op to `absorb`, which returns true if it has folded that into earlier ops. The IR has
  * no GATE op and no BLOCK. The global phases end up first. False if memory ran out. */
-bool kj_run_peephole(kj_ir *ir, bool (*absorb)(kj_peephole *p, const kj_op *op));
+bool kj_run_peephole(kj_ir *ir, uint32_t flags, bool (*absorb)(kj_peephole *p, const kj_op *op));
 
 void kj_search_start(kj_peephole *p, const kj_op *op);
 /* Meets the next earlier op that shares a qubit. False if there is none within reach. */

@@ -27,7 +27,7 @@ typedef struct frame {
 static void start_frame(frame *f)
 {
     kj_planner *p = f->p;
-    const kj_span *tile = &p->tile;
+    const kj_subspace *tile = &p->tile;
     memset(p->rows, 0, sizeof p->rows);
     p->space = (kj_space){.origin = KJ_CONSTANT};
     uint64_t bit = p->lanes + 1, pivots = tile->units;

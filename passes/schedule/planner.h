@@ -27,11 +27,11 @@ enum { KJ_MAX_STAGE_ITEMS = 2048, KJ_MAX_POOLED = 128, KJ_MAX_MERGED_TESTS = 4 }
 #define KJ_CONSTANT ((uint64_t)1 << 63)
 
 /* A basis in which no vector has another's pivot. */
-typedef struct kj_span {
+typedef struct kj_subspace {
     uint64_t units; /* the vectors of one bit */
     uint32_t count, mixed_count;
     uint64_t mixed[32]; /* the others; the pivot is the highest bit */
-} kj_span;
+} kj_subspace;
 
 /* An item, on the bits of the scratch buffer: the lanes, then the rest of the tile, then the tile's number.
  */
@@ -87,7 +87,7 @@ typedef struct kj_planner {
 
     /* The stage being planned. */
     kj_stage stage;
-    kj_span tile;
+    kj_subspace tile;
     kj_items taken;
     KJ_ARRAY(kj_move) moves;
     KJ_ARRAY(uint64_t) tests, local_tests;

@@ -19,7 +19,7 @@
 
 enum { MAX_CANDIDATES = 24, MAX_RESTARTS = 16 };
 
-static uint64_t span_reduce(const kj_span *span, uint64_t vector)
+static uint64_t span_reduce(const kj_subspace *span, uint64_t vector)
 {
     vector &= ~span->units;
     for (uint32_t i = 0; vector && i < span->mixed_count; i++)
@@ -27,7 +27,7 @@ static uint64_t span_reduce(const kj_span *span, uint64_t vector)
     return vector;
 }
 
-static void span_add(kj_span *span, uint64_t vector)
+static void span_add(kj_subspace *span, uint64_t vector)
 {
     vector = span_reduce(span, vector);
     if (!vector)
@@ -57,12 +57,12 @@ static uint64_t lone_flips(const kj_item *item)
     return item->kind == KJ_OP_ADD ? 0 : item->targets;
 }
 
-static bool fits(const kj_span *span, const kj_item *item)
+static bool fits(const kj_subspace *span, const kj_item *item)
 {
     return !(lone_flips(item) & ~span->units) && !span_reduce(span, joint_flip(item)) && !kj_is_wide(item);
 }
 
-static void extend(kj_span *span, const kj_item *item)
+static void extend(kj_subspace *span, const kj_item *item)
 {
     span_add(span, joint_flip(item));
     KJ_EACH_BIT (qubit, lone_flips(item))
@@ -114,7 +114,7 @@ typedef struct scan {
 
 /* Returns the work in the items that could be taken. Births and drops happen only once all before them has.
  */
-static uint32_t run_scan(const kj_planner *p, const kj_span *span, scan *s)
+static uint32_t run_scan(const kj_planner *p, const kj_subspace *span, scan *s)
 {
     const kj_item *items = p->items.items + p->next_item;
     size_t count = p->items.count - p->next_item, taken = 0, i = 0;
@@ -151,7 +151,7 @@ static uint32_t run_scan(const kj_planner *p, const kj_span *span, scan *s)
     return work;
 }
 
-static uint64_t span_qubits(const kj_span *span)
+static uint64_t span_qubits(const kj_subspace *span)
 {
     uint64_t qubits = span->units;
     for (uint32_t i = 0; i < span->mixed_count; i++)
@@ -160,15 +160,15 @@ static uint64_t span_qubits(const kj_span *span)
 }
 
 /* Attempts after the first weigh the candidates with seeded noise. */
-static uint32_t grow_tile(const kj_planner *p, const scan *limits, uint32_t attempt, kj_span *span)
+static uint32_t grow_tile(const kj_planner *p, const scan *limits, uint32_t attempt, kj_subspace *span)
 {
     for (uint64_t draws = (uint64_t)attempt << 32;;) {
         scan front = *limits, trial = *limits;
         uint32_t work = run_scan(p, span, &front);
-        kj_span best = *span;
+        kj_subspace best = *span;
         double best_gain = 0;
         for (uint32_t i = 0; i < front.candidate_count && span->count < p->target.tile_qubits; i++) {
-            kj_span wider = *span;
+            kj_subspace wider = *span;
             extend(&wider, front.candidates[i]);
             if (wider.count > p->target.tile_qubits)
                 continue;
@@ -194,7 +194,7 @@ static void choose_tile(kj_planner *p, const scan *limits)
     uint32_t live = kj_count_bits(p->live), size = p->target.tile_qubits;
     bool whole = live + (count && items->kind == KJ_ITEM_BIRTH) <= size;
     uint64_t certain = whole ? p->live : p->live & kj_low_bits(p->target.low_qubits);
-    kj_span start = {.units = certain, .count = kj_count_bits(certain)};
+    kj_subspace start = {.units = certain, .count = kj_count_bits(certain)};
     for (size_t i = 0; whole && i < count && start.count < size; i++)
         if (items[i].kind == KJ_ITEM_BIRTH)
             extend(&start, &items[i]);
@@ -203,7 +203,7 @@ static void choose_tile(kj_planner *p, const scan *limits)
     /* The effort follows the cost of the pass that it might save. */
     uint32_t attempts = whole ? 0 : live < 20 ? 1 : KJ_MIN(1U << (live - 20) / 2, MAX_RESTARTS), most = 0;
     for (uint32_t attempt = 0; attempt < attempts; attempt++) {
-        kj_span span = start;
+        kj_subspace span = start;
         uint32_t work = grow_tile(p, limits, attempt, &span);
         if (work > most) {
             most = work;
