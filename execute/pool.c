@@ -1,13 +1,14 @@
 #include "execute/pool.h"
 
+#include <math.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "execute/progress.h"
 #include "support/bits.h"
+#include "support/cgroup.h"
 
 /* A worker spins this long before it sleeps, since waking costs more than a small stage. */
 enum { SPIN_NANOSECONDS = 200000, CACHE_LINE = 64 };
@@ -147,19 +148,6 @@ void kj_parallel(uint32_t threads, uint64_t count, kj_task task, void *context)
     atomic_store(&pool.busy, false);
 }
 
-/* A container's quota, in cores, or 0. More threads than that are only throttled. */
-static long quota_cores(void)
-{
-    char line[64] = "", *rest;
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
-    if (!file)
-        return 0;
-    long quota = strtol(fgets(line, sizeof line, file) ? line : "", &rest, 10),
-         period = strtol(rest, NULL, 10);
-    fclose(file);
-    return quota > 0 && period > 0 ? (quota + period - 1) / period : 0;
-}
-
 uint32_t kj_default_threads(void)
 {
     static atomic_uint known;
@@ -169,8 +157,8 @@ uint32_t kj_default_threads(void)
         if (threads < 1) {
             cpu_set_t cores;
             threads = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : KJ_MAX_THREADS;
-            long quota = quota_cores();
-            threads = quota ? KJ_MIN(threads, quota) : threads;
+            /* More threads than the quota are only throttled. */
+            threads = (long)fmax(fmin((double)threads, ceil(kj_cgroup_cores(""))), 1);
         }
         known = (unsigned)KJ_MIN(threads, KJ_MAX_THREADS);
     }

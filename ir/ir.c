@@ -44,7 +44,7 @@ void kj_ir_release(kj_ir *ir)
     }
     kj_free(ir->externs.items);
     kj_free(ir->parameters.items);
-    kj_free(ir->parameter_slots.items);
+    kj_table_release(&ir->parameter_names);
     kj_free(ir->ops.items);
     kj_free(ir->words.items);
     kj_free(ir->nodes.items);

@@ -8,6 +8,7 @@
 #include "support/array.h"
 #include "support/error.h"
 #include "support/expression.h"
+#include "support/table.h"
 
 enum {
     KJ_MAX_QUBITS = 1 << 20,
@@ -167,7 +168,7 @@ typedef struct kj_ir {
     KJ_ARRAY(kj_node) nodes;
     KJ_ARRAY(double) numbers;
     KJ_ARRAY(kj_parameter) parameters;
-    KJ_ARRAY(uint32_t) parameter_slots; /* a hash table of the names; a slot is an index plus 1, or 0 */
+    kj_table parameter_names; /* numbered as the parameters are */
     KJ_ARRAY(kj_extern) externs;
 } kj_ir;
 

@@ -3,42 +3,11 @@
 #include <string.h>
 
 #include "ir/ir.h"
-#include "support/hash.h"
-
-/* The slot that holds the name, or the empty one where it belongs. */
-static uint32_t *find_slot(const kj_ir *ir, const char *name, size_t length)
-{
-    size_t mask = ir->parameter_slots.count - 1;
-    for (size_t i = kj_hash(name, length).low;; i++) {
-        uint32_t *slot = &ir->parameter_slots.items[i & mask];
-        if (!*slot)
-            return slot;
-        const char *other = ir->parameters.items[*slot - 1].name;
-        if (strlen(other) == length && memcmp(other, name, length) == 0)
-            return slot;
-    }
-}
-
-static bool reserve_slot(kj_ir *ir)
-{
-    if (2 * ir->parameters.count < ir->parameter_slots.count)
-        return true;
-    size_t count = ir->parameter_slots.count ? 2 * ir->parameter_slots.count : 8;
-    uint32_t *slots = kj_allocate(count, sizeof *slots);
-    if (!slots)
-        return false;
-    kj_free(ir->parameter_slots.items);
-    ir->parameter_slots.items = slots;
-    ir->parameter_slots.count = ir->parameter_slots.capacity = count;
-    for (uint32_t i = 0; i < ir->parameters.count; i++)
-        *find_slot(ir, ir->parameters.items[i].name, strlen(ir->parameters.items[i].name)) = i + 1;
-    return true;
-}
 
 const kj_parameter *kj_ir_find_parameter(const kj_ir *ir, const char *name, size_t name_length)
 {
-    uint32_t slot = ir->parameter_slots.count ? *find_slot(ir, name, name_length) : 0;
-    return slot ? &ir->parameters.items[slot - 1] : NULL;
+    uint32_t index = kj_table_find(&ir->parameter_names, name, name_length);
+    return index == KJ_NOT_FOUND ? NULL : &ir->parameters.items[index];
 }
 
 static kj_status check_name(const kj_ir *ir, const char *name, size_t length, kj_error **error)
@@ -73,11 +42,12 @@ kj_status kj_ir_add_parameter(kj_ir *ir, const char *name, size_t name_length, c
                        (int)name_length, name, KJ_MAX_ELEMENTS);
     parameter.element_count = (uint32_t)count;
     parameter.name = kj_duplicate(name, name_length);
-    if (!parameter.name || !reserve_slot(ir) || !KJ_PUSH(ir->parameters, parameter)) {
+    if (!parameter.name || !KJ_RESERVE(ir->parameters, 1) ||
+        kj_table_add(&ir->parameter_names, name, name_length) == KJ_NOT_FOUND) {
         kj_free(parameter.name);
         return kj_out_of_memory(error);
     }
-    *find_slot(ir, name, name_length) = (uint32_t)ir->parameters.count;
+    ir->parameters.items[ir->parameters.count++] = parameter;
     ir->elements += parameter.element_count;
     return KJ_OK;
 }

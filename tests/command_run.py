@@ -54,7 +54,7 @@ class Readouts(CommandCase):
         self.close(result["probabilities"], [0, 0, 0.5, 0.5])
         self.assertEqual(
             set(result["stats"]),
-            {"kernels_compiled", "kernels_loaded", "passes", "compile_seconds", "run_seconds"},
+            {"kernels_compiled", "kernels_loaded", "passes", "launches", "compile_seconds", "run_seconds"},
         )
 
     def test_shots_only_add_counts(self):

@@ -159,18 +159,15 @@ void open_job_json(const circuit_job *job)
 
 void close_job_json(const circuit_job *job)
 {
-    static const char *const always[] = {"kernels_compiled", "kernels_loaded", "compile_seconds",
-                                         "run_seconds"};
-    /* These come last, as asking for them can itself take planning, or fail. */
-    static const char *const by_backend[] = {"passes", "launches", "bytes_exchanged"};
+    /* The times come before the rest, which may take planning. A backend may not know them all. */
+    static const char *const names[] = {"kernels_compiled", "kernels_loaded", "compile_seconds",
+                                        "run_seconds",      "passes",         "launches",
+                                        "bytes_exchanged"};
     json_open("stats", '{');
-    for (size_t i = 0; i < LENGTH(always); i++)
-        json_number(always[i], job_statistic(job, always[i]));
-    for (size_t i = 0; i < LENGTH(by_backend); i++) {
+    for (size_t i = 0; i < LENGTH(names); i++) {
         double value;
-        if (kj_program_statistic(job->program, by_backend[i], &value, NULL) == KJ_OK &&
-            (value > 0 || strcmp(by_backend[i], "launches") != 0))
-            json_number(by_backend[i], value);
+        if (kj_program_statistic(job->program, names[i], &value, NULL) == KJ_OK)
+            json_number(names[i], value);
     }
     json_close('}');
     json_close('}');

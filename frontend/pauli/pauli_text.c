@@ -9,23 +9,23 @@
 /* Fermion-to-qubit maps leave imaginary parts of about 1e-17 on real coefficients. */
 static const double IMAGINARY_TOLERANCE = 1e-12;
 
-typedef struct parser {
+typedef struct pauli_parser {
     kj_scanner in;
     kj_error **error;
     KJ_ARRAY(kj_operand) factors;
-} parser;
+} pauli_parser;
 
 #define FAIL(p, offset, ...) kj_fail_at((p)->error, KJ_INVALID, (p)->in.source, offset, __VA_ARGS__)
 #define EXPECTED(p, what) kj_scan_expected(&(p)->in, what, (p)->error)
 
-static bool accept(parser *p, const char *text)
+static bool accept(pauli_parser *p, const char *text)
 {
     kj_scan_spaces(&p->in);
     return kj_scan_text(&p->in, text);
 }
 
 /* sign = '+' | '-'. Text pasted from a paper has a true minus or a dash. */
-static bool accept_sign(parser *p, double *sign)
+static bool accept_sign(pauli_parser *p, double *sign)
 {
     if (accept(p, "-") || accept(p, "−") || accept(p, "–")) {
         *sign = -*sign;
@@ -35,7 +35,7 @@ static bool accept_sign(parser *p, double *sign)
 }
 
 /* Signs, and a term after its sign, may stand on later lines. */
-static bool accept_signs(parser *p, double *sign)
+static bool accept_signs(pauli_parser *p, double *sign)
 {
     bool found = false;
     for (; accept_sign(p, sign); found = true)
@@ -43,7 +43,7 @@ static bool accept_signs(parser *p, double *sign)
     return found;
 }
 
-static bool accept_product(parser *p)
+static bool accept_product(pauli_parser *p)
 {
     bool found = accept(p, "*") || accept(p, "@") || accept(p, "⊗") || accept(p, "·") || accept(p, "×");
     if (found)
@@ -64,9 +64,9 @@ static bool sees_number(const kj_scanner *in, size_t ahead)
 }
 
 /* Whether a number, or a number in parentheses, is at the cursor. */
-static bool sees_coefficient(parser *p)
+static bool sees_coefficient(pauli_parser *p)
 {
-    parser ahead = *p;
+    pauli_parser ahead = *p;
     double sign = 1;
     if (accept(&ahead, "("))
         accept_sign(&ahead, &sign);
@@ -75,7 +75,7 @@ static bool sees_coefficient(parser *p)
 }
 
 /* part = number 'j'? */
-static kj_status parse_part(parser *p, double sign, double parts[2])
+static kj_status parse_part(pauli_parser *p, double sign, double parts[2])
 {
     double value;
     kj_scan_spaces(&p->in);
@@ -91,7 +91,7 @@ static kj_status parse_part(parser *p, double sign, double parts[2])
 }
 
 /* coefficient = part | '(' sign? part (sign part)? ')' */
-static kj_status parse_coefficient(parser *p, double *coefficient)
+static kj_status parse_coefficient(pauli_parser *p, double *coefficient)
 {
     size_t start = p->in.at;
     double parts[2] = {0}, sign = 1;
@@ -112,7 +112,7 @@ static kj_status parse_coefficient(parser *p, double *coefficient)
     return KJ_OK;
 }
 
-static kj_status explain_missing_qubit(parser *p, char letter, size_t start)
+static kj_status explain_missing_qubit(pauli_parser *p, char letter, size_t start)
 {
     unsigned char next = kj_scan_peek(&p->in, 0);
     size_t length = 0;
@@ -133,7 +133,7 @@ static kj_status explain_missing_qubit(parser *p, char letter, size_t start)
 }
 
 /* factor = letter ('_'? integer | '(' integer ')') | 'I' | 'I()' */
-static kj_status parse_factor(parser *p)
+static kj_status parse_factor(pauli_parser *p)
 {
     size_t start = p->in.at;
     char letter = pauli_at(&p->in, 0);
@@ -156,7 +156,7 @@ static kj_status parse_factor(parser *p)
 }
 
 /* factors = factor ('*'? factor)* */
-static kj_status parse_factors(parser *p)
+static kj_status parse_factors(pauli_parser *p)
 {
     for (bool needed = true;; needed = accept_product(p)) {
         kj_scan_spaces(&p->in);
@@ -171,7 +171,7 @@ static kj_status parse_factors(parser *p)
 }
 
 /* string = factors | '[' factors? ']' | '(' factors ')' */
-static kj_status parse_string(parser *p)
+static kj_status parse_string(pauli_parser *p)
 {
     if (accept(p, "[")) {
         if (accept(p, "]"))
@@ -185,7 +185,7 @@ static kj_status parse_string(parser *p)
 }
 
 /* term = coefficient ('*'? string)? | string */
-static kj_status parse_term(parser *p, double coefficient, kj_observable *observable)
+static kj_status parse_term(pauli_parser *p, double coefficient, kj_observable *observable)
 {
     size_t start = p->in.at;
     p->factors.count = 0;
@@ -206,7 +206,7 @@ static kj_status parse_term(parser *p, double coefficient, kj_observable *observ
 }
 
 /* sum = sign* term (sign+ term)*. A line that starts with a coefficient needs no sign. */
-static kj_status parse_sum(parser *p, double scale, kj_observable *observable)
+static kj_status parse_sum(pauli_parser *p, double scale, kj_observable *observable)
 {
     kj_scan_lines(&p->in);
     if (kj_scan_done(&p->in))
@@ -232,7 +232,7 @@ static kj_status parse_sum(parser *p, double scale, kj_observable *observable)
 kj_status kj_observable_parse(const kj_source *source, double scale, kj_observable *observable,
                               kj_error **error)
 {
-    parser p = {.in = {source, 0}, .error = error};
+    pauli_parser p = {.in = {source, 0}, .error = error};
     size_t terms = observable->terms.count, factors = observable->factors.count;
     kj_status status = parse_sum(&p, scale, observable);
     if (status != KJ_OK) {

@@ -226,6 +226,7 @@ static void release(qasm_reader *reader)
     kj_ir_release(&reader->taken);
     kj_free(reader->files.items);
     kj_free(reader->warned.items);
+    kj_table_release(&reader->names);
     kj_free(reader->symbols.items);
     kj_free(reader->cells.items);
     kj_free(reader->free_variables.items);

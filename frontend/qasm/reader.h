@@ -133,8 +133,8 @@ struct qasm_reader {
 
     /* Parsing */
     qasm_cursor cursor;
-    KJ_ARRAY(qasm_symbol *) symbols; /* a hash table */
-    size_t symbol_count;
+    kj_table names;
+    KJ_ARRAY(qasm_symbol *) symbols; /* by the number of the name */
     int version;
     unsigned libraries;
     bool reals_only; /* within an angle of version 2, where ^ is a power */
@@ -142,7 +142,7 @@ struct qasm_reader {
     uint8_t may_jump;
     uint32_t nesting; /* of blocks */
 
-    /* Running */
+    /* Elaborating */
     KJ_ARRAY(qasm_cell) cells;
     KJ_ARRAY(uint32_t) free_variables, temporaries;
     KJ_ARRAY(kj_operand) operands; /* the controls now in force */
@@ -199,7 +199,7 @@ static inline kj_status qasm_spend(qasm_reader *reader, uint64_t steps)
     return (reader->steps_left -= (int64_t)steps) >= 0 ? KJ_OK : (qasm_set_too_long(reader), KJ_TOO_LARGE);
 }
 
-/* lexer.c */
+/* parse/lexer.c */
 kj_status qasm_intern(qasm_reader *reader, const char *name, size_t length, qasm_symbol **symbol);
 /* Whether a declaration may have this name. */
 bool qasm_is_free_name(const char *name);
@@ -223,11 +223,11 @@ static inline qasm_word qasm_keyword(const qasm_reader *reader)
     return reader->version == 2 && word >= WORD_INPUT ? WORD_NONE : word;
 }
 
-/* literals.c: the token at the cursor */
+/* parse/literals.c: the token at the cursor */
 kj_status qasm_number(qasm_reader *reader, qasm_value *value);
 kj_status qasm_bit_string(qasm_reader *reader, qasm_value *value);
 
-/* parse_expression.c */
+/* parse/expressions.c */
 typedef kj_status qasm_rule(qasm_reader *reader, qasm_node **node);
 /* A node placed at the cursor. */
 kj_status qasm_new_node(qasm_reader *reader, qasm_node_kind kind, qasm_node **node);
@@ -239,19 +239,19 @@ kj_status qasm_parse_enclosed(qasm_reader *reader, char opener, qasm_rule *item,
 kj_status qasm_parse_designator(qasm_reader *reader, qasm_node **size);
 qasm_rule qasm_parse_expression, qasm_parse_operand, qasm_parse_type, qasm_parse_range, qasm_parse_set;
 
-/* parse_statement.c. A statement that does nothing may be NULL. */
+/* parse/statements.c. A statement that does nothing may be NULL. */
 qasm_rule qasm_parse_statement, qasm_parse_block;
 
-/* parse_declaration.c */
+/* parse/declarations.c */
 qasm_rule qasm_parse_declaration, qasm_parse_gate, qasm_parse_def, qasm_parse_extern;
 
-/* library.c */
+/* elaborate/library.c */
 kj_status qasm_find_gate(qasm_reader *reader, qasm_symbol *symbol, const char *at, const qasm_gate **gate);
 kj_status qasm_define_gate(qasm_reader *reader, qasm_node *definition);
 /* The libraries that an include of this path stands for, or 0 for a file of the user's. */
 unsigned qasm_library_of(const char *path);
 
-/* references.c */
+/* elaborate/references.c */
 qasm_scope qasm_enter_scope(qasm_reader *reader);
 void qasm_leave_scope(qasm_reader *reader, const qasm_scope *scope);
 kj_status qasm_bind(qasm_reader *reader, qasm_symbol *symbol, const qasm_reference *reference);
@@ -262,7 +262,7 @@ kj_status qasm_resolve_qubits(qasm_reader *reader, const qasm_node *node, qasm_r
 bool qasm_catch_open_index(qasm_reader *reader, uint64_t effects, qasm_open_index *index);
 void qasm_element(const qasm_reference *array, uint32_t index, qasm_reference *element);
 
-/* storage.c */
+/* elaborate/storage.c */
 uint32_t qasm_cells_per_element(qasm_type type);
 /* Gives a reference that has a type and a shape its cells, which are 0. */
 kj_status qasm_allocate(qasm_reader *reader, qasm_reference *reference);
@@ -279,7 +279,7 @@ kj_status qasm_settle(qasm_reader *reader, const qasm_reference *reference);
 /* Writes the known values of the circuit's classical bits. */
 kj_status qasm_flush_outputs(qasm_reader *reader);
 
-/* evaluate.c */
+/* elaborate/expressions.c */
 kj_status qasm_evaluate(qasm_reader *reader, const qasm_node *node, qasm_value *value);
 kj_status qasm_evaluate_as(qasm_reader *reader, const qasm_node *node, qasm_kind kind, qasm_scalar *scalar);
 kj_status qasm_evaluate_integer(qasm_reader *reader, const qasm_node *node, qasm_scalar *integer);
@@ -288,26 +288,27 @@ kj_status qasm_known_integer(qasm_reader *reader, const qasm_node *node, const c
 /* Fills a zeroed reference's type, rank and shape. For qubits, the type's width is their number. */
 kj_status qasm_evaluate_type(qasm_reader *reader, const qasm_node *node, qasm_reference *reference);
 
-/* calls.c */
+/* elaborate/calls.c */
 kj_status qasm_call(qasm_reader *reader, const qasm_node *node, qasm_value *value);
 kj_status qasm_declare_extern(qasm_reader *reader, qasm_node *definition);
 
-/* apply.c */
+/* elaborate/apply.c */
 kj_status qasm_apply(qasm_reader *reader, const qasm_node *node);
 kj_status qasm_apply_unitary(qasm_reader *reader, const qasm_node *node);
 
-/* modifiers.c: these rewrite the ops from `first`, each of which begins with the controls now in force. */
+/* elaborate/modifiers.c: these rewrite the ops from `first`, each of which begins with the controls now in
+ * force. */
 kj_status qasm_invert(qasm_reader *reader, size_t first);
 kj_status qasm_raise(qasm_reader *reader, size_t first, qasm_scalar exponent);
 
-/* execute.c */
+/* elaborate/statements.c */
 kj_status qasm_elaborate(qasm_reader *reader, const qasm_node *statement);
 kj_status qasm_elaborate_list(qasm_reader *reader, const qasm_node *statements);
 /* In a scope of its own. */
 kj_status qasm_elaborate_body(qasm_reader *reader, const qasm_node *statement);
 void qasm_release_temporaries(qasm_reader *reader, size_t count);
 
-/* control.c */
+/* elaborate/control.c */
 kj_status qasm_branch(qasm_reader *reader, const qasm_node *node);
 kj_status qasm_for(qasm_reader *reader, const qasm_node *node);
 kj_status qasm_while(qasm_reader *reader, const qasm_node *node);

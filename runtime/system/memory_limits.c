@@ -1,92 +1,24 @@
 #include "runtime/system/memory_limits.h"
 
 #include <ctype.h>
-#include <limits.h>
 #include <math.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "runtime/system/buffers.h"
+#include "support/cgroup.h"
 
 /* Asking the system takes longer than running a job below this size. */
 static const double UNCHECKED_BYTES = 1 << 25;
 
-/* The number after `label` at the start of a line, or `otherwise`. */
-static double read_number(const char *path, const char *label, double otherwise)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return otherwise;
-    char line[256];
-    while (fgets(line, sizeof line, file)) {
-        if (strncmp(line, label, strlen(label)) == 0) {
-            char *start = line + strlen(label), *end;
-            double number = (double)strtoull(start, &end, 10);
-            otherwise = end > start ? number : otherwise;
-            break;
-        }
-    }
-    fclose(file);
-    return otherwise;
-}
-
-typedef struct cgroup_version {
-    const char *marker, *root, *limit, *usage, *reclaimable;
-} cgroup_version;
-
-static double read_group(const cgroup_version *version, const char *group, const char *name,
-                         const char *label, double otherwise)
-{
-    char path[PATH_MAX];
-    int length = snprintf(path, sizeof path, "%s%s/%s", version->root, group, name);
-    return length < (int)sizeof path ? read_number(path, label, otherwise) : otherwise;
-}
-
-/* A group is bound by the limit of each of its ancestors too. */
-static double group_room(const cgroup_version *version, char *group)
-{
-    double room = INFINITY;
-    for (char *slash = group + strcspn(group, "\n"); slash; slash = strrchr(group, '/')) {
-        *slash = '\0';
-        double limit = read_group(version, group, version->limit, "", INFINITY);
-        if (limit < 0x1p62)
-            room = fmin(room, limit - read_group(version, group, version->usage, "", 0) +
-                                  read_group(version, group, "memory.stat", version->reclaimable, 0));
-    }
-    return room;
-}
-
-static double cgroup_room(void)
-{
-    static const cgroup_version versions[] = {
-        {"0::", "/sys/fs/cgroup", "memory.max", "memory.current", "inactive_file "},
-        {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
-         "total_inactive_file "},
-    };
-    double room = INFINITY;
-    FILE *file = fopen("/proc/self/cgroup", "re");
-    if (!file)
-        return room;
-    char line[1024];
-    while (fgets(line, sizeof line, file)) {
-        for (size_t i = 0; i < KJ_LENGTH(versions); i++) {
-            char *marker = strstr(line, versions[i].marker);
-            if (marker)
-                room = fmin(room, group_room(&versions[i], marker + strlen(versions[i].marker)));
-        }
-    }
-    fclose(file);
-    return room;
-}
-
 static double rlimit_room(rlim_t limit, const char *label)
 {
-    return limit == RLIM_INFINITY ? INFINITY
-                                  : (double)limit - 1024 * read_number("/proc/self/status", label, 0);
+    return limit == RLIM_INFINITY
+               ? INFINITY
+               : (double)limit - 1024 * kj_read_number("/proc/self", "status", label, false, 0);
 }
 
 /* NaN if the variable is not a size. */
@@ -115,8 +47,8 @@ static double user_limit(void)
 double kj_memory_share(uint32_t neighbours)
 {
     double physical = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    double room = 1024 * read_number("/proc/meminfo", "MemAvailable:", physical / 1024);
-    room = fmin(room, cgroup_room()) / neighbours;
+    double room = 1024 * kj_read_number("/proc", "meminfo", "MemAvailable:", false, physical / 1024);
+    room = fmin(room, kj_cgroup_memory("")) / neighbours;
     struct rlimit limit;
     if (getrlimit(RLIMIT_AS, &limit) == 0)
         room = fmin(room, rlimit_room(limit.rlim_cur, "VmSize:"));

@@ -156,8 +156,8 @@ static void compare_with_ceilings(const arguments *given, bench_results *results
 {
     const char *precision = flag_value(given, "--precision");
     show_status("measuring the machine's ceilings");
-    results->machine = measure_ceilings((unsigned)flag_integer(given, "--threads", 0, UINT32_MAX, 0),
-                                        precision && strcmp(precision, "single") == 0);
+    results->machine =
+        measure_ceilings(flag_value(given, "--threads"), precision && strcmp(precision, "single") == 0);
     clear_status();
     for (measurement *file = results->files; file < results->files + results->file_count; file++) {
         double most_arithmetic = file->warm.median * results->machine.fma_per_second;

@@ -2,11 +2,9 @@
 
 #include <math.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -130,14 +128,22 @@ static char *allocate_buffer(size_t *bytes)
     return buffer;
 }
 
-static unsigned count_threads(unsigned asked)
+/* As many as the library would use. */
+static unsigned count_threads(const char *asked)
 {
-    cpu_set_t allowed;
-    long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
-                                                                     : sysconf(_SC_NPROCESSORS_ONLN);
-    const char *variable = getenv("KETJIT_THREADS");
-    long most = asked ? asked : variable ? strtol(variable, NULL, 10) : 0;
-    return (unsigned)(most > 0 && most < cores ? most : cores > 0 ? cores : 1);
+    kj_options *options;
+    kj_circuit *circuit;
+    kj_program *program;
+    double threads;
+    MUST(kj_options_create(&options, &error));
+    MUST(kj_options_set(options, "threads", asked ? asked : "0", &error));
+    MUST(kj_circuit_create(1, &circuit, &error));
+    MUST(kj_compile(circuit, NULL, 0, options, &program, &error));
+    MUST(kj_program_statistic(program, "threads", &threads, &error));
+    kj_program_free(program);
+    kj_circuit_free(circuit);
+    kj_options_free(options);
+    return (unsigned)threads;
 }
 
 static void name_processor(char *name, size_t bytes)
@@ -156,10 +162,10 @@ static void name_processor(char *name, size_t bytes)
     fclose(file);
 }
 
-machine_ceilings measure_ceilings(unsigned threads, bool single)
+machine_ceilings measure_ceilings(const char *asked_threads, bool single)
 {
     const probe_set *probes = widest_probes();
-    threads = count_threads(threads);
+    unsigned threads = count_threads(asked_threads);
     machine_ceilings machine = {.threads = threads, .vector_bits = probes->vector_bits, .single = single};
     name_processor(machine.processor, sizeof machine.processor);
 

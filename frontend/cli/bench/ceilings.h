@@ -14,7 +14,7 @@ typedef struct machine_ceilings {
     double buffer_bytes;
 } machine_ceilings;
 
-/* Takes about half a second. 0 threads means KETJIT_THREADS or every core. */
-machine_ceilings measure_ceilings(unsigned threads, bool single);
+/* Takes about half a second. `asked_threads` is the value of the option `threads`, or NULL. */
+machine_ceilings measure_ceilings(const char *asked_threads, bool single);
 
 #endif

@@ -78,12 +78,12 @@ static phrase spell_bits(uint64_t value, uint32_t width)
 }
 
 /* Which bars of a chart to draw: on a terminal, only the tallest. */
-typedef struct chart {
+typedef struct histogram {
     double tallest, shortest_drawn;
     size_t ties_drawn, left_out;
-} chart;
+} histogram;
 
-static chart plan_chart(const double *heights, size_t count)
+static histogram plan_chart(const double *heights, size_t count)
 {
     double top[BARS_ON_TERMINAL] = {0};
     for (size_t i = 0; i < count; i++) {
@@ -94,7 +94,7 @@ static chart plan_chart(const double *heights, size_t count)
         if (place < LENGTH(top))
             top[place] = heights[i];
     }
-    chart plan = {.tallest = top[0], .shortest_drawn = -1};
+    histogram plan = {.tallest = top[0], .shortest_drawn = -1};
     if (count > LENGTH(top) && terminal_columns()) {
         plan.shortest_drawn = top[LENGTH(top) - 1];
         plan.left_out = count - LENGTH(top);
@@ -104,7 +104,7 @@ static chart plan_chart(const double *heights, size_t count)
     return plan;
 }
 
-static bool chart_draws(chart *plan, double height)
+static bool chart_draws(histogram *plan, double height)
 {
     if (height != plan->shortest_drawn || !plan->ties_drawn)
         return height > plan->shortest_drawn;
@@ -112,13 +112,13 @@ static bool chart_draws(chart *plan, double height)
     return true;
 }
 
-static void finish_bar(const chart *plan, double height)
+static void finish_bar(const histogram *plan, double height)
 {
     phrase bar = spell_bar(height / plan->tallest, BAR_WIDTH);
     printf("%s%s\n", *bar.text ? "  " : "", bar.text);
 }
 
-static void finish_chart(const chart *plan)
+static void finish_chart(const histogram *plan)
 {
     if (plan->left_out)
         printf("  ... and %zu more, none likelier. A pipe or --json gets them all.\n", plan->left_out);
@@ -131,7 +131,7 @@ static void print_counts(const circuit_job *job, const readout_set *readouts, si
     double *heights = allocate(count, sizeof *heights);
     for (size_t i = 0; i < count; i++)
         heights[i] = (double)kj_counts_value(readouts->counts, row, i);
-    chart plan = plan_chart(heights, count);
+    histogram plan = plan_chart(heights, count);
     int digits = snprintf(NULL, 0, "%.0f", plan.tallest);
     printf("Counts of %s (seed %" PRIu64 ")\n", spell_count(readouts->shots, "shot").text, job->seed);
     for (size_t i = 0; i < count; i++) {
@@ -149,7 +149,7 @@ static void print_probabilities(const circuit_job *job, const readout_set *reado
 {
     size_t count = (size_t)1 << readouts->qubit_count;
     const double *heights = readouts->probabilities + row * count;
-    chart plan = plan_chart(heights, count);
+    histogram plan = plan_chart(heights, count);
     printf("Probabilities of");
     for (uint32_t i = readouts->qubit_count; i--;)
         printf(" q%u", readouts->qubits[i]);

@@ -9,9 +9,9 @@
 /* What a column holds, if not an element's values. */
 static const size_t UNNAMED = SIZE_MAX, ROW_LABELS = SIZE_MAX - 1;
 
-typedef struct cell {
+typedef struct csv_cell {
     const char *start, *end; /* without quotation marks, or spaces at either end */
-} cell;
+} csv_cell;
 
 typedef struct reader {
     const source *in;
@@ -19,7 +19,7 @@ typedef struct reader {
     const char *next_line;
     char delimiter; /* a space stands for any run of them, and \n for none */
 
-    cell *cells; /* of the current line, without the empty ones at its end */
+    csv_cell *cells; /* of the current line, without the empty ones at its end */
     size_t cell_count, cell_capacity;
     bool commented;
     char *text; /* of one cell */
@@ -73,7 +73,7 @@ static bool ends_cell(const reader *r, const char *at)
 }
 
 /* Returns the delimiter or line end that follows. */
-static const char *scan_cell(const reader *r, const char *at, cell *found)
+static const char *scan_cell(const reader *r, const char *at, csv_cell *found)
 {
     if (*at == '"' && !r->commented) {
         const char *close = at + 1;
@@ -81,7 +81,7 @@ static const char *scan_cell(const reader *r, const char *at, cell *found)
             close += *close == '"' ? 2 : 1;
         if (!*close)
             fail_at(r->in, at, "this quotation mark is never closed");
-        *found = (cell){skip_blanks(at + 1, ' '), close};
+        *found = (csv_cell){skip_blanks(at + 1, ' '), close};
         at = r->delimiter == ' ' ? close + 1 : skip_blanks(close + 1, r->delimiter);
         if (!ends_cell(r, at))
             fail_at(r->in, at, "expected the end of the cell after its closing quotation mark");
@@ -114,7 +114,7 @@ static bool read_line(reader *r)
         for (size_t count = 0;; at++) {
             if (count == r->cell_capacity)
                 r->cells = reallocate(r->cells, r->cell_capacity = 2 * count + 16, sizeof *r->cells);
-            cell *next = &r->cells[count++];
+            csv_cell *next = &r->cells[count++];
             at = scan_cell(r, skip_blanks(at, r->delimiter), next);
             if (next->end > next->start)
                 r->cell_count = count;
@@ -129,7 +129,7 @@ static bool read_line(reader *r)
 /* Lasts until the next call. */
 static char *cell_text(reader *r, size_t column)
 {
-    cell found = r->cells[column];
+    csv_cell found = r->cells[column];
     size_t length = (size_t)(found.end - found.start);
     if (length >= r->text_capacity)
         r->text = reallocate(r->text, r->text_capacity = 2 * length + 32, 1);
@@ -244,7 +244,7 @@ static bool could_be_thousands(const char *text)
 
 static double read_number(reader *r, size_t column)
 {
-    cell at = r->cells[column];
+    csv_cell at = r->cells[column];
     size_t length = (size_t)(at.end - at.start);
     double value;
     if (!length)

@@ -17,19 +17,19 @@ enum { VALUES, VJP, JVP, HVP };
 enum { SEED, MARGINAL, WRT, COTANGENTS, TANGENTS, FIRST_INPUT };
 
 /* XLA does not say when it has finished with a program, so an entry stays for the life of the process. */
-typedef struct entry {
-    const struct entry *next;
+typedef struct registration {
+    const struct registration *next;
     const kjpy_program *owner;
     const char *name;
     size_t option_count;
     const char *options[]; /* a name, its value, and so on */
-} entry;
+} registration;
 
-static const entry *_Atomic entries; /* written only with the GIL */
+static const registration *_Atomic entries; /* written only with the GIL */
 
-static const entry *find(const char *name, size_t length)
+static const registration *find(const char *name, size_t length)
 {
-    const entry *item = atomic_load(&entries);
+    const registration *item = atomic_load(&entries);
     while (item && !(strlen(item->name) == length && memcmp(item->name, name, length) == 0))
         item = item->next;
     return item;
@@ -97,8 +97,8 @@ static bool is_well_formed(const xla_frame *frame)
     return sizes->type == XLA_UINT64 && sizes->count == SIZE_COUNT;
 }
 
-static kj_status bind(kj_call *call, const entry *item, const xla_buffers *arguments, const matrix *matrices,
-                      kj_error **error)
+static kj_status bind(kj_call *call, const registration *item, const xla_buffers *arguments,
+                      const matrix *matrices, kj_error **error)
 {
     static const uint32_t nothing[1];
     const xla_buffer *seed = arguments->items[SEED], *marginal = arguments->items[MARGINAL],
@@ -152,7 +152,7 @@ static void *fail(const xla_frame *frame, int32_t code, const char *message)
 }
 
 /* `matrices` parallels the arguments, and then has the result. */
-static void *run(const xla_frame *frame, const entry *item, matrix *matrices)
+static void *run(const xla_frame *frame, const registration *item, matrix *matrices)
 {
     const xla_buffers *arguments = &frame->arguments;
     const xla_buffer *output = frame->results.items[0];
@@ -206,7 +206,7 @@ static void *handle(xla_frame *frame)
     if (!is_well_formed(frame))
         return fail(frame, XLA_INVALID, "this call was not made by this version of ketjit.jax");
     const xla_string *name = frame->attributes.items[PROGRAM];
-    const entry *item = find(name->data, name->length);
+    const registration *item = find(name->data, name->length);
     if (!item)
         return fail(frame, XLA_INVALID,
                     "this process has not traced the ketjit function that the call needs");
@@ -238,10 +238,10 @@ PyObject *kjpy_xla_register(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (find(name, strlen(name)))
         Py_RETURN_NONE;
     size_t count = (size_t)PyDict_Size(options);
-    entry *item = malloc(sizeof *item + 2 * count * sizeof *item->options);
+    registration *item = malloc(sizeof *item + 2 * count * sizeof *item->options);
     if (!item)
         return PyErr_NoMemory();
-    *item = (entry){atomic_load(&entries), program, name, count};
+    *item = (registration){atomic_load(&entries), program, name, count};
     const char **strings = item->options;
     for (Py_ssize_t position = 0; PyDict_Next(options, &position, &key, &value); strings += 2) {
         strings[0] = kjpy_string(key, "an option's name");

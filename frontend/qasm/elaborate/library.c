@@ -163,7 +163,7 @@ static const char *likely_meaning(const qasm_reader *reader, const qasm_symbol *
             return kj_gates[i].name;
     for (size_t i = 0; i < reader->symbols.count; i++) {
         const qasm_symbol *other = reader->symbols.items[i];
-        if (other && other != symbol && (other->gate || other->word) && is_near(symbol->name, other->name))
+        if (other != symbol && (other->gate || other->word) && is_near(symbol->name, other->name))
             return other->name;
     }
     return NULL;

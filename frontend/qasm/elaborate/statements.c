@@ -1,4 +1,4 @@
-/* Running statements. */
+/* Elaborating statements: what is known is done at once, and the rest becomes IR. */
 #include <math.h>
 
 #include "frontend/qasm/reader.h"
@@ -51,7 +51,7 @@ static kj_status assign(qasm_reader *reader, const qasm_reference *target, const
     return target->rank ? qasm_copy_array(reader, target, &from) : qasm_store(reader, target, &from.value);
 }
 
-static kj_status execute_assignment(qasm_reader *reader, const qasm_node *node)
+static kj_status elaborate_assignment(qasm_reader *reader, const qasm_node *node)
 {
     qasm_reference target;
     qasm_value value, operand;
@@ -122,7 +122,7 @@ static kj_status declare_variable(qasm_reader *reader, const qasm_node *node, qa
     return KJ_OK;
 }
 
-static kj_status execute_declaration(qasm_reader *reader, const qasm_node *node)
+static kj_status elaborate_declaration(qasm_reader *reader, const qasm_node *node)
 {
     qasm_reference reference = {0};
     KJ_TRY(qasm_evaluate_type(reader, node->a, &reference));
@@ -139,7 +139,7 @@ static kj_status execute_declaration(qasm_reader *reader, const qasm_node *node)
     return qasm_bind(reader, node->symbol, &reference);
 }
 
-static kj_status execute_alias(qasm_reader *reader, const qasm_node *node)
+static kj_status elaborate_alias(qasm_reader *reader, const qasm_node *node)
 {
     qasm_reference reference;
     KJ_TRY(qasm_resolve(reader, node->a, &reference));
@@ -150,7 +150,7 @@ static kj_status execute_alias(qasm_reader *reader, const qasm_node *node)
     return qasm_bind(reader, node->symbol, &reference);
 }
 
-static kj_status execute_reset(qasm_reader *reader, const qasm_node *node)
+static kj_status elaborate_reset(qasm_reader *reader, const qasm_node *node)
 {
     if (reader->gate_calls)
         return qasm_fail(reader, node->at, "a gate cannot reset; define a subroutine with 'def' instead");
@@ -167,7 +167,7 @@ static kj_status execute_reset(qasm_reader *reader, const qasm_node *node)
 }
 
 /* Nothing happens to the state, but the names must exist. */
-static kj_status execute_idle(qasm_reader *reader, const qasm_node *node)
+static kj_status elaborate_idle(qasm_reader *reader, const qasm_node *node)
 {
     qasm_reference reference;
     if (node->b)
@@ -177,7 +177,7 @@ static kj_status execute_idle(qasm_reader *reader, const qasm_node *node)
     return KJ_OK;
 }
 
-static kj_status execute_expression(qasm_reader *reader, const qasm_node *node)
+static kj_status elaborate_expression(qasm_reader *reader, const qasm_node *node)
 {
     qasm_reference qubits;
     if (node->a->kind != NODE_MEASURE)
@@ -186,7 +186,7 @@ static kj_status execute_expression(qasm_reader *reader, const qasm_node *node)
     return qasm_measure(reader, &qubits, NULL);
 }
 
-static kj_status execute_block(qasm_reader *reader, const qasm_node *node)
+static kj_status elaborate_block(qasm_reader *reader, const qasm_node *node)
 {
     qasm_scope scope = qasm_enter_scope(reader);
     KJ_TRY(qasm_elaborate_list(reader, node->a));
@@ -194,7 +194,7 @@ static kj_status execute_block(qasm_reader *reader, const qasm_node *node)
     return KJ_OK;
 }
 
-static kj_status execute_case(qasm_reader *reader, const qasm_node *node, qasm_scalar index, uint32_t value)
+static kj_status elaborate_case(qasm_reader *reader, const qasm_node *node, qasm_scalar index, uint32_t value)
 {
     size_t temporaries = reader->temporaries.count;
     KJ_TRY(qasm_with(reader, KJ_COMPUTE_EQUAL, &index, value));
@@ -205,13 +205,13 @@ static kj_status execute_case(qasm_reader *reader, const qasm_node *node, qasm_s
 }
 
 /* Writes the statement out under a condition for each value of a run-time index. */
-static kj_status execute_cases(qasm_reader *reader, const qasm_node *node, const qasm_open_index *index)
+static kj_status elaborate_cases(qasm_reader *reader, const qasm_node *node, const qasm_open_index *index)
 {
     qasm_assumption assumed = {reader->assumptions, index->node, 0, reader->call};
     kj_status status = qasm_prepare_structure(reader, node);
     reader->assumptions = &assumed;
     for (; status == KJ_OK && assumed.value < index->extent; assumed.value++)
-        status = execute_case(reader, node, index->value, assumed.value);
+        status = elaborate_case(reader, node, index->value, assumed.value);
     reader->assumptions = assumed.outer;
     return status;
 }
@@ -220,13 +220,13 @@ kj_status qasm_elaborate(qasm_reader *reader, const qasm_node *statement)
 {
     static kj_status (*const executors[])(qasm_reader *,
                                           const qasm_node *) = {[NODE_APPLY] = qasm_apply,
-                                                                [NODE_RESET] = execute_reset,
-                                                                [NODE_IDLE] = execute_idle,
-                                                                [NODE_ASSIGN] = execute_assignment,
-                                                                [NODE_EXPRESSION] = execute_expression,
-                                                                [NODE_DECLARE] = execute_declaration,
-                                                                [NODE_ALIAS] = execute_alias,
-                                                                [NODE_BLOCK] = execute_block,
+                                                                [NODE_RESET] = elaborate_reset,
+                                                                [NODE_IDLE] = elaborate_idle,
+                                                                [NODE_ASSIGN] = elaborate_assignment,
+                                                                [NODE_EXPRESSION] = elaborate_expression,
+                                                                [NODE_DECLARE] = elaborate_declaration,
+                                                                [NODE_ALIAS] = elaborate_alias,
+                                                                [NODE_BLOCK] = elaborate_block,
                                                                 [NODE_BRANCH] = qasm_branch,
                                                                 [NODE_FOR] = qasm_for,
                                                                 [NODE_WHILE] = qasm_while,
@@ -247,7 +247,7 @@ kj_status qasm_elaborate(qasm_reader *reader, const qasm_node *statement)
         if (!qasm_catch_open_index(reader, effects, &index))
             return status;
         reader->depth = depth;
-        KJ_TRY(execute_cases(reader, statement, &index));
+        KJ_TRY(elaborate_cases(reader, statement, &index));
     }
     qasm_release_temporaries(reader, temporaries);
     if (statement->kind != NODE_DECLARE && statement->kind != NODE_ALIAS)

@@ -3,52 +3,21 @@
 
 #include "frontend/qasm/reader.h"
 #include "support/decode.h"
-#include "support/hash.h"
 
 enum { MAX_QUOTED_BYTES = 32 };
 
-static qasm_symbol **find_slot(qasm_reader *reader, const char *name, size_t length, uint32_t hash)
-{
-    for (size_t i = hash;; i++) {
-        qasm_symbol **slot = &reader->symbols.items[i & (reader->symbols.count - 1)];
-        if (!*slot ||
-            ((*slot)->hash == hash && (*slot)->length == length && !memcmp((*slot)->name, name, length)))
-            return slot;
-    }
-}
-
-static kj_status grow_table(qasm_reader *reader)
-{
-    qasm_symbol **old = reader->symbols.items;
-    size_t old_count = reader->symbols.count, count = old_count ? 2 * old_count : 256;
-    qasm_symbol **slots = kj_allocate(count, sizeof *slots);
-    if (!slots)
-        return kj_out_of_memory(reader->error);
-    reader->symbols.items = slots;
-    reader->symbols.count = count;
-    for (size_t i = 0; i < old_count; i++)
-        if (old[i])
-            *find_slot(reader, old[i]->name, old[i]->length, old[i]->hash) = old[i];
-    kj_free(old);
-    return KJ_OK;
-}
-
 kj_status qasm_intern(qasm_reader *reader, const char *name, size_t length, qasm_symbol **symbol)
 {
-    if (2 * reader->symbol_count >= reader->symbols.count)
-        KJ_TRY(grow_table(reader));
-    uint32_t hash = (uint32_t)kj_hash(name, length).low;
-    qasm_symbol **slot = find_slot(reader, name, length, hash);
-    if (!*slot) {
-        *slot = kj_arena_allocate(&reader->lasting, 1, sizeof **slot + length + 1);
-        if (!*slot)
-            return kj_out_of_memory(reader->error);
-        (*slot)->hash = hash;
-        (*slot)->length = (uint32_t)length;
-        memcpy((*slot)->name, name, length);
-        reader->symbol_count++;
+    uint32_t number = kj_table_add(&reader->names, name, length);
+    if (number < reader->symbols.count) {
+        *symbol = reader->symbols.items[number];
+        return KJ_OK;
     }
-    *symbol = *slot;
+    *symbol = kj_arena_allocate(&reader->lasting, 1, sizeof **symbol + length + 1);
+    if (number == KJ_NOT_FOUND || !*symbol || !KJ_PUSH(reader->symbols, *symbol))
+        return kj_out_of_memory(reader->error);
+    (*symbol)->length = (uint32_t)length;
+    memcpy((*symbol)->name, name, length);
     return KJ_OK;
 }
 

@@ -52,7 +52,7 @@ typedef struct qasm_symbol {
     const struct qasm_gate *gate;
     const struct qasm_node *function; /* a DEF or an EXTERN */
     qasm_word word;
-    uint32_t hash, length;
+    uint32_t length;
     char name[];
 } qasm_symbol;
 
