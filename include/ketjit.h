@@ -56,8 +56,10 @@ typedef struct kj_text kj_text;
 KJ_API const char *kj_text_data(const kj_text *text);
 KJ_API uint64_t kj_text_length(const kj_text *text);
 KJ_API void kj_text_free(kj_text *text);
-/* Decodes a file's bytes as the parsers do: from UTF-8, UTF-16, UTF-32 or Windows-1252 to UTF-8, with plain
- * spaces and line feeds. Binary data is refused. `name` names the text in errors, and may be NULL. */
+/* Decodes a file's bytes as the parsers do, to valid UTF-8 with plain spaces and line feeds. They are UTF-8,
+ * unless a byte-order mark names UTF-16 or UTF-32. Each byte that is not UTF-8 becomes U+FFFD, which the
+ * parsers allow only in comments. Binary data, and so UTF-16 without a mark, is refused. `name` names the
+ * text in errors, and may be NULL. */
 KJ_API kj_status kj_text_decode(const char *bytes, uint64_t length, const char *name, kj_text **text,
                                 kj_error **error);
 

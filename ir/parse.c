@@ -269,6 +269,7 @@ bool kj_ir_text_detect(const kj_source *source)
 
 kj_status kj_ir_parse(const kj_source *source, kj_ir *ir, kj_error **error)
 {
+    KJ_TRY(kj_scan_refuse_strays(source, error));
     ir_parser p = {.in = {source, 0}, .ir = ir, .error = error};
     kj_status status = parse_file(&p);
     kj_free(p.definitions.items);

@@ -1,19 +1,10 @@
 #include "support/decode.h"
 
+#include <errno.h>
+#include <iconv.h>
 #include <string.h>
 
-enum { BYTE_ORDER_MARK = 0xFEFF, REPLACEMENT = 0xFFFD, LAST_CHARACTER = 0x10FFFF, END_OF_DOS_FILE = 0x1A };
-
-typedef struct decoder {
-    const unsigned char *next, *end;
-    size_t unit; /* in bytes */
-    bool big_endian;
-} decoder;
-
-static bool is_surrogate(uint32_t character)
-{
-    return character >= 0xD800 && character <= 0xDFFF;
-}
+enum { BYTE_ORDER_MARK = 0xFEFF, LAST_CHARACTER = 0x10FFFF, END_OF_DOS_FILE = 0x1A };
 
 size_t kj_utf8_character(const char *text, size_t length, uint32_t *character)
 {
@@ -30,61 +21,10 @@ size_t kj_utf8_character(const char *text, size_t length, uint32_t *character)
             return 0;
         value = value << 6 | ((unsigned char)text[i] & 0x3F);
     }
-    if (value < least[bytes] || value > LAST_CHARACTER || is_surrogate(value))
+    if (value < least[bytes] || value > LAST_CHARACTER || (value >= 0xD800 && value <= 0xDFFF))
         return 0;
     *character = value;
     return bytes;
-}
-
-static uint32_t peek_unit(const decoder *d)
-{
-    uint32_t value = 0;
-    for (size_t i = 0; i < d->unit; i++)
-        value = value << 8 | d->next[d->big_endian ? i : d->unit - 1 - i];
-    return value;
-}
-
-static bool has_unit(const decoder *d)
-{
-    return (size_t)(d->end - d->next) >= d->unit;
-}
-
-/* Without a mark, wide text shows itself by the zeros that pad its first character, which is ASCII. */
-static decoder detect(const unsigned char *bytes, size_t length)
-{
-    for (size_t unit = 4; unit > 1; unit /= 2) {
-        for (int order = 0; order < 2 && length >= unit; order++) {
-            decoder d = {bytes, bytes + length, unit, order};
-            uint32_t first = peek_unit(&d);
-            if (first == BYTE_ORDER_MARK || (first >= '\t' && first < 0x7F && length % unit == 0))
-                return d;
-        }
-    }
-    return (decoder){bytes, bytes + length, 1, false};
-}
-
-static uint32_t next_narrow(decoder *d)
-{
-    /* Where Windows-1252 differs from Latin-1. */
-    static const uint16_t windows[32] = {0x20AC, 0xFFFD, 0x201A, 0x0192, 0x201E, 0x2026, 0x2020, 0x2021,
-                                         0x02C6, 0x2030, 0x0160, 0x2039, 0x0152, 0xFFFD, 0x017D, 0xFFFD,
-                                         0xFFFD, 0x2018, 0x2019, 0x201C, 0x201D, 0x2022, 0x2013, 0x2014,
-                                         0x02DC, 0x2122, 0x0161, 0x203A, 0x0153, 0xFFFD, 0x017E, 0x0178};
-    uint32_t character;
-    size_t bytes = kj_utf8_character((const char *)d->next, (size_t)(d->end - d->next), &character);
-    d->next += bytes ? bytes : 1;
-    return !bytes && character < 0xA0 ? windows[character & 31] : character;
-}
-
-static uint32_t next_wide(decoder *d)
-{
-    uint32_t character = peek_unit(d);
-    d->next += d->unit;
-    if (d->unit == 2 && character >> 10 == 0x36 && has_unit(d) && peek_unit(d) >> 10 == 0x37) {
-        character = 0x10000 + ((character & 0x3FF) << 10 | (peek_unit(d) & 0x3FF));
-        d->next += d->unit;
-    }
-    return character > LAST_CHARACTER || is_surrogate(character) ? REPLACEMENT : character;
 }
 
 static bool is_space(uint32_t c)
@@ -98,51 +38,35 @@ static bool is_invisible(uint32_t c)
            (c >= 0x202A && c <= 0x202E) || c == 0x2060;
 }
 
-static void append_character(kj_text *text, uint32_t character)
-{
-    size_t count = character < 0x80 ? 1 : character < 0x800 ? 2 : character < 0x10000 ? 3 : 4;
-    char bytes[4];
-    for (size_t i = count - 1; i > 0; i--, character >>= 6)
-        bytes[i] = (char)(0x80 | (character & 0x3F));
-    bytes[0] = (char)(count == 1 ? character : 0xFF00U >> count | character);
-    kj_text_append(text, bytes, count);
-}
-
-/* Most of any file needs no change, and is copied in one piece. */
-static void copy_plain_run(decoder *d, kj_text *text)
-{
-    const unsigned char *last = d->next;
-    while (last < d->end && ((*last >= ' ' && *last < 0x80) || *last == '\n' || *last == '\t'))
-        last++;
-    kj_text_append(text, (const char *)d->next, (size_t)(last - d->next));
-    d->next = last;
-}
-
-/* False at a NUL. */
-static bool convert(decoder *d, kj_text *text)
+/* Appends the text in the form that kj_decode promises. False if it stopped at a NUL. */
+static bool append_plain(const char *next, const char *end, kj_text *text)
 {
     while (!text->failed) {
-        if (d->unit == 1)
-            copy_plain_run(d, text);
-        if (!has_unit(d))
+        /* Most of any file needs no change, and is copied in one piece. */
+        const char *run = next;
+        while (next < end && ((signed char)*next >= ' ' || *next == '\n' || *next == '\t'))
+            next++;
+        kj_text_append(text, run, (size_t)(next - run));
+        if (next == end || !*next)
             break;
-        uint32_t character = d->unit == 1 ? next_narrow(d) : next_wide(d);
-        if (character == 0)
-            return false;
-        if (character == '\r') {
-            /* A file that was converted to CRLF twice has two before each \n. */
-            decoder ahead = *d;
-            if (has_unit(&ahead) && peek_unit(&ahead) == '\r')
-                ahead.next += ahead.unit;
-            if (has_unit(&ahead) && peek_unit(&ahead) == '\n')
-                d->next = ahead.next + ahead.unit;
-        }
-        if (character == '\r' || character == 0x85 || character == 0x2028 || character == 0x2029)
-            character = '\n';
-        if (!is_invisible(character) && (character != END_OF_DOS_FILE || has_unit(d)))
-            append_character(text, is_space(character) ? ' ' : character);
+
+        uint32_t character;
+        size_t left = (size_t)(end - next), length = kj_utf8_character(next, left, &character);
+        if (left >= 2 && memcmp(next, "\r\n", 2) == 0)
+            length = 2;
+        else if (left >= 3 && memcmp(next, "\r\r\n", 3) == 0) /* converted to CRLF twice */
+            length = 3;
+        if (!length)
+            kj_text_append(text, KJ_STRAY, strlen(KJ_STRAY));
+        else if (character == '\r' || character == 0x85 || character == 0x2028 || character == 0x2029)
+            kj_text_append(text, "\n", 1);
+        else if (is_space(character))
+            kj_text_append(text, " ", 1);
+        else if (!is_invisible(character) && (character != END_OF_DOS_FILE || left > 1))
+            kj_text_append(text, next, length);
+        next += length ? length : 1;
     }
-    return true;
+    return next == end;
 }
 
 static const char *name_binary(const char *bytes, size_t length)
@@ -153,25 +77,62 @@ static const char *name_binary(const char *bytes, size_t length)
         return "this is a zip archive or an office document, not text; save it as plain text";
     if (length >= 6 && memcmp(bytes, "QISKIT", 6) == 0)
         return "this is a QPY file, not text; export the circuit with qiskit.qasm3.dump";
-    return "this is binary data, not text: it holds a NUL";
+    return "this holds a NUL, so it is binary data, or UTF-16 with no byte-order mark; save text as UTF-8";
+}
+
+/* What a byte-order mark names, if that is not UTF-8. */
+static const char *marked_encoding(const char *bytes, size_t length)
+{
+    if (length >= 4 && (memcmp(bytes, "\xFF\xFE\0\0", 4) == 0 || memcmp(bytes, "\0\0\xFE\xFF", 4) == 0))
+        return "UTF-32";
+    if (length >= 2 && (memcmp(bytes, "\xFF\xFE", 2) == 0 || memcmp(bytes, "\xFE\xFF", 2) == 0))
+        return "UTF-16";
+    return NULL;
+}
+
+/* Converts as much as is valid, and leaves the number of the other bytes in *length. */
+static kj_status transcode(const char *encoding, const char *bytes, size_t *length, kj_text *utf8,
+                           kj_error **error)
+{
+    size_t room = *length / 2 * 3;
+    if (!KJ_RESERVE(utf8->bytes, room))
+        return kj_out_of_memory(error);
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return kj_fail(error, KJ_FAILED, "cannot convert from %s: %s; save the file as UTF-8", encoding,
+                       strerror(errno));
+    char *in = (char *)bytes, *out = utf8->bytes.items;
+    iconv(converter, &in, length, &out, &room);
+    iconv_close(converter);
+    utf8->bytes.count = (size_t)(out - utf8->bytes.items);
+    return KJ_OK;
 }
 
 kj_status kj_decode(const char *bytes, size_t length, const char *name, kj_text *utf8, kj_error **error)
 {
-    decoder d = detect((const unsigned char *)(length ? bytes : ""), length);
-    utf8->failed = !KJ_RESERVE(utf8->bytes, length / d.unit + 1);
-    kj_text_append(utf8, "", 0);
-    bool is_text = convert(&d, utf8);
-    kj_source so_far = {name, utf8->bytes.items, utf8->bytes.count};
+    const char *encoding = marked_encoding(bytes, length), *start = length ? bytes : "";
+    size_t count = length, unread = 0;
+    kj_text converted = {0};
     kj_status status = KJ_OK;
-    if (utf8->failed)
+    if (encoding) {
+        unread = length;
+        status = transcode(encoding, bytes, &unread, &converted, error);
+        count = converted.bytes.count;
+        start = count ? converted.bytes.items : "";
+    }
+    utf8->failed = !KJ_RESERVE(utf8->bytes, count + 1);
+    bool is_text = append_plain(start, start + count, utf8);
+    kj_text_release(&converted);
+
+    kj_source so_far = {name, utf8->bytes.items, utf8->bytes.count};
+    if (status == KJ_OK && utf8->failed)
         status = kj_out_of_memory(error);
-    else if (!is_text)
+    else if (status == KJ_OK && !is_text)
         status = kj_fail_at(error, KJ_INVALID, &so_far, so_far.length, "%s", name_binary(bytes, length));
-    else if (d.next < d.end)
+    else if (status == KJ_OK && unread)
         status =
             kj_fail_at(error, KJ_INVALID, &so_far, so_far.length,
-                       "the UTF-%zu text ends within a character; the file may be cut short", 8 * d.unit);
+                       "the %s text is damaged or cut short here; save the file again, as UTF-8", encoding);
     if (status != KJ_OK)
         kj_text_release(utf8);
     return status;

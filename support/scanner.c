@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "support/decode.h"
+
 /* The exact decimal form of any double is shorter. */
 enum { MAX_NUMBER_BYTES = 1100, MAX_QUOTED_BYTES = 32 };
 
@@ -67,6 +69,22 @@ bool kj_scan_number(kj_scanner *scanner, double *value)
     *value = kj_parse_number(digits, NULL);
     scanner->at += length;
     return true;
+}
+
+kj_status kj_scan_refuse_strays(const kj_source *source, kj_error **error)
+{
+    if (!memchr(source->text, KJ_STRAY[0], source->length))
+        return KJ_OK;
+    bool quoted = false;
+    for (kj_scanner in = {source, 0}; !kj_scan_done(&in); in.at++) {
+        if (!quoted)
+            kj_scan_spaces(&in);
+        size_t offset = in.at;
+        if (kj_scan_text(&in, KJ_STRAY))
+            return kj_fail_at(error, KJ_INVALID, source, offset, KJ_STRAY_MESSAGE);
+        quoted ^= kj_scan_peek(&in, 0) == '"';
+    }
+    return KJ_OK;
 }
 
 void kj_scan_set_error(const kj_scanner *scanner, const char *what, kj_error **error)

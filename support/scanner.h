@@ -45,6 +45,8 @@ bool kj_scan_lines(kj_scanner *scanner);
 bool kj_scan_integer(kj_scanner *scanner, uint64_t *value);
 /* An unsigned decimal number such as 2, .5 or 1e-3. Its value may be infinite. */
 bool kj_scan_number(kj_scanner *scanner, double *value);
+/* Fails at the first byte that was not UTF-8, if it is outside a comment. */
+kj_status kj_scan_refuse_strays(const kj_source *source, kj_error **error);
 /* Stores the error "expected WHAT, but found ...", placed at the cursor. */
 void kj_scan_set_error(const kj_scanner *scanner, const char *what, kj_error **error);
 #define kj_scan_expected(scanner, what, error) \

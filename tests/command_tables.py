@@ -60,6 +60,8 @@ class Tables(CommandCase):
             "Sweep of 3 May, second try\n\n" + CLEAN,
             "# a comment, with θ\n" + CLEAN + "# the end\n",
             EUROPEAN,
+            b"Caf\xe9, 3 \xb5s\n" + CLEAN.encode() + b"# \xff\n",
+            b"# caf\xe9\n" + BARE.encode(),
             "sep=;\n" + EUROPEAN,
             EUROPEAN.replace(";", "\t").encode("utf-16"),
             '"θ","w[0,0]","w[0,1]"\n"0,5","-0,25","1"\n"0,125","1,5","-1"\n',
@@ -97,6 +99,11 @@ class Tables(CommandCase):
             ("could be a decimal mark or a thousands separator", '"1,234",0,0\n'),
             ("expected a row of numbers", CLEAN.partition("\n")[0]),
             ("p:1:1: expected a row of numbers", ""),
+            ("p:1:1: a byte here is not UTF-8; save the file as UTF-8", CLEAN.encode("cp1253")),
+            ("p:1:10: a byte here is not UTF-8", ("# w[0,1] θ w[0,0]\n1 2 3\n").encode("cp1253")),
+            ("p:2:3: a byte here is not UTF-8", b"1,2,3\n1,\x962,3\n"),
+            ("p:1:2: a byte here is not UTF-8", b"1\xa0,2\xa0,3\xa0\n1,2,3\n"),
+            ("UTF-16 with no byte-order mark", BARE.encode("utf-16-le")),
             ("zip archive", b"PK\3\4"),
         ]:
             with self.subTest(contents):

@@ -94,12 +94,18 @@ int count_characters(const char *text)
 char *one_line(const char *text, size_t most_characters)
 {
     char *line = allocate(strlen(text) + sizeof "...", 1), *end = line;
-    for (size_t count = 0; *text; text++) {
-        if (starts_character(*text) && count++ == most_characters) {
+    for (size_t count = 0; *text; count++) {
+        if (count == most_characters) {
             memcpy(end, "...", sizeof "...");
             break;
         }
-        *end++ = (char)((unsigned char)*text < ' ' || *text == 0x7F ? ' ' : *text);
+        size_t length = character_bytes(text);
+        bool control = (unsigned char)*text < ' ' || *text == 0x7F;
+        if (length && !control)
+            end = mempcpy(end, text, length);
+        else
+            *end++ = control ? ' ' : '?';
+        text += length ? length : 1;
     }
     return line;
 }

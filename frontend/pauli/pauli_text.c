@@ -232,6 +232,7 @@ static kj_status parse_sum(pauli_parser *p, double scale, kj_observable *observa
 kj_status kj_observable_parse(const kj_source *source, double scale, kj_observable *observable,
                               kj_error **error)
 {
+    KJ_TRY(kj_scan_refuse_strays(source, error));
     pauli_parser p = {.in = {source, 0}, .error = error};
     size_t terms = observable->terms.count, factors = observable->factors.count;
     kj_status status = parse_sum(&p, scale, observable);

@@ -204,6 +204,8 @@ kj_status qasm_intern(qasm_reader *reader, const char *name, size_t length, qasm
 /* Whether a declaration may have this name. */
 bool qasm_is_free_name(const char *name);
 kj_status qasm_intern_words(qasm_reader *reader);
+/* For a string, or the rest of a line, which may end in a comment: fails if a byte of it was not UTF-8. */
+kj_status qasm_refuse_strays(qasm_reader *reader, const qasm_token *token);
 /* Moves to the first token of a text that ends in a NUL. */
 kj_status qasm_start(qasm_reader *reader, const char *text, bool in_library);
 kj_status qasm_advance(qasm_reader *reader);

@@ -96,13 +96,15 @@ CLEAN = V3 + "// caf\u00e9\ngate g(t) a { rx(t) a; }\ng(0.5) q[0];\nc = measure 
     [
         codecs.BOM_UTF8 + CLEAN.encode(),
         CLEAN.encode("utf-16"),
-        CLEAN.encode("utf-16-be"),
+        codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
+        CLEAN.encode("utf-32"),
+        codecs.BOM_UTF32_BE + CLEAN.encode("utf-32-be"),
         CLEAN.encode("latin-1"),
         CLEAN.replace("\n", "\r\n").encode(),
         CLEAN.replace("\n", "\r").encode(),
         CLEAN.replace(" ", "\t").rstrip().encode(),
         CLEAN.replace(" ", "\u00a0").encode(),
-        CLEAN.replace(" ", "\u00a0").encode("latin-1"),
+        CLEAN.encode() + b"/* \x85\xff\n\xed\xa0\x80 */ pragma x // \xe9\n// \xe2\x82",
     ],
 )
 def test_files_as_people_save_them(data, tmp_path):
@@ -110,6 +112,42 @@ def test_files_as_people_save_them(data, tmp_path):
     (tmp_path / "main.qasm").write_text('include "part.inc";')
     for name in ("part.inc", "main.qasm"):
         assert saved(kj.Circuit.load(tmp_path / name)) == saved(kj.Circuit.from_qasm(CLEAN))
+
+
+def observe(text):
+    return kj.compile(kj.Circuit(2).x(1), [text]).expectation()
+
+
+IR = b"ketjit-ir 1 # \xe9\nqubits 1 // \xff\n"
+
+
+@pytest.mark.parametrize(
+    ("read", "data", "place"),
+    [
+        (kj.Circuit.from_qasm, b"qubit q; // \xe9\n\xce\xb8\xe9 q;", "2:2"),
+        (kj.Circuit.from_qasm, b"qubit q;\r\nh\xa0q;", "2:2"),
+        (kj.Circuit.from_qasm, b"qubit q; rx(\x961) q;", "1:13"),
+        (kj.Circuit.from_qasm, b'include "a//\xe9.inc";', "1:13"),
+        (kj.Circuit.from_qasm, b"pragma caf\xe9\nqubit q;", "1:11"),
+        (kj.Circuit.from_qasm, b"@caf \xe9\nqubit q;", "1:6"),
+        (kj.Circuit.from_qasm, "qubit \udce9;", "1:7"),
+        (kj.Circuit.from_qasm, "qubit q;".encode("utf-16-le"), "1:2"),
+        (kj.Circuit.from_qasm, "qubit q;".encode("utf-16-be"), "1:1"),
+        (kj.Circuit.from_qasm, "qubit q;\nh q;".encode("utf-16")[:-1], "2:4"),
+        (kj.Circuit.from_qasm, "qubit \ud800 q;".encode("utf-16", "surrogatepass"), "1:7"),
+        (kj.Circuit.from_qasm, IR + b"parameter caf\xe9", "3:14"),
+        (kj.Circuit.from_qasm, IR + b'parameter "# \xe9"', "3:14"),
+        (observe, "Z0 # \udce9\n\udc96 Z1", "2:1"),
+    ],
+)
+def test_text_that_is_not_utf8_is_placed_and_explained(read, data, place):
+    with pytest.raises(kj.InputError, match=rf"^[^\n]*:{place}: [^\n]*save .* as UTF-8"):
+        read(data)
+
+
+def test_a_stray_byte_in_a_comment_does_not_matter():
+    assert kj.Circuit.from_qasm(IR + b'parameter "a" # "\xe9\nh q0 #\xe9').num_operations == 1
+    assert observe('Z0 # "caf\udce9\n+ 3 Z1 // \udcff') == pytest.approx([-2])
 
 
 def test_includes(tmp_path):

@@ -9,6 +9,9 @@
 /* What a column holds, if not an element's values. */
 static const size_t UNNAMED = SIZE_MAX, ROW_LABELS = SIZE_MAX - 1;
 
+/* What kj_text_decode makes of a byte that is not UTF-8. */
+static const char STRAY[] = "\xEF\xBF\xBD";
+
 typedef struct csv_cell {
     const char *start, *end; /* without quotation marks, or spaces at either end */
 } csv_cell;
@@ -22,7 +25,8 @@ typedef struct reader {
     csv_cell *cells; /* of the current line, without the empty ones at its end */
     size_t cell_count, cell_capacity;
     bool commented;
-    char *text; /* of one cell */
+    bool has_strays; /* anywhere in the text */
+    char *text;      /* of one cell */
     size_t text_capacity;
 
     size_t *roles; /* by column */
@@ -148,19 +152,40 @@ static bool parse_cell(reader *r, size_t column, double *value)
     return parse_value(text, value);
 }
 
+static void refuse_strays(const reader *r)
+{
+    const char *start = r->cells[0].start;
+    const char *stray =
+        r->has_strays ? memmem(start, (size_t)(r->next_line - start), STRAY, strlen(STRAY)) : NULL;
+    if (stray)
+        fail_at(r->in, stray, "a byte here is not UTF-8; save the file as UTF-8 (in Excel, \"CSV UTF-8\")");
+}
+
 /* The header */
 
 typedef struct census {
     size_t names, numbers, others;
 } census;
 
-static census count_cells(reader *r)
+/* Whether a comment that has stray bytes may be a header. To skip one would bind its columns in the wrong
+ * order. */
+static bool may_be_garbled_header(const reader *r, size_t wanted)
+{
+    bool ascii = true;
+    for (uint32_t i = 0; r->has_strays && i < r->names->count; i++)
+        for (const char *name = kj_circuit_parameter_name(r->names->circuit, i); *name; name++)
+            ascii &= !(*name & 0x80);
+    return r->commented && r->cell_count == wanted && !ascii;
+}
+
+static census count_cells(reader *r, size_t wanted)
 {
     census counted = {0};
+    bool garbled = may_be_garbled_header(r, wanted);
     for (size_t i = 0; i < r->cell_count; i++) {
         element_range found;
         double value;
-        if (find_elements(r->names, cell_text(r, i), &found))
+        if (find_elements(r->names, cell_text(r, i), &found) || (garbled && strstr(r->text, STRAY)))
             counted.names++;
         else if (parse_cell(r, i, &value))
             counted.numbers++;
@@ -172,12 +197,12 @@ static census count_cells(reader *r)
 
 /* Leaves the reader on the header and returns true, or else before the first row. Of the lines above the
  * numbers, the best is the header and the rest are titles. */
-static bool find_header(reader *r)
+static bool find_header(reader *r, size_t wanted)
 {
     const char *header = NULL, *line = r->next_line;
     enum { NONE, COMMENT_OF_NAMES, WORDS, SOME_NAMES, NAMES } best = NONE, rank;
     for (; read_line(r); line = r->next_line) {
-        census counted = count_cells(r);
+        census counted = count_cells(r, wanted);
         if (!r->commented && !counted.names && counted.numbers && counted.numbers >= counted.others)
             break;
         bool only_names = counted.names && !counted.numbers && !counted.others;
@@ -219,6 +244,7 @@ static size_t bind_column(reader *r, size_t column, bool *taken)
 
 static void read_header(reader *r, bool *taken, value_table *table)
 {
+    refuse_strays(r);
     r->roles = allocate(r->role_count = r->cell_count, sizeof *r->roles);
     table->elements = allocate(r->cell_count, sizeof *table->elements);
     for (size_t i = 0; i < r->cell_count; i++) {
@@ -268,6 +294,7 @@ static double read_number(reader *r, size_t column)
 
 static void read_row(reader *r, bool has_header, double *values)
 {
+    refuse_strays(r);
     if (r->cell_count != r->role_count) {
         const char *place =
             r->cell_count > r->role_count ? r->cells[r->role_count].start : r->cells[r->cell_count - 1].end;
@@ -300,7 +327,7 @@ static bool skip_numbered_header(reader *r, size_t wanted)
 
 value_table read_csv(const source *in, const parameter_names *names, bool *taken, size_t wanted)
 {
-    reader r = {.in = in, .names = names, .next_line = in->text};
+    reader r = {.in = in, .names = names, .next_line = in->text, .has_strays = strstr(in->text, STRAY)};
     if (strncmp(in->text, "sep=", 4) == 0 && in->text[4] && in->text[5] == '\n') {
         r.delimiter = in->text[4];
         r.next_line += 6;
@@ -309,7 +336,7 @@ value_table read_csv(const source *in, const parameter_names *names, bool *taken
     }
 
     value_table table = {0};
-    bool has_header = find_header(&r);
+    bool has_header = find_header(&r, wanted);
     if (has_header) {
         read_header(&r, taken, &table);
     } else {

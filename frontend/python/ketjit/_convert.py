@@ -56,7 +56,7 @@ def integer_tuple(values: Any) -> tuple[Any, ...]:
 def utf8(text: str | bytes, what: str) -> bytes:
     if not isinstance(text, str | bytes):
         raise InputError(f"{what} must be text, but is {reprlib.repr(text)}")
-    return text.encode(errors="replace") if isinstance(text, str) else text
+    return text.encode(errors="surrogatepass") if isinstance(text, str) else text
 
 
 def _contiguous(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:

@@ -101,6 +101,16 @@ static void scan_number(qasm_token *token)
     token->end = after_name(end);
 }
 
+kj_status qasm_refuse_strays(qasm_reader *reader, const qasm_token *token)
+{
+    size_t length = (size_t)(token->end - token->start);
+    const char *stray = memmem(token->start, length, KJ_STRAY, strlen(KJ_STRAY));
+    if (!stray ||
+        (token->kind != TOKEN_STRING && memmem(token->start, (size_t)(stray - token->start), "//", 2)))
+        return KJ_OK;
+    return qasm_fail(reader, stray, KJ_STRAY_MESSAGE);
+}
+
 static kj_status scan_string(qasm_reader *reader, qasm_token *token)
 {
     const char *end = token->start + 1;
@@ -111,7 +121,7 @@ static kj_status scan_string(qasm_reader *reader, qasm_token *token)
                          "this string does not end on its line; close it with a plain %c", *token->start);
     token->kind = TOKEN_STRING;
     token->end = end + 1;
-    return KJ_OK;
+    return qasm_refuse_strays(reader, token);
 }
 
 static void scan_operator(qasm_token *token)
@@ -162,6 +172,8 @@ static kj_status stray_character(qasm_reader *reader, const char *at)
     uint32_t character = 0;
     int length = (int)character_at(at, &character);
     const char *plain = plain_form(character);
+    if (character == 0xFFFD)
+        return qasm_fail(reader, at, KJ_STRAY_MESSAGE);
     if (!strncmp(at, "```", 3))
         return qasm_fail(reader, at, "``` is Markdown, not OpenQASM; delete this line");
     if (plain && *plain == '"')
@@ -234,9 +246,13 @@ static kj_status scan(qasm_reader *reader, const char *text, qasm_token *token)
                (*text == 'p' && reader->version != 2 && !strncmp(text, "pragma ", 7))) {
         token->kind = TOKEN_PRAGMA;
         token->end = text + strcspn(text, "\n");
+        return qasm_refuse_strays(reader, token);
     } else if (letter_at(text)) {
         token->kind = TOKEN_NAME;
         token->end = after_name(text);
+        /* Or the part before it would be reported as an unknown name. */
+        if (*token->end == KJ_STRAY[0] && !strncmp(token->end, KJ_STRAY, strlen(KJ_STRAY)))
+            return stray_character(reader, token->end);
         return qasm_intern(reader, text, (size_t)(token->end - text), &token->symbol);
     } else {
         return stray_character(reader, text);

@@ -365,6 +365,7 @@ static kj_status parse_other(qasm_reader *reader, qasm_node **node)
     case '{': return qasm_parse_block(reader, node);
     case '@': /* an annotation, to the end of its line */
         token->end += strcspn(token->end, "\n");
+        KJ_TRY(qasm_refuse_strays(reader, token));
         return qasm_advance(reader);
     case ';': return qasm_advance(reader);
     default: return qasm_expected(reader, "a statement");
