@@ -142,8 +142,10 @@ KJ_API kj_status kj_circuit_unitary(kj_circuit *circuit, const double *matrix, u
  * the signs of the Jordan-Wigner mapping; otherwise they are plain ladder operators. */
 KJ_API kj_status kj_circuit_excitation(kj_circuit *circuit, const uint32_t *qubits, uint32_t qubit_count,
                                        int32_t fermionic, kj_angle angle, kj_error **error);
-/* Appends `other`, with its qubit i on qubits[i], or on i if `qubits` is NULL. Parameters of the same name
- * are the same, and the rest are declared. Bits keep their numbers. The whole counts as the last gate. */
+/* Appends `other`, with its qubit i on qubits[i], or on i if `qubits` is NULL. Parameters and externs of
+ * the same name are the same, and the rest are declared. Bits keep their numbers, and variables stay apart.
+ * The whole counts as the last gate. Refuses one that may end early, and OpenQASM that relied on a bit
+ * starting at 0 if `circuit` has written that bit or a lower one. */
 KJ_API kj_status kj_circuit_compose(kj_circuit *circuit, const kj_circuit *other, const uint32_t *qubits,
                                     uint32_t qubit_count, kj_error **error);
 /* A circuit with the same parameters that undoes this one, which must be all gates. */

@@ -162,6 +162,7 @@ typedef struct kj_ir {
     uint32_t elements; /* of all the parameters together */
     uint32_t outputs;  /* that EXPECT ops add to */
     uint32_t variables;
+    uint32_t zero_bits;   /* the reader of its text relied on one of the bits below this starting at 0 */
     uint32_t state_input; /* the parameter that is the initial state, plus 1; or 0 */
     KJ_ARRAY(kj_op) ops;
     KJ_ARRAY(uint32_t) words;

@@ -42,6 +42,7 @@ typedef struct qasm_cell {
     bool at_home;      /* the value is in `home` when the circuit runs */
     bool is_output;    /* `home` is a classical bit of the circuit; else it is a variable, once `has_home` */
     bool has_home;     /* for an output: the bit may no longer be 0 */
+    bool assigned;     /* the text gave it a `value` */
     uint32_t home;
     uint32_t level; /* the structures of the IR that were open when it was declared */
     const char *truncated_at;

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ir/angles.h"
+#include "ir/classical.h"
 #include "ir/inverse.h"
 #include "ir/structure.h"
 #include "ir/verify.h"
@@ -65,15 +66,49 @@ static kj_status finish_group(kj_circuit *circuit, size_t first, kj_status statu
     return status;
 }
 
+/* The number of externs if there is none of that name. */
+static uint32_t find_extern(const kj_ir *ir, const char *name)
+{
+    uint32_t index = 0;
+    while (index < ir->externs.count && strcmp(ir->externs.items[index].name, name) != 0)
+        index++;
+    return index;
+}
+
+static kj_status check_classical_fit(const kj_ir *ir, const kj_ir *part, kj_error **error)
+{
+    if (ir->variables + part->variables > KJ_MAX_VARIABLES)
+        return kj_fail(error, KJ_TOO_LARGE, "a circuit may have at most %d variables", KJ_MAX_VARIABLES);
+    for (size_t i = 0; i < part->ops.count; i++)
+        if (part->ops.items[i].kind == KJ_OP_CONTROL && part->ops.items[i].variant == KJ_CONTROL_STOP)
+            return kj_fail(error, KJ_UNSUPPORTED, "a circuit that may end early cannot be part of another");
+    for (size_t i = 0; part->zero_bits && i < ir->ops.count; i++) {
+        const kj_op *op = &ir->ops.items[i];
+        bool stores = kj_computes(op, KJ_COMPUTE_STORE);
+        if ((op->kind == KJ_OP_MEASURE || stores) && kj_arguments(ir, op)[stores] < part->zero_bits)
+            return kj_fail(
+                error, KJ_UNSUPPORTED,
+                "the other circuit's OpenQASM relies on its bits starting at 0, but this one has written "
+                "bit %u; measure in the same text, or write the condition in saved IR",
+                kj_arguments(ir, op)[stores]);
+    }
+    for (size_t i = 0; i < part->externs.count; i++) {
+        const kj_extern *theirs = &part->externs.items[i];
+        uint32_t ours = find_extern(ir, theirs->name);
+        if (ours < ir->externs.count && strcmp(ir->externs.items[ours].signature, theirs->signature) != 0)
+            return kj_fail(error, KJ_INVALID, "the two circuits give '%s' different signatures",
+                           theirs->name);
+    }
+    return KJ_OK;
+}
+
 static kj_status check_fit(const kj_ir *ir, const kj_ir *part, kj_error **error)
 {
     if (part->state_input)
         return kj_fail(error, KJ_INVALID, "a circuit with a state input cannot follow another");
     if (ir->ops.count + part->ops.count > KJ_MAX_OPS)
         return kj_fail(error, KJ_TOO_LARGE, "a circuit may have at most %d operations", KJ_MAX_OPS);
-    for (size_t i = 0; i < part->ops.count; i++)
-        if (part->ops.items[i].kind > KJ_OP_RESET)
-            return kj_fail(error, KJ_UNSUPPORTED, "a circuit with classical control cannot be composed");
+    KJ_TRY(check_classical_fit(ir, part, error));
     uint64_t elements = ir->elements;
     for (size_t i = 0; i < part->parameters.count; i++) {
         const kj_parameter *theirs = &part->parameters.items[i];
@@ -107,8 +142,41 @@ static kj_status share_parameters(kj_ir *ir, const kj_ir *part, kj_ir *copy, kj_
     for (size_t i = 0; status == KJ_OK && i < copy->nodes.count; i++)
         if (copy->nodes.items[i].kind == KJ_NODE_PARAMETER)
             copy->nodes.items[i].left = elements[copy->nodes.items[i].left];
+    for (size_t i = 0; status == KJ_OK && i < copy->ops.count; i++) {
+        uint32_t *arguments = kj_arguments(copy, &copy->ops.items[i]);
+        if (kj_computes(&copy->ops.items[i], KJ_COMPUTE_INPUT))
+            arguments[1] = elements[arguments[1]];
+    }
     kj_free(elements);
     return status;
+}
+
+/* Renumbers the variables in `copy` to follow those of `ir`, and its externs as those of the same names. */
+static kj_status share_classical(kj_ir *ir, const kj_ir *part, kj_ir *copy, kj_error **error)
+{
+    for (size_t i = 0; i < part->externs.count; i++) {
+        const kj_extern *theirs = &part->externs.items[i];
+        if (find_extern(ir, theirs->name) == ir->externs.count)
+            KJ_TRY(kj_ir_add_extern(ir, theirs->name, strlen(theirs->name), theirs->signature, error));
+    }
+    for (size_t i = 0; i < copy->nodes.count; i++)
+        if (copy->nodes.items[i].kind == KJ_NODE_VARIABLE)
+            copy->nodes.items[i].left += ir->variables;
+    for (size_t i = 0; copy->variables && i < copy->ops.count; i++) {
+        const kj_op *op = &copy->ops.items[i];
+        uint32_t *arguments = kj_arguments(copy, op);
+        uint32_t variables =
+            op->kind == KJ_OP_OBSERVE || (op->kind == KJ_OP_CONTROL && op->variant == KJ_CONTROL_IF);
+        if (op->kind == KJ_OP_COMPUTE)
+            variables = 1 + kj_computation_arity(op->variant);
+        for (uint32_t j = 0; j < variables; j++)
+            arguments[j] += ir->variables;
+        if (kj_computes(op, KJ_COMPUTE_CALL))
+            arguments[1] = find_extern(ir, part->externs.items[arguments[1]].name);
+    }
+    ir->variables += copy->variables;
+    ir->zero_bits = KJ_MAX(ir->zero_bits, part->zero_bits);
+    return KJ_OK;
 }
 
 static bool append_all(kj_ir *ir, const kj_ir *copy, const uint32_t *qubits)
@@ -154,6 +222,8 @@ kj_status kj_circuit_compose(kj_circuit *circuit, const kj_circuit *other, const
     kj_status status = kj_ir_canonical(part, 0, part->ops.count, &copy)
                            ? share_parameters(ir, part, &copy, error)
                            : kj_out_of_memory(error);
+    if (status == KJ_OK)
+        status = share_classical(ir, part, &copy, error);
     if (status == KJ_OK && !append_all(ir, &copy, qubits))
         status = kj_out_of_memory(error);
     kj_ir_release(&copy);

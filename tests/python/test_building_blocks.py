@@ -147,3 +147,65 @@ def test_a_state_input_is_saved_and_checked():
     ]:
         with pytest.raises(kj.InputError, match=message):
             call()
+
+
+def text(body, qubits=2):
+    return kj.Circuit.from_qasm(f'OPENQASM 3; include "stdgates.inc"; qubit[{qubits}] q; {body}')
+
+
+def test_a_composed_condition_reads_an_earlier_measurement():
+    part = "ketjit-ir 1\nqubits 1\nbits 2\nvariables 1\nv0 = load c0 1\nif v0 {\nx q0\n}\nmeasure q0 -> c1"
+    whole = kj.Circuit(2).h(0).measure(0).compose(kj.Circuit.from_qasm(part), [1])
+    assert_allclose(kj.compile(whole).probabilities(), [0.5, 0, 0, 0.5])
+    with pytest.raises(kj.InputError, match="cannot be controlled"):
+        whole.controlled_by(0)
+
+
+def test_composing_keeps_variables_loops_and_externs():
+    first = text("extern g() -> float; input float a; float r = g(); ry(a + r) q[0];")
+    part = text(
+        """extern f(float) -> int; extern g() -> float; input float b; input float a;
+        int n = f(b);
+        while (n > 0) { ry(g() * n + a) q[0]; n -= 1; }""",
+        qubits=1,
+    )
+    whole = first.compose(part, [1])
+    whole.compose(whole)
+    assert whole.externs == {"g": "d", "f": "qd"}
+    for circuit in whole, pickle.loads(pickle.dumps(whole)):
+        program = kj.compile(circuit, ["Z0", "Z1"], externs={"f": int, "g": lambda: 0.1})
+        assert_allclose(program.expectation({"a": 0.25, "b": 3}), np.cos([2 * 0.35, 2 * (0.6 + 0.75)]))
+
+
+def test_a_composed_variable_starts_at_zero():
+    part = kj.Circuit.from_qasm("ketjit-ir 1\nqubits 1\nvariables 1\nif v0 {\nx q0\n}\nobserve q0 -> v0")
+    whole = kj.Circuit(1).x(0).compose(part).compose(part)
+    assert_allclose(kj.compile(whole).probabilities(), [0, 1])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "bit[2] c; if (c[0]) x q[1]; c[1] = measure q[1];",
+        "bit[2] c; c[1] = measure q[1]; if (c == 1) x q[1];",
+        "bit[2] c; c[0] = 0; c[1] = measure q[1];",
+        "bit[2] c; c[0] = 0; c[1] = measure q[1]; if (c[1]) c[0] = 1;",
+    ],
+)
+def test_a_text_that_relies_on_a_zero_bit_cannot_follow_a_write_of_it(body):
+    for part in text(body), kj.Circuit(2).compose(text(body)):
+        first = kj.Circuit(2).x(0).measure(0)
+        with pytest.raises(kj.UnsupportedError, match="has written bit 0"):
+            first.compose(part)
+        assert first.num_operations == 2
+        assert kj.compile(kj.Circuit(2).x(0).measure(0, 2).compose(part)).counts(shots=3) == {"100": 3}
+
+
+def test_what_else_may_follow_a_measurement():
+    first = kj.Circuit(2).x(0).measure(0)
+    with pytest.raises(kj.UnsupportedError, match="may end early"):
+        first.compose(text("bit c = measure q[0]; if (c) end; x q[1];"))
+    with pytest.raises(kj.InputError, match="'f' different signatures"):
+        text("extern f(int);").compose(text("extern f(float);"))
+    first.compose(text('bit[2] c = "00"; x q; c = measure q; if (c[1]) x q[0];'))
+    assert kj.compile(first).counts(shots=3) == {"10": 3}

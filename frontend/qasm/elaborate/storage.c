@@ -70,8 +70,16 @@ static kj_status write_cell(qasm_reader *reader, qasm_cell *cell, qasm_scalar sc
         return write_home(reader, cell, scalar);
     reader->unsettled += cell->at_home;
     cell->at_home = false;
+    cell->assigned = true;
     cell->value = scalar;
     return KJ_OK;
+}
+
+/* The IR leaves out a read or a write of the cell, which is right only if its bit starts at 0. */
+static void rely_on_zero(qasm_reader *reader, const qasm_cell *cell)
+{
+    if (cell->is_output && !cell->at_home)
+        reader->ir->zero_bits = KJ_MAX(reader->ir->zero_bits, cell->home + 1);
 }
 
 /* How many cells from `index` are consecutive bits of the circuit, within one word of the value. */
@@ -80,7 +88,7 @@ static uint32_t output_run(qasm_reader *reader, const qasm_reference *reference,
     uint32_t first = cell_at(reader, reference, index)->home, run = 0;
     for (; index + run < reference->items.count && index % 64 + run < 64; run++) {
         const qasm_cell *cell = cell_at(reader, reference, index + run);
-        bool in_place = cell->at_home || (!cell->has_home && !cell->value.word.bits);
+        bool in_place = cell->at_home || !cell->assigned;
         if (!cell->is_output || cell->home != first + run || (at_home && !in_place))
             break;
     }
@@ -96,6 +104,8 @@ static kj_status load_register(qasm_reader *reader, const qasm_reference *refere
         const qasm_cell *cell = cell_at(reader, reference, i);
         qasm_scalar bits = value_of(cell);
         run = 1;
+        if (!cell->assigned)
+            rely_on_zero(reader, cell);
         if (cell->is_output && cell->at_home) {
             run = output_run(reader, reference, i, true);
             KJ_TRY(qasm_temporary(reader, &bits));
@@ -315,9 +325,13 @@ kj_status qasm_measure_into(qasm_reader *reader, const qasm_reference *qubits, c
     return KJ_OK;
 }
 
-static bool is_stale(const qasm_cell *cell)
+/* Whether the cell's value must be written to its home. */
+static bool needs_store(qasm_reader *reader, const qasm_cell *cell)
 {
-    return !cell->at_home && (!cell->is_output || cell->has_home || cell->value.word.bits);
+    bool stale = !cell->at_home && (!cell->is_output || cell->has_home || cell->value.word.bits);
+    if (!stale && cell->assigned)
+        rely_on_zero(reader, cell);
+    return stale;
 }
 
 kj_status qasm_settle(qasm_reader *reader, const qasm_reference *reference)
@@ -328,7 +342,8 @@ kj_status qasm_settle(qasm_reader *reader, const qasm_reference *reference)
         qasm_cell *cell = cell_at(reader, reference, i);
         /* One from further out was settled before the structures now open, or they do not change it. */
         if (cell->level == reader->level)
-            KJ_TRY(is_stale(cell) ? write_home(reader, cell, cell->value) : move_home(reader, cell));
+            KJ_TRY(needs_store(reader, cell) ? write_home(reader, cell, cell->value)
+                                             : move_home(reader, cell));
         qasm_release_temporaries(reader, temporaries);
     }
     return KJ_OK;
@@ -340,7 +355,7 @@ kj_status qasm_flush_outputs(qasm_reader *reader)
     size_t temporaries = reader->temporaries.count;
     for (size_t i = 0; i < reader->cells.count; i++) {
         const qasm_cell *cell = &reader->cells.items[i];
-        if (cell->is_output && is_stale(cell))
+        if (cell->is_output && needs_store(reader, cell))
             KJ_TRY(write_outputs(reader, cell->home, 1, cell->value));
         qasm_release_temporaries(reader, temporaries);
     }
