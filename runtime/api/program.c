@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "frontend/qasm/qasm.h"
+#include "ir/normal_form.h"
 #include "ir/structure.h"
 #include "ir/text.h"
 #include "passes/pipeline.h"
@@ -53,7 +54,7 @@ static kj_status fill(kj_program *program, const kj_ir *ir, const kj_observable 
     KJ_TRY(kj_context_join(&program->context, ir, error));
     options->threads = options->threads ? KJ_MIN(options->threads, KJ_MAX_THREADS) : kj_default_threads();
     program->context.store = program->context.backend->store;
-    if (!kj_ir_canonical(ir, 0, ir->ops.count, &program->ir))
+    if (!kj_ir_normal_form(ir, &program->ir))
         return kj_out_of_memory(error);
     KJ_TRY(kj_ir_copy_parameters(ir, &program->ir, error));
     for (uint32_t i = 0; i < observable_count; i++)

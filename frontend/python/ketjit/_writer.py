@@ -9,7 +9,6 @@ import contextlib
 import functools
 import math
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
 
 MAX_MATRIX_QUBITS = 10
 WORD_BITS = 64
-_EIGHTH = math.pi / 8
 # The text of an expression in complex numbers. Frameworks make some that no gate then uses.
 _COMPLEX = "complex"
 
@@ -36,7 +34,7 @@ Options: TypeAlias = tuple[tuple[str, Any], ...]
 
 
 def angle(value: Any) -> str:
-    """A number or an expression as text. A multiple of pi/8 is marked as one, so that passes can use it."""
+    """A number or an expression as text. The library decides which numbers are structure."""
     if type(value) is Expression:
         if value.text == _COMPLEX:
             raise InputError("an angle must be real, but this one is computed with complex numbers")
@@ -44,9 +42,6 @@ def angle(value: Any) -> str:
     number = value if type(value) is float else _convert.angle(value)
     if not math.isfinite(number):
         raise InputError(f"an angle must be a finite number, but is {number}")
-    eighths = round(number / _EIGHTH) if abs(number) < 100 else 0
-    if abs(number - eighths * _EIGHTH) <= 2 * sys.float_info.epsilon * abs(number):
-        return f"{eighths / 8}pi" if eighths else "0"
     return repr(number)
 
 

@@ -37,29 +37,36 @@ def refuse(op: Any, reason: str = "") -> NoReturn:
 # The gates G**t, where G is its own inverse: the lines with {t} for pi t, and the half turns of global phase
 # that each unit of t adds to those. The first qubit is {0}.
 _POWERS: dict[type, tuple[str, float]] = {
-    cirq.XPowGate: ("rotation({t}) X{0}", 0.5),
-    cirq.YPowGate: ("rotation({t}) Y{0}", 0.5),
-    cirq.ZPowGate: ("phase({t}) q{0}=1", 0),
-    cirq.HPowGate: ("rotation(-0.25pi) Y{0}; phase({t}) q{0}=1; rotation(0.25pi) Y{0}", 0),
-    cirq.CZPowGate: ("phase({t}) q{0}=1 q{1}=1", 0),
-    cirq.CXPowGate: ("rotation({t}) X{1} q{0}=1; phase(halve({t})) q{0}=1", 0),
-    cirq.CCZPowGate: ("phase({t}) q{0}=1 q{1}=1 q{2}=1", 0),
-    cirq.CCXPowGate: ("rotation({t}) X{2} q{0}=1 q{1}=1; phase(halve({t})) q{0}=1 q{1}=1", 0),
-    cirq.XXPowGate: ("rotation({t}) X{0} X{1}", 0.5),
-    cirq.YYPowGate: ("rotation({t}) Y{0} Y{1}", 0.5),
-    cirq.ZZPowGate: ("rotation({t}) Z{0} Z{1}", 0.5),
-    cirq.SwapPowGate: ("; ".join(f"rotation(halve({{t}})) {p}{{0}} {p}{{1}}" for p in "XYZ"), 0.25),
-    cirq.ISwapPowGate: ("; ".join(f"rotation(-halve({{t}})) {p}{{0}} {p}{{1}}" for p in "XY"), 0),
+    cirq.XPowGate: ("rx({t}) q{0}", 0.5),
+    cirq.YPowGate: ("ry({t}) q{0}", 0.5),
+    cirq.ZPowGate: ("p({t}) q{0}", 0),
+    cirq.HPowGate: ("rotation(-0.25pi) Y{0}; p({t}) q{0}; rotation(0.25pi) Y{0}", 0),
+    cirq.CZPowGate: ("cp({t}) q{0} q{1}", 0),
+    cirq.CXPowGate: ("crx({t}) q{0} q{1}; p(halve({t})) q{0}", 0),
+    cirq.CCZPowGate: ("cp({t}) q{0}=1 q{1} q{2}", 0),
+    cirq.CCXPowGate: ("crx({t}) q{0}=1 q{1} q{2}; cp(halve({t})) q{0} q{1}", 0),
+    cirq.XXPowGate: ("rxx({t}) q{0} q{1}", 0.5),
+    cirq.YYPowGate: ("ryy({t}) q{0} q{1}", 0.5),
+    cirq.ZZPowGate: ("rzz({t}) q{0} q{1}", 0.5),
+    cirq.SwapPowGate: ("; ".join(f"r{p}{p}(halve({{t}})) q{{0}} q{{1}}" for p in "xyz"), 0.25),
+    cirq.ISwapPowGate: ("; ".join(f"r{p}{p}(-halve({{t}})) q{{0}} q{{1}}" for p in "xy"), 0),
 }
-# The built-in gate that each is, for t = 1.
-_WHOLE = {
-    cirq.XPowGate: "x",
-    cirq.YPowGate: "y",
-    cirq.HPowGate: "h",
-    cirq.CXPowGate: "cx",
-    cirq.CCXPowGate: "ccx",
-    cirq.SwapPowGate: "swap",
+# The powers that are built-in gates. Cirq does not tell T from Z**0.25.
+_NAMED: dict[type, dict[float, str]] = {
+    cirq.XPowGate: {1: "x", 0.5: "sx", -0.5: "sxdg"},
+    cirq.YPowGate: {1: "y"},
+    cirq.ZPowGate: {1: "z", 0.5: "s", -0.5: "sdg", 0.25: "t", -0.25: "tdg"},
+    cirq.HPowGate: {1: "h"},
+    cirq.CZPowGate: {1: "cz", 0.5: "cs", -0.5: "csdg"},
+    cirq.CXPowGate: {1: "cx", 0.5: "csx"},
+    cirq.CCZPowGate: {1: "ccz"},
+    cirq.CCXPowGate: {1: "ccx"},
+    cirq.SwapPowGate: {1: "swap"},
+    cirq.ISwapPowGate: {1: "iswap"},
 }
+# With a global shift of -0.5, these are rotations.
+_ROTATIONS = {cirq.XPowGate: "rx({t}) q{0}", cirq.YPowGate: "ry({t}) q{0}", cirq.ZPowGate: "rz({t}) q{0}"}
+_ROTATIONS |= {family: _POWERS[family][0] for family in (cirq.XXPowGate, cirq.YYPowGate, cirq.ZZPowGate)}
 # Cirq's own subclasses, such as Rx, only fix the arguments. A user's might do anything.
 _FAMILY = {
     kind: family
@@ -141,13 +148,20 @@ class Converter:
         self.writer.lines += [form.format(*qubits, **angles) + controls for form in forms.split("; ")]
 
     def _power(self, family: type, exponent: Any, shift: float, qubits: Sequence[int], controls: str) -> None:
+        if shift == -0.5 and family in _ROTATIONS:
+            # cirq.rx(a) has the exponent a / pi, and SymPy cancels the two.
+            radians = exponent * (sympy.pi if isinstance(exponent, sympy.Basic) else math.pi)
+            self._write(_ROTATIONS[family], qubits, controls, t=angle(self._value(radians)))
+            return
         forms, turns = _POWERS[family]
         t = self._value(exponent)
-        if family in _WHOLE and isinstance(t, int | float) and t == 1:
-            forms, turns = _WHOLE[family] + "".join(f" q{qubit}" for qubit in qubits), 0
-        self._write(forms, qubits, controls, t=self._half_turns(t))
+        if type(t) is not _writer.Expression and (name := _NAMED.get(family, {}).get(t)):
+            self.writer.lines.append(name + "".join([f" q{qubit}" for qubit in qubits]) + controls)
+            turns = 0
+        else:
+            self._write(forms, qubits, controls, t=self._half_turns(t))
         if turns + shift:
-            self.writer.lines.append(f"phase({self._half_turns(t * (turns + shift))}){controls}")
+            self.writer.lines.append(f"gphase({self._half_turns(t * (turns + shift))}){controls}")
 
     def _phased_x(self, exponent: Any, axis: Any, shift: float, qubits: list[int], controls: str) -> None:
         self._power(cirq.ZPowGate, -axis, 0, qubits, controls)
@@ -224,7 +238,7 @@ class Converter:
             raise NeedsValuesError(f"ketjit cannot keep {op!r} symbolic; resolve it first")
         elif len(qubits) <= _writer.MAX_MATRIX_QUBITS and (matrix := cirq.unitary(op, None)) is not None:
             line = _writer.matrix_line(matrix, qubits[::-1], controls) if qubits else None
-            self.writer.lines.append(line or f"phase({angle(np.angle(matrix[0, 0]))}){controls}")
+            self.writer.lines.append(line or f"gphase({angle(np.angle(matrix[0, 0]))}){controls}")
         elif not wide and (parts := cirq.decompose_once(op, None)) is not None:
             self._all(parts, controls)
         else:

@@ -1,14 +1,13 @@
 """PennyLane's gates as lines of saved IR.
 
-{0}, {1}, ... are the wires, and {a}, {b} and {c} the parameters. A line with no angle is its own inverse, and
-any other is inverted by negating its angle. Every line takes further controls.
+{0}, {1}, ... are the wires, and {a}, {b} and {c} the parameters. A line is inverted by negating its angle, if
+it has one, unless `_INVERSES` says otherwise. Every line takes further controls. A gate that the library has
+is written by its name there, so that a circuit has the same structure as from any other front end.
 """
 
 from __future__ import annotations
 
 import pennylane as qml
-
-_ROT = "rotation({a}) Z{0}; rotation({b}) Y{0}; rotation({c}) Z{0}"
 
 
 def _swap_rotation(angle: str) -> str:
@@ -31,44 +30,44 @@ _DOUBLE = f"rotation({{a}}) Y{{0}} {_PAIR}"
 _FERMIONIC_SWAP = "swap q{1} q{2}; phase(pi) q{1}=1 q{2}=1"
 
 _GATES = {
-    qml.PauliX: "flip X{0}",
+    qml.PauliX: "x q{0}",
     qml.PauliY: "y q{0}",
     qml.PauliZ: "z q{0}",
     qml.Hadamard: "h q{0}",
-    qml.S: "phase(0.5pi) q{0}=1",
-    qml.T: "phase(0.25pi) q{0}=1",
-    qml.SX: "phase(0.25pi); rotation(0.5pi) X{0}",
-    qml.CNOT: "flip X{1} q{0}=1",
+    qml.S: "s q{0}",
+    qml.T: "t q{0}",
+    qml.SX: "sx q{0}",
+    qml.CNOT: "cx q{0} q{1}",
     qml.CY: "cy q{0} q{1}",
     qml.CZ: "cz q{0} q{1}",
     qml.CH: "ch q{0} q{1}",
     qml.SWAP: "swap q{0} q{1}",
-    qml.ISWAP: _swap_rotation("-0.5pi"),
+    qml.ISWAP: "iswap q{0} q{1}",
     qml.SISWAP: _swap_rotation("-0.25pi"),
     qml.ECR: "ecr q{0} q{1}",
     qml.CSWAP: "cswap q{0} q{1} q{2}",
     qml.Toffoli: "ccx q{0} q{1} q{2}",
     qml.CCZ: "ccz q{0} q{1} q{2}",
-    qml.RX: "rotation({a}) X{0}",
-    qml.RY: "rotation({a}) Y{0}",
-    qml.RZ: "rotation({a}) Z{0}",
-    qml.PhaseShift: "phase({a}) q{0}=1",
-    qml.U1: "phase({a}) q{0}=1",
-    qml.U2: "phase({b}) q{0}=1; rotation(0.5pi) Y{0}; phase({a}) q{0}=1",
-    qml.U3: "phase({c}) q{0}=1; rotation({a}) Y{0}; phase({b}) q{0}=1",
-    qml.Rot: _ROT,
-    qml.GlobalPhase: "phase(-{a})",
-    qml.CRX: "rotation({a}) X{1} q{0}=1",
-    qml.CRY: "rotation({a}) Y{1} q{0}=1",
-    qml.CRZ: "rotation({a}) Z{1} q{0}=1",
-    qml.CRot: _ROT.replace("{0}", "{1} q{0}=1"),
-    qml.ControlledPhaseShift: "phase({a}) q{0}=1 q{1}=1",
+    qml.RX: "rx({a}) q{0}",
+    qml.RY: "ry({a}) q{0}",
+    qml.RZ: "rz({a}) q{0}",
+    qml.PhaseShift: "p({a}) q{0}",
+    qml.U1: "u1({a}) q{0}",
+    qml.U2: "u2({a}, {b}) q{0}",
+    qml.U3: "u3({a}, {b}, {c}) q{0}",
+    qml.Rot: "rz({a}) q{0}; ry({b}) q{0}; rz({c}) q{0}",
+    qml.GlobalPhase: "gphase(-{a})",
+    qml.CRX: "crx({a}) q{0} q{1}",
+    qml.CRY: "cry({a}) q{0} q{1}",
+    qml.CRZ: "crz({a}) q{0} q{1}",
+    qml.CRot: "crz({a}) q{0} q{1}; cry({b}) q{0} q{1}; crz({c}) q{0} q{1}",
+    qml.ControlledPhaseShift: "cp({a}) q{0} q{1}",
     qml.CPhaseShift00: "phase({a}) q{0}=0 q{1}=0",
     qml.CPhaseShift01: "phase({a}) q{0}=0 q{1}=1",
     qml.CPhaseShift10: "phase({a}) q{0}=1 q{1}=0",
-    qml.IsingXX: "rotation({a}) X{0} X{1}",
-    qml.IsingYY: "rotation({a}) Y{0} Y{1}",
-    qml.IsingZZ: "rotation({a}) Z{0} Z{1}",
+    qml.IsingXX: "rxx({a}) q{0} q{1}",
+    qml.IsingYY: "ryy({a}) q{0} q{1}",
+    qml.IsingZZ: "rzz({a}) q{0} q{1}",
     qml.IsingXY: _swap_rotation("-halve({a})"),
     qml.PSWAP: "swap q{0} q{1}; phase({a}) q{0}=0 q{1}=1; phase({a}) q{0}=1 q{1}=0",
     qml.FermionicSWAP: _swap_rotation("halve({a})") + "; phase(halve({a})) q{0}=1; phase(halve({a})) q{1}=1",
@@ -111,6 +110,18 @@ def fermionic_double(occupied: int, wires: int) -> list[str]:
     return lines.format(*(f"{{{end}}}" for end in ends), a="{a}", between=between).split("; ")
 
 
-def inverted(line: str) -> str:
+_INVERSES = {
+    "s q{0}": "sdg q{0}",
+    "t q{0}": "tdg q{0}",
+    "sx q{0}": "sxdg q{0}",
+    "iswap q{0} q{1}": _swap_rotation("0.5pi"),
+    "u2({a}, {b}) q{0}": "u3(-0.5pi, -{b}, -{a}) q{0}",
+    "u3({a}, {b}, {c}) q{0}": "u3(-{a}, -{c}, -{b}) q{0}",
+}
+
+
+def inverted(line: str) -> list[str]:
+    if line in _INVERSES:
+        return _INVERSES[line].split("; ")
     head, bracket, operands = line.rpartition(")")
-    return head.replace("(", "(-(", 1) + "))" + operands if bracket else line
+    return [head.replace("(", "(-(", 1) + "))" + operands if bracket else line]

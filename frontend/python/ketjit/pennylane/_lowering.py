@@ -196,13 +196,13 @@ def _lines(step: Step, qubits: Qubits, angles: Iterator[str], controls: str, inv
     for _ in range(len(named), step[2]):
         next(angles)
     if kind == "flips":
-        return [f"flip X{target}{controls}" for target in targets]
+        return [f"x q{target}{controls}" for target in targets]
     if kind == "matrix":
         matrix = np.frombuffer(step[3], np.complex128).reshape(1 << len(targets), -1)
         return [_writer.matrix_line(matrix.conj().T if inverse else matrix, targets[::-1], controls)]
     forms = kind[0](*kind[1:]) if type(kind) is tuple else GATES[kind]
     if inverse:
-        forms = [_gates.inverted(form) for form in reversed(forms)]
+        forms = [line for form in reversed(forms) for line in _gates.inverted(form)]
     return [form.format(*targets, **named) + controls for form in forms]
 
 

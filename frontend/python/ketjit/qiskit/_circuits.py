@@ -50,7 +50,6 @@ class Converter:
         self.writer = writer
         self.saved: dict[str, str] = {}
         self.measures = False
-        self._touched: set[int] = set()
         for variable in circuit.iter_input_vars():
             refuse(f"the input variable '{variable.name}', which has no value")
         bits = {bit: index for index, bit in enumerate(circuit.clbits)}
@@ -63,7 +62,6 @@ class Converter:
 
     def _gate(self, name: str, params: Sequence[Any], qubits: Sequence[int], scope: _Scope) -> None:
         angles = f"({', '.join([self._angle(value, scope) for value in params])})" if params else ""
-        self._touched.update(qubits)
         self.writer.lines.append(f"{name}{angles}{''.join([f' q{q}' for q in qubits])}{scope.controls}")
 
     def _body(self, circuit: Any, scope: _Scope) -> None:
@@ -94,9 +92,7 @@ class Converter:
             self.measures = True
             lines.append(f"measure q{qubits[0]} -> c{bits[0]}")
         elif isinstance(op, qc.Reset):
-            # One of a fresh qubit does nothing, yet would rule out reading the state.
-            if qubits[0] in self._touched or self.writer.depth:
-                lines.append(f"reset q{qubits[0]}")
+            lines.append(f"reset q{qubits[0]}")
         elif isinstance(op, library.UnitaryGate) and _fits_a_matrix(op):
             self._matrix(op, qubits, scope)
         elif isinstance(op, qc.ControlledGate) and _is_plainly_controlled(op):
@@ -124,7 +120,6 @@ class Converter:
             self._composite(op, qubits, bits, scope)
 
     def _matrix(self, op: Any, qubits: list[int], scope: _Scope) -> None:
-        self._touched.update(qubits)
         self.writer.lines.append(_writer.matrix_line(op.to_matrix(), qubits, scope.controls))
 
     def _composite(self, op: Any, qubits: list[int], bits: list[int], scope: _Scope) -> None:
