@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "support/hash.h"
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 const void *kj_table_key(const kj_table *table, uint32_t number, size_t *bytes)
 {
@@ -11,10 +12,10 @@ const void *kj_table_key(const kj_table *table, uint32_t number, size_t *bytes)
     return table->bytes.items + start;
 }
 
-/* The slot that holds the key, or the empty one where it belongs. */
-static uint32_t *find_slot(const kj_table *table, const void *key, size_t bytes)
+/* The slot that holds the key, or the empty one where it belongs. The hash is inlined, as keys are short. */
+__attribute__((flatten)) static uint32_t *find_slot(const kj_table *table, const void *key, size_t bytes)
 {
-    for (size_t i = kj_hash(key, bytes).low;; i++) {
+    for (size_t i = XXH3_64bits(bytes ? key : "", bytes);; i++) {
         uint32_t *slot = &table->slots[i & (table->slot_count - 1)];
         if (!*slot)
             return slot;

@@ -209,7 +209,6 @@ static kj_status read_all(qasm_reader *reader, const attempt *job)
 {
     if (!KJ_PUSH(reader->files, (qasm_file){.source = *job->source}))
         return kj_out_of_memory(reader->error);
-    KJ_TRY(qasm_intern_words(reader));
     KJ_TRY(read_text(reader, job->source->text, &(inclusion){.path = job->path}));
     /* A circuit that measures nothing is sampled on its qubits, and its bits go unread. */
     return reader->has_measured || !reader->ir->qubits ? qasm_flush_outputs(reader) : KJ_OK;

@@ -204,7 +204,7 @@ static inline kj_status qasm_spend(qasm_reader *reader, uint64_t steps)
 kj_status qasm_intern(qasm_reader *reader, const char *name, size_t length, qasm_symbol **symbol);
 /* Whether a declaration may have this name. */
 bool qasm_is_free_name(const char *name);
-kj_status qasm_intern_words(qasm_reader *reader);
+extern const char *const qasm_word_texts[WORD_COUNT];
 /* For a string, or the rest of a line, which may end in a comment: fails if a byte of it was not UTF-8. */
 kj_status qasm_refuse_strays(qasm_reader *reader, const qasm_token *token);
 /* Moves to the first token of a text that ends in a NUL. */

@@ -161,9 +161,12 @@ static const char *likely_meaning(const qasm_reader *reader, const qasm_symbol *
     for (uint32_t i = 0; i < kj_gate_count; i++)
         if (is_near(symbol->name, kj_gates[i].name))
             return kj_gates[i].name;
+    for (int word = WORD_NONE + 1; word < WORD_COUNT; word++)
+        if (word != (int)symbol->word && is_near(symbol->name, qasm_word_texts[word]))
+            return qasm_word_texts[word];
     for (size_t i = 0; i < reader->symbols.count; i++) {
         const qasm_symbol *other = reader->symbols.items[i];
-        if (other != symbol && (other->gate || other->word) && is_near(symbol->name, other->name))
+        if (other != symbol && other->gate && is_near(symbol->name, other->name))
             return other->name;
     }
     return NULL;

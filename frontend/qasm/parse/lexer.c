@@ -6,6 +6,9 @@
 
 enum { MAX_QUOTED_BYTES = 32 };
 
+#define WORD_TEXT(id, text) text,
+const char *const qasm_word_texts[WORD_COUNT] = {"", QASM_WORDS(WORD_TEXT)};
+
 kj_status qasm_intern(qasm_reader *reader, const char *name, size_t length, qasm_symbol **symbol)
 {
     uint32_t number = kj_table_add(&reader->names, name, length);
@@ -18,19 +21,9 @@ kj_status qasm_intern(qasm_reader *reader, const char *name, size_t length, qasm
         return kj_out_of_memory(reader->error);
     (*symbol)->length = (uint32_t)length;
     memcpy((*symbol)->name, name, length);
-    return KJ_OK;
-}
-
-#define WORD_TEXT(id, text) text,
-static const char *const texts[WORD_COUNT] = {"", QASM_WORDS(WORD_TEXT)};
-
-kj_status qasm_intern_words(qasm_reader *reader)
-{
-    for (int word = WORD_NONE + 1; word < WORD_COUNT; word++) {
-        qasm_symbol *symbol;
-        KJ_TRY(qasm_intern(reader, texts[word], strlen(texts[word]), &symbol));
-        symbol->word = (qasm_word)word;
-    }
+    for (int word = WORD_NONE + 1; word < WORD_COUNT; word++)
+        if (qasm_word_texts[word][0] == (*symbol)->name[0] && !strcmp(qasm_word_texts[word], (*symbol)->name))
+            (*symbol)->word = (qasm_word)word;
     return KJ_OK;
 }
 
@@ -68,7 +61,7 @@ static const char *after_name(const char *text)
 bool qasm_is_free_name(const char *name)
 {
     for (int word = WORD_NONE; word < WORD_COUNT; word++)
-        if (!strcmp(name, texts[word]))
+        if (!strcmp(name, qasm_word_texts[word]))
             return false;
     return letter_at(name) && !*after_name(name) && strcmp(name, "pi") != 0 && strcmp(name, "pragma") != 0;
 }
