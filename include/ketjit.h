@@ -56,8 +56,10 @@ typedef struct kj_text kj_text;
 KJ_API const char *kj_text_data(const kj_text *text);
 KJ_API uint64_t kj_text_length(const kj_text *text);
 KJ_API void kj_text_free(kj_text *text);
-/* Decodes a file's bytes as the parsers do: from UTF-8, UTF-16, UTF-32 or Windows-1252 to UTF-8, with plain
- * spaces and line feeds. Binary data is refused. `name` names the text in errors, and may be NULL. */
+/* Decodes a file's bytes as the parsers do, to valid UTF-8 with plain spaces and line feeds. They are UTF-8,
+ * unless a byte-order mark names UTF-16 or UTF-32. Each byte that is not UTF-8 becomes U+FFFD, which the
+ * parsers allow only in comments. Binary data, and so UTF-16 without a mark, is refused. `name` names the
+ * text in errors, and may be NULL. */
 KJ_API kj_status kj_text_decode(const char *bytes, uint64_t length, const char *name, kj_text **text,
                                 kj_error **error);
 
@@ -140,8 +142,10 @@ KJ_API kj_status kj_circuit_unitary(kj_circuit *circuit, const double *matrix, u
  * the signs of the Jordan-Wigner mapping; otherwise they are plain ladder operators. */
 KJ_API kj_status kj_circuit_excitation(kj_circuit *circuit, const uint32_t *qubits, uint32_t qubit_count,
                                        int32_t fermionic, kj_angle angle, kj_error **error);
-/* Appends `other`, with its qubit i on qubits[i], or on i if `qubits` is NULL. Parameters of the same name
- * are the same, and the rest are declared. Bits keep their numbers. The whole counts as the last gate. */
+/* Appends `other`, with its qubit i on qubits[i], or on i if `qubits` is NULL. Parameters and externs of
+ * the same name are the same, and the rest are declared. Bits keep their numbers, and variables stay apart.
+ * The whole counts as the last gate. Refuses one that may end early, and OpenQASM that relied on a bit
+ * starting at 0 if `circuit` has written that bit or a lower one. */
 KJ_API kj_status kj_circuit_compose(kj_circuit *circuit, const kj_circuit *other, const uint32_t *qubits,
                                     uint32_t qubit_count, kj_error **error);
 /* A circuit with the same parameters that undoes this one, which must be all gates. */

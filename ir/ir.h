@@ -8,6 +8,7 @@
 #include "support/array.h"
 #include "support/error.h"
 #include "support/expression.h"
+#include "support/table.h"
 
 enum {
     KJ_MAX_QUBITS = 1 << 20,
@@ -161,13 +162,14 @@ typedef struct kj_ir {
     uint32_t elements; /* of all the parameters together */
     uint32_t outputs;  /* that EXPECT ops add to */
     uint32_t variables;
+    uint32_t zero_bits;   /* the reader of its text relied on one of the bits below this starting at 0 */
     uint32_t state_input; /* the parameter that is the initial state, plus 1; or 0 */
     KJ_ARRAY(kj_op) ops;
     KJ_ARRAY(uint32_t) words;
     KJ_ARRAY(kj_node) nodes;
     KJ_ARRAY(double) numbers;
     KJ_ARRAY(kj_parameter) parameters;
-    KJ_ARRAY(uint32_t) parameter_slots; /* a hash table of the names; a slot is an index plus 1, or 0 */
+    kj_table parameter_names; /* numbered as the parameters are */
     KJ_ARRAY(kj_extern) externs;
 } kj_ir;
 

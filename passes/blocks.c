@@ -44,7 +44,7 @@ static bool controls(const kj_op *op, kj_control control)
 
 static bool opens(const kj_op *op)
 {
-    return controls(op, KJ_CONTROL_IF) || controls(op, KJ_CONTROL_LOOP) || controls(op, KJ_CONTROL_SCOPE);
+    return op->kind == KJ_OP_CONTROL && kj_opens_structure(op->variant);
 }
 
 /* A liveness analysis, from the end. A measurement outside every structure is terminal if neither its qubit
@@ -70,7 +70,7 @@ static bool find_terminals(const block_finder *f, bool *live_qubits, bool *live_
         }
         for (uint32_t k = 0; !f->terminal[i] && k < op->operand_count; k++)
             live_qubits[kj_qubit_of(kj_operands(ir, op)[k])] = true;
-        live_variables |= op->kind == KJ_OP_COMPUTE || op->kind == KJ_OP_CONTROL || reads_variables(f, op);
+        live_variables |= !kj_is_quantum(op) || reads_variables(f, op);
         if (kj_computes(op, KJ_COMPUTE_LOAD) || kj_computes(op, KJ_COMPUTE_STORE))
             for (uint32_t k = 0; k < arguments[2]; k++)
                 live_bits[arguments[1] + k] = true;

@@ -91,7 +91,7 @@ typedef struct kj_backend {
     /* Optional. */
     void (*release)(void *compiled);
     const void *reserved; /* NULL */
-    /* The most targets of a matrix, or 0 for any number (up to 10). ketjit factors the wider ones. */
+    /* The most targets of a matrix, or 0 for any number (up to 10). ketjit applies the wider ones itself. */
     uint32_t widest_matrix;
 } kj_backend;
 

@@ -137,7 +137,7 @@ void kj_chain_release(kj_chain *chain)
 static bool is_symbolic(const kj_ir *ir, const kj_op *op)
 {
     for (uint32_t i = 0; i < kj_angle_count(op); i++)
-        if (ir->nodes.items[kj_arguments(ir, op)[i]].kind >= KJ_NODE_PARAMETER)
+        if (!kj_node_is_constant(ir->nodes.items[kj_arguments(ir, op)[i]].kind))
             return true;
     return false;
 }

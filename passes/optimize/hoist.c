@@ -11,6 +11,7 @@
  */
 #include "ir/angles.h"
 #include "ir/classical.h"
+#include "ir/dynamic.h"
 #include "passes/optimize/each.h"
 #include "support/bits.h"
 
@@ -41,26 +42,6 @@ static void rank_ops(const kj_ir *ir, const bool *reads_variables, uint32_t *qub
             qubit_ranks[kj_qubit_of(operands[k])] = rank;
         ranks[i] = rank - stays;
     }
-}
-
-/* Whether there is a reset, a classical op, or a gate on a qubit that has been measured. */
-static bool is_dynamic(const kj_ir *ir, bool *measured)
-{
-    bool any_measured = false;
-    for (size_t i = 0; i < ir->ops.count; i++) {
-        const kj_op *op = &ir->ops.items[i];
-        const kj_operand *operands = kj_operands(ir, op);
-        if (op->kind == KJ_OP_MEASURE) {
-            any_measured = measured[kj_qubit_of(*operands)] = true;
-            continue;
-        }
-        if (!kj_is_unitary(op))
-            return true;
-        for (uint32_t k = 0; any_measured && k < op->operand_count; k++)
-            if (measured[kj_qubit_of(operands[k])])
-                return true;
-    }
-    return false;
 }
 
 static bool sort_by_rank(kj_ir *ir)
@@ -94,8 +75,6 @@ static bool sort_by_rank(kj_ir *ir)
 bool kj_hoist_gates(kj_ir *ir, uint32_t flags)
 {
     (void)flags;
-    bool *measured = kj_allocate(ir->qubits, sizeof *measured);
-    bool ok = measured && (!is_dynamic(ir, measured) || sort_by_rank(ir));
-    kj_free(measured);
-    return ok;
+    kj_status status = kj_check_static(ir, "", NULL);
+    return status == KJ_INVALID ? sort_by_rank(ir) : status == KJ_OK;
 }

@@ -78,7 +78,10 @@ static kj_status check_program(const kj_program *program, kj_error **error)
     kj_ir ir = {0};
     kj_status status = kj_prepare_circuit(&program->context, false, KJ_SWITCH_COUNT, &ir, error);
     if (status == KJ_OK)
-        status = kj_check_static(&ir, "a circuit cannot be compiled ahead of time through", error);
+        status = kj_check_static(&ir,
+                                 "a circuit with a mid-circuit measurement, a reset or classical control "
+                                 "cannot be compiled ahead of time. This has",
+                                 error);
     kj_ir_release(&ir);
     return status;
 }

@@ -6,13 +6,14 @@
 #include <string.h>
 
 #include "ir/dynamic.h"
+#include "ir/normal_form.h"
 #include "ir/observable.h"
 #include "ir/structure.h"
 #include "ir/verify.h"
 #include "passes/reduce/split.h"
 #include "runtime/api/circuit.h"
-#include "runtime/plugins/load.h"
 #include "runtime/call.h"
+#include "runtime/plugins/load.h"
 #include "runtime/system/buffers.h"
 #include "runtime/system/memory_limits.h"
 #include "runtime/system/ranks.h"
@@ -155,7 +156,7 @@ static kj_status fill(kj_program *program, const kj_ir *ir, const kj_observable 
     KJ_TRY(kj_backend_find(options->backend, &context->backend, error));
     KJ_TRY(kj_context_join(context, ir, error));
     options->threads = options->threads ? KJ_MIN(options->threads, KJ_MAX_THREADS) : kj_default_threads();
-    if (!kj_ir_canonical(ir, 0, ir->ops.count, &program->ir))
+    if (!kj_ir_normal_form(ir, &program->ir))
         return kj_out_of_memory(error);
     KJ_TRY(kj_ir_copy_parameters(ir, &program->ir, error));
     program->bits = kj_sample_bits(&program->ir);

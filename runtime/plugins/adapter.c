@@ -1,9 +1,10 @@
 /* A public plugin runs one row at a time, on a state in host memory, and knows only the operations that it
  * declares. The adapter lowers each fragment to those, and loops over the rows of a batch.
  *
- * EXPECT and ADD are no product of gates. If the plugin lacks them, the adapter applies them itself, and the
- * plugin compiles each slice of operations between them as a fragment of its own. So for a plugin that has
- * only matrices, `h q0; cx q0 q1; expect Z1; h q1` is three slices, of which it sees the first and the last.
+ * If the plugin lacks EXPECT or ADD, or takes no matrix as wide as one of the fragment's, the adapter applies
+ * those itself. The plugin compiles each slice of operations between them as a fragment of its own. So for a
+ * plugin that has only matrices, `h q0; cx q0 q1; expect Z1; h q1` is three slices, of which it sees the
+ * first and the last.
  */
 #include "runtime/plugins/adapter.h"
 
@@ -32,7 +33,6 @@ typedef struct plugin_slice {
 
 typedef struct plugin_code {
     const kj_backend *plugin;
-    kj_factoring factoring;
     KJ_ARRAY(plugin_slice) slices;
 } plugin_code;
 
@@ -60,11 +60,21 @@ static void remove_hints(kj_ir *ir)
     ir->ops.count = kept;
 }
 
+static bool is_for_host(const kj_backend *plugin, const kj_fragment *fragment, size_t op)
+{
+    uint32_t kind = services->kind(fragment, op), targets = 0;
+    for (uint32_t i = 0, role; kind == KJ_OPERATION_MATRIX && i < services->operands(fragment, op); i++) {
+        services->operand(fragment, op, i, &role);
+        targets += role == KJ_OPERAND_TARGET;
+    }
+    return !(kind & plugin->kinds) || (plugin->widest_matrix && targets > plugin->widest_matrix);
+}
+
 static size_t find_end(const kj_backend *plugin, const kj_fragment *fragment, size_t first, bool *by_host)
 {
-    *by_host = !(services->kind(fragment, first) & plugin->kinds);
+    *by_host = is_for_host(plugin, fragment, first);
     size_t end = first + 1;
-    while (end < fragment->ir.ops.count && !(services->kind(fragment, end) & plugin->kinds) == *by_host)
+    while (end < fragment->ir.ops.count && is_for_host(plugin, fragment, end) == *by_host)
         end++;
     return end;
 }
@@ -73,8 +83,7 @@ static kj_status compile_slices(plugin_code *code, kj_fragment *fragment, kj_err
 {
     const kj_backend *plugin = code->plugin;
     remove_hints(&fragment->ir);
-    if (plugin->widest_matrix && !kj_narrow_matrices(&fragment->ir, plugin->widest_matrix, &code->factoring))
-        return kj_out_of_memory(error);
+
     if (!(plugin->kinds & KJ_OPERATION_ROTATION) && !kj_expand_rotations(&fragment->ir))
         return kj_out_of_memory(error);
     /* The plugin may keep the address of a slice's fragment, so the array must never move. */
@@ -105,7 +114,7 @@ static void release(void *compiled)
         if (!code->slices.items[i].by_host && code->plugin->release)
             code->plugin->release(code->slices.items[i].compiled);
     kj_free(code->slices.items);
-    kj_free(code->factoring.items);
+
     kj_free(code);
 }
 
@@ -130,20 +139,53 @@ static double complex amplitude(kj_state state, uint64_t index)
     return kj_state_part(state, index, 0) + I * kj_state_part(state, index, 1);
 }
 
-static void add_amplitude(void *amplitudes, bool single, uint64_t index, double complex value)
+static void set_amplitude(kj_state state, uint64_t index, double complex value)
 {
-    if (single)
-        ((float complex *)amplitudes)[index] += (float complex)value;
+    if (state.single)
+        ((float complex *)state.amplitudes)[index] = (float complex)value;
     else
-        ((double complex *)amplitudes)[index] += value;
+        ((double complex *)state.amplitudes)[index] = value;
+}
+
+static kj_status apply_matrix(kj_job *job, size_t index, kj_state state, kj_error **error)
+{
+    uint64_t offsets[1 << KJ_MAX_MATRIX_QUBITS] = {0}, size = 1, named = 0, ones = 0;
+    for (uint32_t i = 0, role; i < services->operands(job->fragment, index); i++) {
+        uint64_t bit = kj_bit(services->operand(job->fragment, index, i, &role));
+        named |= bit;
+        ones |= role == KJ_OPERAND_IF_ONE ? bit : 0;
+        for (uint64_t k = 0; role == KJ_OPERAND_TARGET && k < size; k++)
+            offsets[size + k] = offsets[k] | bit;
+        size <<= role == KJ_OPERAND_TARGET;
+    }
+    const double complex *matrix = (const double complex *)services->values(job, index);
+    double complex *before = kj_allocate(size, sizeof *before);
+    kj_status status = before ? KJ_OK : kj_out_of_memory(error);
+    for (uint64_t base = 0; status == KJ_OK && base < kj_bit(state.qubits); base++) {
+        if ((base & named) != ones)
+            continue;
+        for (uint64_t k = 0; k < size; k++)
+            before[k] = amplitude(state, base | offsets[k]);
+        for (uint64_t row = 0; row < size; row++) {
+            double complex sum = 0;
+            for (uint64_t k = 0; k < size; k++)
+                sum += matrix[row * size + k] * before[k];
+            set_amplitude(state, base | offsets[row], sum);
+        }
+        status = services->poll(job, (double)index / (double)job->fragment->ir.ops.count, error);
+    }
+    kj_free(before);
+    return status;
 }
 
 static kj_status apply(kj_job *job, size_t index, kj_error **error)
 {
     static const double complex powers[] = {1, I, -1, -I};
     const kj_ir *ir = &job->fragment->ir;
-    kj_item item = kj_item_read(ir, index);
     kj_state state = {services->state(job), ir->qubits, job->fragment->settings.single};
+    if (services->kind(job->fragment, index) == KJ_OPERATION_MATRIX)
+        return apply_matrix(job, index, state, error);
+    kj_item item = kj_item_read(ir, index);
     double complex factor = powers[kj_count_bits(item.x & item.z) % 4];
     if (item.kind == KJ_OP_ADD)
         factor *= *(const double complex *)services->values(job, index);
@@ -155,8 +197,9 @@ static kj_status apply(kj_job *job, size_t index, kj_error **error)
         if ((i & (item.controls | item.targets)) != item.ones)
             continue;
         double complex moved = (kj_parity(i & item.z) ? -factor : factor) * amplitude(state, i);
+        uint64_t to = (i ^ item.x) | item.targets;
         if (item.kind == KJ_OP_ADD)
-            add_amplitude(services->state(job), state.single, (i ^ item.x) | item.targets, moved);
+            set_amplitude(state, to, amplitude(state, to) + moved);
         else
             sum += creal(conj(amplitude(state, i ^ item.x)) * moved);
     }
@@ -208,13 +251,6 @@ static kj_status run(void *compiled, kj_job *job, kj_error **error)
         return KJ_OK;
     const kj_ir *ir = &job->fragment->ir;
     kj_row_job row = {.job = *job};
-    double *numbers = NULL;
-    if (code->factoring.count) {
-        row.job.work.numbers = numbers =
-            kj_factor_matrices(&code->factoring, job->work.numbers, ir->numbers.count);
-        if (!numbers)
-            return kj_out_of_memory(error);
-    }
     size_t state_bytes = kj_amplitude_bytes(&job->fragment->settings) * kj_bit(ir->qubits);
     char *states = job->work.states, *own = states ? NULL : kj_buffer_acquire(state_bytes);
     row.angles = kj_allocate(ir->nodes.count + ir->elements, sizeof(double));
@@ -228,7 +264,7 @@ static kj_status run(void *compiled, kj_job *job, kj_error **error)
     }
     kj_buffer_release(own);
     kj_free(row.angles);
-    kj_free(numbers);
+
     return status;
 }
 

@@ -117,6 +117,7 @@ def channel(*operators):
 
 def test_removing_resets_keeps_the_sum_over_branches(tmp_path):
     strings = [(letter, qubit) for letter in "XYZ" for qubit in range(QUBITS)]
+    written = kept = 0
     for seed in range(150):
         lines, apply = random_ops(np.random.default_rng(seed), 0, 10)
         density = apply(np.diag(np.eye(2**QUBITS)[0]))
@@ -125,3 +126,6 @@ def test_removing_resets_keeps_the_sum_over_branches(tmp_path):
         program = kj.compile(circuit, [f"{letter}{qubit}" for letter, qubit in strings])
         expected = [np.trace(on(qubit, PAULIS[letter]) @ density).real for letter, qubit in strings]
         assert_allclose(program.expectation(), expected, atol=1e-12, err_msg="\n".join(lines))
+        written += "".join(lines).count("reset")
+        kept += kj.compile(circuit, dump_after="resets").emit().count("reset")
+    assert 0 < kept < 0.6 * written

@@ -3,65 +3,27 @@
 
 #include "frontend/qasm/reader.h"
 #include "support/decode.h"
-#include "support/hash.h"
 
 enum { MAX_QUOTED_BYTES = 32 };
 
-static qasm_symbol **find_slot(qasm_reader *reader, const char *name, size_t length, uint32_t hash)
-{
-    for (size_t i = hash;; i++) {
-        qasm_symbol **slot = &reader->symbols.items[i & (reader->symbols.count - 1)];
-        if (!*slot ||
-            ((*slot)->hash == hash && (*slot)->length == length && !memcmp((*slot)->name, name, length)))
-            return slot;
-    }
-}
-
-static kj_status grow_table(qasm_reader *reader)
-{
-    qasm_symbol **old = reader->symbols.items;
-    size_t old_count = reader->symbols.count, count = old_count ? 2 * old_count : 256;
-    qasm_symbol **slots = kj_allocate(count, sizeof *slots);
-    if (!slots)
-        return kj_out_of_memory(reader->error);
-    reader->symbols.items = slots;
-    reader->symbols.count = count;
-    for (size_t i = 0; i < old_count; i++)
-        if (old[i])
-            *find_slot(reader, old[i]->name, old[i]->length, old[i]->hash) = old[i];
-    kj_free(old);
-    return KJ_OK;
-}
+#define WORD_TEXT(id, text) text,
+const char *const qasm_word_texts[WORD_COUNT] = {"", QASM_WORDS(WORD_TEXT)};
 
 kj_status qasm_intern(qasm_reader *reader, const char *name, size_t length, qasm_symbol **symbol)
 {
-    if (2 * reader->symbol_count >= reader->symbols.count)
-        KJ_TRY(grow_table(reader));
-    uint32_t hash = (uint32_t)kj_hash(name, length).low;
-    qasm_symbol **slot = find_slot(reader, name, length, hash);
-    if (!*slot) {
-        *slot = kj_arena_allocate(&reader->lasting, 1, sizeof **slot + length + 1);
-        if (!*slot)
-            return kj_out_of_memory(reader->error);
-        (*slot)->hash = hash;
-        (*slot)->length = (uint32_t)length;
-        memcpy((*slot)->name, name, length);
-        reader->symbol_count++;
+    uint32_t number = kj_table_add(&reader->names, name, length);
+    if (number < reader->symbols.count) {
+        *symbol = reader->symbols.items[number];
+        return KJ_OK;
     }
-    *symbol = *slot;
-    return KJ_OK;
-}
-
-#define WORD_TEXT(id, text) text,
-static const char *const texts[WORD_COUNT] = {"", QASM_WORDS(WORD_TEXT)};
-
-kj_status qasm_intern_words(qasm_reader *reader)
-{
-    for (int word = WORD_NONE + 1; word < WORD_COUNT; word++) {
-        qasm_symbol *symbol;
-        KJ_TRY(qasm_intern(reader, texts[word], strlen(texts[word]), &symbol));
-        symbol->word = (qasm_word)word;
-    }
+    *symbol = kj_arena_allocate(&reader->lasting, 1, sizeof **symbol + length + 1);
+    if (number == KJ_NOT_FOUND || !*symbol || !KJ_PUSH(reader->symbols, *symbol))
+        return kj_out_of_memory(reader->error);
+    (*symbol)->length = (uint32_t)length;
+    memcpy((*symbol)->name, name, length);
+    for (int word = WORD_NONE + 1; word < WORD_COUNT; word++)
+        if (qasm_word_texts[word][0] == (*symbol)->name[0] && !strcmp(qasm_word_texts[word], (*symbol)->name))
+            (*symbol)->word = (qasm_word)word;
     return KJ_OK;
 }
 
@@ -99,7 +61,7 @@ static const char *after_name(const char *text)
 bool qasm_is_free_name(const char *name)
 {
     for (int word = WORD_NONE; word < WORD_COUNT; word++)
-        if (!strcmp(name, texts[word]))
+        if (!strcmp(name, qasm_word_texts[word]))
             return false;
     return letter_at(name) && !*after_name(name) && strcmp(name, "pi") != 0 && strcmp(name, "pragma") != 0;
 }
@@ -132,6 +94,16 @@ static void scan_number(qasm_token *token)
     token->end = after_name(end);
 }
 
+kj_status qasm_refuse_strays(qasm_reader *reader, const qasm_token *token)
+{
+    size_t length = (size_t)(token->end - token->start);
+    const char *stray = memmem(token->start, length, KJ_STRAY, strlen(KJ_STRAY));
+    if (!stray ||
+        (token->kind != TOKEN_STRING && memmem(token->start, (size_t)(stray - token->start), "//", 2)))
+        return KJ_OK;
+    return qasm_fail(reader, stray, KJ_STRAY_MESSAGE);
+}
+
 static kj_status scan_string(qasm_reader *reader, qasm_token *token)
 {
     const char *end = token->start + 1;
@@ -142,7 +114,7 @@ static kj_status scan_string(qasm_reader *reader, qasm_token *token)
                          "this string does not end on its line; close it with a plain %c", *token->start);
     token->kind = TOKEN_STRING;
     token->end = end + 1;
-    return KJ_OK;
+    return qasm_refuse_strays(reader, token);
 }
 
 static void scan_operator(qasm_token *token)
@@ -193,6 +165,8 @@ static kj_status stray_character(qasm_reader *reader, const char *at)
     uint32_t character = 0;
     int length = (int)character_at(at, &character);
     const char *plain = plain_form(character);
+    if (character == 0xFFFD)
+        return qasm_fail(reader, at, KJ_STRAY_MESSAGE);
     if (!strncmp(at, "```", 3))
         return qasm_fail(reader, at, "``` is Markdown, not OpenQASM; delete this line");
     if (plain && *plain == '"')
@@ -265,9 +239,13 @@ static kj_status scan(qasm_reader *reader, const char *text, qasm_token *token)
                (*text == 'p' && reader->version != 2 && !strncmp(text, "pragma ", 7))) {
         token->kind = TOKEN_PRAGMA;
         token->end = text + strcspn(text, "\n");
+        return qasm_refuse_strays(reader, token);
     } else if (letter_at(text)) {
         token->kind = TOKEN_NAME;
         token->end = after_name(text);
+        /* Or the part before it would be reported as an unknown name. */
+        if (*token->end == KJ_STRAY[0] && !strncmp(token->end, KJ_STRAY, strlen(KJ_STRAY)))
+            return stray_character(reader, token->end);
         return qasm_intern(reader, text, (size_t)(token->end - text), &token->symbol);
     } else {
         return stray_character(reader, text);

@@ -118,6 +118,19 @@ def test_the_launches_are_those_predicted(standin):
     assert program.stats()["launches"] == standin.launches
 
 
+def test_so_are_those_of_light_cones(standin):
+    circuit = kj.Circuit(30)
+    for layer in range(2):
+        for q in range(30):
+            circuit.ry(0.1 + q, q)
+        for q in range(layer, 29, 2):
+            circuit.cx(q, q + 1)
+    program = kj.compile(circuit, ["Z0 Z13 + X5"], backend="cuda")
+    assert "light cone" in program.emit("plan")
+    program.expectation()
+    assert program.stats()["launches"] == standin.launches > 0
+
+
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_readouts_take_a_state_on_the_device(precision):
     circuit, x = ansatz(8)
