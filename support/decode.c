@@ -94,7 +94,7 @@ static const char *marked_encoding(const char *bytes, size_t length)
 static kj_status transcode(const char *encoding, const char *bytes, size_t *length, kj_text *utf8,
                            kj_error **error)
 {
-    size_t room = *length / 2 * 3;
+    size_t most = *length / 2 * 3, room = most;
     if (!KJ_RESERVE(utf8->bytes, room))
         return kj_out_of_memory(error);
     iconv_t converter = iconv_open("UTF-8", encoding);
@@ -104,7 +104,7 @@ static kj_status transcode(const char *encoding, const char *bytes, size_t *leng
     char *in = (char *)bytes, *out = utf8->bytes.items;
     iconv(converter, &in, length, &out, &room);
     iconv_close(converter);
-    utf8->bytes.count = (size_t)(out - utf8->bytes.items);
+    utf8->bytes.count = most - room;
     return KJ_OK;
 }
 
