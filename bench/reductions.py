@@ -1,4 +1,4 @@
-"""Circuits far wider than memory, which no peer runs. Each time is of a value and its gradient."""
+"""Circuits far wider than memory, which no peer runs. A warm time is of a value and its gradient."""
 
 import os
 import runpy
@@ -13,7 +13,7 @@ import numpy as np
 import ketjit as kj
 import workloads
 from race import isolated
-from results import Result, at_most
+from results import Result, at_least, at_most
 
 VERTICES = 1000
 
@@ -58,7 +58,35 @@ def _cold(name: str, limit: float, prepare: Callable[[], Callable[[], Any]]) -> 
         )
 
 
+def _ring(qubits: int, gamma: float, beta: float) -> float:
+    """The time to compile and run a ring whose angles are numbers."""
+    edges = [(q, (q + 1) % qubits) for q in range(qubits)]
+    circuit, cut = kj.Circuit(qubits), " + ".join(f"Z{a} Z{b}" for a, b in edges)
+    for q in range(qubits):
+        circuit.h(q)
+    for a, b in edges:
+        circuit.rzz(gamma, a, b)
+    for q in range(qubits):
+        circuit.rx(beta, q)
+    return timeit.timeit(lambda: kj.compile(circuit, [cut]).expectation(), number=1)
+
+
+def _new_angles() -> list[Result]:
+    """Each size is a new structure. The first ring only loads the backend."""
+    _ring(VERTICES // 2, 0.3, 0.4)
+    pairs = [(_ring(VERTICES + i, 0.3, 0.4), _ring(VERTICES + i, 0.5, 0.7)) for i in range(9)]
+    first, again = (float(time) for time in np.median(pairs, axis=0))
+    name = f"QAOA ring of {VERTICES} qubits"
+    return [
+        Result(f"{name}, the first of its structure", first, "s"),
+        Result(f"{name}, with new angles", again, "s"),
+        at_least(f"{name}, new angles against the first", first / again, "x", 2.5),
+    ]
+
+
 def wide() -> list[Result]:
-    return _cold("68-qubit classifier, 32 rows", 0.5, _classifier) + _cold(
-        f"QAOA on {VERTICES} vertices", 5, _qaoa
-    )
+    return [
+        *_cold("68-qubit classifier, 32 rows", 0.5, _classifier),
+        *_cold(f"QAOA on {VERTICES} vertices", 5, _qaoa),
+        *isolated(_new_angles),
+    ]

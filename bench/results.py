@@ -27,3 +27,7 @@ class Result(NamedTuple):
 
 def at_most(case: str, value: float, unit: str, limit: float, precision: str = "double") -> Result:
     return Result(case, value, unit, f"{limit:g} {unit}", value <= limit, precision)
+
+
+def at_least(case: str, value: float, unit: str, least: float) -> Result:
+    return Result(case, value, unit, f"{least:g} {unit}", value >= least)

@@ -2,32 +2,30 @@
 
 #include "ir/verify.h"
 
-static kj_status check_ops(const kj_ir *ir, bool *measured, const char *lead, kj_error **error)
-{
-    for (size_t i = 0; i < ir->ops.count; i++) {
-        const kj_op *op = &ir->ops.items[i];
-        const kj_operand *operands = kj_operands(ir, op);
-        if (op->kind == KJ_OP_MEASURE) {
-            measured[kj_qubit_of(*operands)] = true;
-            continue;
-        }
-        if (op->kind == KJ_OP_RESET)
-            return kj_fail(error, KJ_INVALID, "%s the reset of qubit %u", lead, kj_qubit_of(*operands));
-        if (!kj_is_unitary(op))
-            return kj_fail(error, KJ_INVALID, "%s a mid-circuit measurement or classical control ('%s')",
-                           lead, kj_op_name(op));
-        for (uint32_t j = 0; j < op->operand_count; j++)
-            if (measured[kj_qubit_of(operands[j])])
-                return kj_fail(error, KJ_INVALID, "%s the mid-circuit measurement of qubit %u", lead,
-                               kj_qubit_of(operands[j]));
-    }
-    return KJ_OK;
-}
-
 kj_status kj_check_static(const kj_ir *ir, const char *lead, kj_error **error)
 {
-    bool *measured = kj_allocate(ir->qubits, sizeof *measured);
-    kj_status status = measured ? check_ops(ir, measured, lead, error) : kj_out_of_memory(error);
+    bool *measured = NULL; /* until the first measurement */
+    kj_status status = KJ_OK;
+    for (size_t i = 0; status == KJ_OK && i < ir->ops.count; i++) {
+        const kj_op *op = &ir->ops.items[i];
+        const kj_operand *operands = kj_operands(ir, op);
+        if (kj_is_unitary(op)) {
+            for (uint32_t j = 0; measured && status == KJ_OK && j < op->operand_count; j++)
+                if (measured[kj_qubit_of(operands[j])])
+                    status = kj_fail(error, KJ_INVALID, "%s the mid-circuit measurement of qubit %u", lead,
+                                     kj_qubit_of(operands[j]));
+        } else if (op->kind == KJ_OP_MEASURE) {
+            measured = measured ? measured : kj_allocate(ir->qubits, sizeof *measured);
+            if (!measured)
+                return kj_out_of_memory(error);
+            measured[kj_qubit_of(*operands)] = true;
+        } else if (op->kind == KJ_OP_RESET) {
+            status = kj_fail(error, KJ_INVALID, "%s the reset of qubit %u", lead, kj_qubit_of(*operands));
+        } else {
+            status = kj_fail(error, KJ_INVALID, "%s a mid-circuit measurement or classical control ('%s')",
+                             lead, kj_op_name(op));
+        }
+    }
     kj_free(measured);
     return status;
 }

@@ -1,10 +1,11 @@
 /* Front ends spell one thing in several ways, and saved IR keeps the spelling. The normal form does not:
  *
- *     rx(halve(pi)) q0, rx(1.5707963267948966) q0   ->  rx(0.5pi) q0        constants fold, and are classed
- * as rx(0.25pi) q0                                 ->  rx(0.785...) q0     kj_ir_number classes them rx(t *
- * 2) q0                                  ->  rx(2 * t) q0 x q2 q0=1 q1=1, cx q0=1 q1 q2                 ->
- * ccx q0 q1 q2 cx q1 q2 q0=0                                 ->  x q0=0 q1=1 q2 rotation(t) Z2 X0 ->
- * rotation(t) X0 Z2
+ *     rx(halve(pi)) q0          ->  rx(0.5pi) q0       constants fold,
+ *     rx(0.25pi) q0             ->  rx(0.785...) q0    and are classed as kj_ir_number does
+ *     rx(t * 2) q0              ->  rx(2 * t) q0
+ *     cx q0=1 q1 q2             ->  ccx q0 q1 q2
+ *     cx q1 q2 q0=0             ->  x q0=0 q1=1 q2
+ *     rotation(t) Z2 X0         ->  rotation(t) X0 Z2
  *
  * A primitive op keeps a fixed angle such as 0.25pi, since that is what the passes make of a gate such as t.
  */

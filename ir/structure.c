@@ -107,15 +107,19 @@ bool kj_ir_canonical(const kj_ir *ir, size_t first, size_t count, kj_ir *copy)
     return kj_ir_extract(ir, first, count, false, NULL, copy);
 }
 
-bool kj_ir_clone(const kj_ir *ir, kj_ir *copy)
+bool kj_ir_copy_data(const kj_ir *ir, kj_ir *copy)
 {
     *copy =
         (kj_ir){.qubits = ir->qubits, .bits = ir->bits, .elements = ir->elements, .variables = ir->variables};
-    return KJ_APPEND(copy->ops, ir->ops.items, ir->ops.count) &&
-           KJ_RESERVE(copy->words, ir->words.count + 1) &&
-           KJ_APPEND(copy->words, ir->words.items, ir->words.count) &&
-           KJ_APPEND(copy->nodes, ir->nodes.items, ir->nodes.count) &&
+    return KJ_APPEND(copy->nodes, ir->nodes.items, ir->nodes.count) &&
            KJ_APPEND(copy->numbers, ir->numbers.items, ir->numbers.count);
+}
+
+bool kj_ir_clone(const kj_ir *ir, kj_ir *copy)
+{
+    return kj_ir_copy_data(ir, copy) && KJ_APPEND(copy->ops, ir->ops.items, ir->ops.count) &&
+           KJ_RESERVE(copy->words, ir->words.count + 1) &&
+           KJ_APPEND(copy->words, ir->words.items, ir->words.count);
 }
 
 void kj_ir_tag_numbers(kj_ir *ir)

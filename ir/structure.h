@@ -18,6 +18,8 @@ bool kj_ir_extract(const kj_ir *ir, size_t first, size_t count, bool only_gates,
                    kj_ir *copy);
 /* A copy without names, in which every node and number keeps its index. Release it even if memory ran out. */
 bool kj_ir_clone(const kj_ir *ir, kj_ir *copy);
+/* The same, but with no op. */
+bool kj_ir_copy_data(const kj_ir *ir, kj_ir *copy);
 
 /* Replaces each number by a tag: its index plus 1. Passes only copy numbers, and negate them to conjugate a
  * matrix. So in whatever they make of this IR, a tag of -3 says "minus the third number of the original", and

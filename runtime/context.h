@@ -9,7 +9,7 @@ enum { KJ_NAME_BYTES = 64 };
 /* A zeroed one has the defaults. */
 struct kj_options {
     kj_settings settings;
-    uint32_t engine; /* its row of kj_engines, plus 1; or 0 for the cheapest */
+    const struct kj_engine *engine; /* NULL for the cheapest */
     uint32_t threads, ranks;
     char communicator[KJ_NAME_BYTES];
     char backend[KJ_NAME_BYTES], dump_after[KJ_NAME_BYTES], target[KJ_NAME_BYTES], cpu[KJ_NAME_BYTES];

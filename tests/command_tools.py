@@ -66,6 +66,22 @@ class Compile(CommandCase):
         self.assertIn("ret", self.output("compile", layers, "--emit", "asm"))
         self.assertIn("sweep", self.output("compile", layers, "--emit", "plan"))
 
+    def test_the_plan_of_any_readout(self):
+        example = ["compile", ROOT / "examples/four.qasm", "--observable", "Y1", "--engine", "statevector"]
+        for flags, first in [
+            (["--emit", "plan"], "pauli_sum (expectations)"),
+            (["--readout", "state"], "run (state)"),
+            (["--probabilities", "0,2"], "run (probabilities)"),
+            (["--wrt", "t"], "unit_vectors (jacobian): 1 value by 1 column"),
+            (["--readout", "vjp", "--method", "spsa", "--probabilities", "all"], "shifts (vjp): spsa"),
+            (["--dump-after", "stages"], "pauli_sum (expectations)"),
+        ]:
+            self.assertEqual(self.output(*example, *flags)[: len(first)], first)
+        self.assertIn("define ", self.output(*example, "--readout", "hvp", "--emit", "llvm"))
+        self.refuses("energy", *example, "--readout", "energy")
+        self.refuses("plan, llvm, asm or ptx", *example, "--readout", "state", "--emit", "ir")
+        self.refuses("abacus", *example[:2], "--engine", "abacus")
+
     def test_output_keeps_links_and_modes(self):
         target = self.folder / self.file("target", "old")
         target.chmod(0o640)

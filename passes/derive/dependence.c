@@ -5,15 +5,6 @@
 #include "ir/angles.h"
 #include "ir/gates.h"
 
-bool kj_ir_copy_data(const kj_ir *ir, kj_ir *copy)
-{
-    copy->qubits = ir->qubits;
-    copy->bits = ir->bits;
-    copy->elements = ir->elements;
-    return KJ_APPEND(copy->nodes, ir->nodes.items, ir->nodes.count) &&
-           KJ_APPEND(copy->numbers, ir->numbers.items, ir->numbers.count);
-}
-
 typedef struct column {
     uint32_t element, index;
 } column;

@@ -2,11 +2,8 @@
 #ifndef KJ_PASSES_DERIVE_DEPENDENCE_H
 #define KJ_PASSES_DERIVE_DEPENDENCE_H
 
-#include "ir/ir.h"
+#include "ir/structure.h"
 #include "support/links.h"
-
-/* Copies the declarations, nodes and numbers, but no op or name, to a zeroed IR. False if memory ran out. */
-bool kj_ir_copy_data(const kj_ir *ir, kj_ir *copy);
 
 /* The chain from the elements `wrt` to the rotations and phases of `ir` that vary with them. `ops` gets each
  * site's op, and `extra` more sites may be added. The chain borrows the numbers. Release it even if memory

@@ -27,10 +27,7 @@ static bool add_rule(kj_shifts *shifts, const kj_ir *ir, const kj_op *op, uint32
 
 bool kj_expand_shifts(const kj_sited *circuit, kj_ir *ir, kj_shifts *shifts)
 {
-    const kj_ir *source = &circuit->ir;
-    bool ok = kj_ir_copy_data(source, ir);
-    for (size_t i = 0; ok && i < source->ops.count; i++)
-        ok = kj_ir_append_copy(ir, source, &source->ops.items[i]);
+    bool ok = kj_ir_clone(&circuit->ir, ir);
     for (uint32_t site = 0; ok && site < circuit->chain.site_count; site++) {
         const kj_op *op = &ir->ops.items[circuit->ops[site]];
         kj_angle *angle = kj_arguments(ir, op), shift;

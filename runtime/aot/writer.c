@@ -34,8 +34,7 @@ static kj_status add_recipe(const kj_program *program, kj_readout readout, kj_fr
 {
     /* A library carries no other engine. */
     kj_context context = program->context;
-    for (context.options.engine = 1; kj_engines[context.options.engine - 1] != &kj_statevector_engine;)
-        context.options.engine++;
+    context.options.engine = &kj_statevector_engine;
     kj_query query = kj_make_query(program, NULL, readout);
     kj_compiled_recipe *made;
     KJ_TRY(kj_recipe_build(&context, &query, &made, error));

@@ -107,7 +107,10 @@ static kj_status set_engine(kj_options *options, const char *value, kj_error **e
     const char *names[KJ_MAX_ENGINES + 2] = {"auto"};
     for (size_t i = 0; kj_engines[i]; i++)
         names[i + 1] = kj_engines[i]->name;
-    return kj_choose("engine", value, strlen(value), names, &options->engine, error);
+    uint32_t index;
+    KJ_TRY(kj_choose("engine", value, strlen(value), names, &index, error));
+    options->engine = index ? kj_engines[index - 1] : NULL;
+    return KJ_OK;
 }
 
 static kj_status set_vector_bits(kj_options *options, const char *value, kj_error **error)

@@ -170,7 +170,7 @@ static kj_status fill(kj_program *program, const kj_ir *ir, const kj_observable 
     kj_digest structure = kj_ir_digest(&program->ir, &program->strings);
     kj_digest_hex(structure, program->hash);
     context->fit = find_fit(context);
-    program->book = kj_recipe_book_open(context, structure);
+    kj_recipe_book_open(&program->book, context, structure);
 
     kj_query query = kj_likeliest_query(program);
     kj_compiled_recipe *recipe;
@@ -216,7 +216,7 @@ void kj_program_free(kj_program *program)
 {
     if (!program || atomic_fetch_sub(&program->borrowers, 1) > 0)
         return;
-    kj_lru_release(&program->book.recent);
+    kj_recipe_book_close(&program->book);
     if (program->context.group)
         program->context.group->methods->release(program->context.group);
     kj_lists_release(&program->strings);

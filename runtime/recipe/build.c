@@ -42,8 +42,8 @@ static kj_status add_readout(kj_builder *b, const kj_ir *ir, const kj_query *que
     bool splits;
     kj_status status = kj_try_split(b, ir, query, &partition, &splits, error);
     if (status == KJ_OK)
-        status = splits ? kj_add_product(b, ir, &partition, query, error)
-                        : kj_add_leaf(b, NULL, ir, query, 1, error);
+        status =
+            splits ? kj_add_product(b, ir, &partition, query, error) : kj_add_leaf(b, ir, query, 1, error);
     kj_partition_release(&partition);
     return status;
 }
@@ -95,7 +95,7 @@ static kj_status add_derivative(kj_builder *b, const kj_ir *ir, const kj_query *
         by_sites.state_part_count = (uint32_t)state_parts.count;
         by_sites.columns = sited.chain.site_count - by_sites.state_part_count;
         status = splits ? kj_add_product(b, ir, &partition, &by_sites, error)
-                        : kj_add_leaf(b, NULL, &sited.ir, &by_sites, 1, error);
+                        : kj_add_leaf(b, &sited.ir, &by_sites, 1, error);
     }
     if (status == KJ_OK && query->readout != KJ_READ_SUM_VARIANCE) {
         kj_stored_chain chain = store_chain(b, &sited.chain);
@@ -289,7 +289,8 @@ kj_status kj_recipe_build(const kj_context *context, const kj_query *query, kj_c
                           kj_error **error)
 {
     uint64_t started = kj_now();
-    kj_builder b = {.context = context, .made = kj_allocate(1, sizeof *b.made)};
+    kj_builder b = {
+        .context = context, .engine = context->options.engine, .made = kj_allocate(1, sizeof *b.made)};
     *recipe = NULL;
     if (!b.made)
         return kj_out_of_memory(error);

@@ -11,11 +11,15 @@ kj_status kj_recipe_build(const kj_context *context, const kj_query *query, kj_c
 /* The recipes of one program. It keeps those that it has used lately, whatever the process's cache drops. */
 typedef struct kj_recipe_book {
     kj_digest digest; /* of all but the query that a recipe depends on */
-    kj_lru recent;
+    /* For queries with no list and no method, by whether a state is given. Finding these takes no lock. */
+    _Atomic(kj_shared *) plain[KJ_PUBLIC_READOUTS][2];
+    kj_lru recent; /* for the rest */
 } kj_recipe_book;
 
-/* `structure` is the structural hash of the circuit and its strings. */
-kj_recipe_book kj_recipe_book_open(const kj_context *context, kj_digest structure);
+/* Fills a zeroed book. `structure` is the structural hash of the circuit and its strings. */
+void kj_recipe_book_open(kj_recipe_book *book, const kj_context *context, kj_digest structure);
+/* Accepts a zeroed one. */
+void kj_recipe_book_close(kj_recipe_book *book);
 /* As kj_recipe_build, but from the book or the process's cache if it can. Any number of threads may. */
 kj_status kj_recipe_find(kj_recipe_book *book, const kj_context *context, const kj_query *query,
                          kj_compiled_recipe **recipe, kj_error **error);

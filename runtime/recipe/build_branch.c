@@ -9,19 +9,20 @@
 static kj_status add_blocks(kj_builder *b, const kj_ir *ir, const kj_query *query,
                             const kj_control_flow *flow, kj_words *children, kj_error **error)
 {
-    /* The leaves pass one state along, so they have one engine. */
-    const kj_engine *engine;
+
     const kj_ir no_ops = {.qubits = ir->qubits, .elements = ir->elements};
     kj_query reader = *query, block = {.readout = KJ_READ_NOTHING, .held = true, .strings = &kj_no_lists};
     reader.readout = query->readout == KJ_READ_ESTIMATES ? KJ_READ_EXPECTATIONS : query->readout;
     reader.held = reader.given = true;
-    KJ_TRY(kj_choose_engine(b, &no_ops, &reader, &engine, error));
+
     for (size_t i = 0; i < flow->blocks.count; i++) {
         block.given = query->given || i > 0 || flow->first_block_repeats;
-        KJ_TRY(kj_add_leaf(b, engine, &flow->blocks.items[i], &block, 1, error));
+        KJ_TRY(kj_add_leaf(b, &flow->blocks.items[i], &block, 1, error));
+        /* The leaves pass one state along, so they have one engine. */
+        b->engine = b->made->leaves.items[0]->engine;
         kj_note_child(b, children, true);
     }
-    KJ_TRY(kj_add_leaf(b, engine, &no_ops, &reader, 1, error));
+    KJ_TRY(kj_add_leaf(b, &no_ops, &reader, 1, error));
     kj_note_child(b, children, true);
     return KJ_OK;
 }

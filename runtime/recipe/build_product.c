@@ -188,7 +188,7 @@ static kj_status add_children(product_builder *p, const kj_subcircuit *shape, ui
         query.observables = kj_list_count(query.strings);
         query.columns = kj_readouts[query.readout].needs_unitary ? (uint32_t)p->varying.count : 0;
         if (query.readout != KJ_READ_NOTHING) {
-            KJ_TRY(kj_add_leaf(p->b, NULL, ir, &query, members, error));
+            KJ_TRY(kj_add_leaf(p->b, ir, &query, members, error));
             *cost += members * shape->cost;
         }
         kj_note_child(p->b, &p->children[round], query.readout != KJ_READ_NOTHING);

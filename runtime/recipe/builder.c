@@ -50,36 +50,32 @@ kj_status kj_add_node(kj_builder *b, kj_rule_kind rule, const kj_ir *ir, const k
     return !b->out_of_memory && KJ_PUSH(recipe->nodes, node) ? KJ_OK : kj_out_of_memory(error);
 }
 
-kj_status kj_choose_engine(const kj_builder *b, const kj_ir *ir, const kj_query *query,
-                           const kj_engine **engine, kj_error **error)
+/* Takes the cheapest engine that the options allow. If all decline, the error is the reason of the last. */
+static kj_status choose_engine(const kj_builder *b, kj_leaf *leaf, kj_error **error)
 {
-    uint32_t named = b->context->options.engine;
     const kj_engine *last = NULL;
-    kj_estimate estimate, best = {0};
-    *engine = NULL;
+    kj_estimate estimate;
     for (uint32_t i = 0; kj_engines[i]; i++) {
-        if ((named && named != i + 1) || (query->held && !kj_engines[i]->states))
+        if ((b->engine && b->engine != kj_engines[i]) || (leaf->query.held && !kj_engines[i]->states))
             continue;
         last = kj_engines[i];
-        kj_status status = last->estimate(ir, query, &estimate, NULL);
+        kj_status status = last->estimate(&leaf->ir, &leaf->query, &estimate, NULL);
         if (status != KJ_OK && status != KJ_INVALID)
             return kj_out_of_memory(error);
-        if (status == KJ_OK && (!*engine || estimate.work < best.work)) {
-            *engine = last;
-            best = estimate;
+        if (status == KJ_OK && (!leaf->engine || estimate.work < leaf->estimate.work)) {
+            leaf->engine = last;
+            leaf->estimate = estimate;
         }
     }
     if (!last)
-        return kj_fail(error, KJ_INVALID, "the engine cannot run dynamic circuits");
-    return *engine ? KJ_OK : last->estimate(ir, query, &estimate, error);
+        return kj_fail(error, KJ_INVALID, "that engine cannot run dynamic circuits");
+    return leaf->engine ? KJ_OK : last->estimate(&leaf->ir, &leaf->query, &estimate, error);
 }
 
-kj_status kj_add_leaf(kj_builder *b, const kj_engine *engine, const kj_ir *ir, const kj_query *query,
-                      uint32_t pieces, kj_error **error)
+kj_status kj_add_leaf(kj_builder *b, const kj_ir *ir, const kj_query *query, uint32_t pieces,
+                      kj_error **error)
 {
     kj_compiled_recipe *made = b->made;
-    if (!engine)
-        KJ_TRY(kj_choose_engine(b, ir, query, &engine, error));
     kj_leaf *leaf = KJ_RESERVE(made->leaves, 1) ? kj_allocate(1, sizeof *leaf) : NULL;
     if (!leaf)
         return kj_out_of_memory(error);
@@ -88,14 +84,14 @@ kj_status kj_add_leaf(kj_builder *b, const kj_engine *engine, const kj_ir *ir, c
         !KJ_RESERVE(leaf->columns, 1) || !KJ_APPEND(leaf->columns, query->wrt, query->columns) ||
         !KJ_APPEND(leaf->columns, query->state_parts, query->state_part_count))
         return kj_out_of_memory(error);
-    leaf->engine = engine;
+
     leaf->pieces = pieces;
     leaf->query = *query;
     leaf->query.strings = &leaf->strings;
     leaf->query.qubits = NULL;
     leaf->query.wrt = leaf->columns.items;
     leaf->query.state_parts = leaf->columns.items + query->columns;
-    KJ_TRY(engine->estimate(ir, query, &leaf->estimate, error));
+    KJ_TRY(choose_engine(b, leaf, error));
     if (!made->largest || leaf->estimate.bytes > made->largest->estimate.bytes)
         made->largest = leaf;
     made->shared.bytes += sizeof *leaf + kj_ir_bytes(ir);

@@ -8,9 +8,10 @@
 typedef struct kj_builder {
     const kj_context *context;
     kj_compiled_recipe *made;
-    bool is_dynamic;    /* the circuit is */
-    kj_span weights;    /* for the rule `pauli_sum` */
-    bool out_of_memory; /* storing data is not checked each time; the next node fails */
+    const kj_engine *engine; /* that every leaf must have, or NULL */
+    bool is_dynamic;         /* the circuit is */
+    kj_span weights;         /* for the rule `pauli_sum` */
+    bool out_of_memory;      /* storing data is not checked each time; the next node fails */
 } kj_builder;
 
 /* Copies an array to the recipe's data. */
@@ -24,13 +25,9 @@ kj_status kj_add_node(kj_builder *b, kj_rule_kind rule, const kj_ir *ir, const k
 /* Pushes the number of the last node, or else KJ_NO_NODE. */
 void kj_note_child(kj_builder *b, kj_words *children, bool present);
 
-/* The cheapest engine that takes the query, among those that the options allow. If none does, the error is
- * the reason of the last. For a held query, an engine must also have states. */
-kj_status kj_choose_engine(const kj_builder *b, const kj_ir *ir, const kj_query *query,
-                           const kj_engine **engine, kj_error **error);
-/* Copies the circuit and the query. `engine` is NULL to choose one. */
-kj_status kj_add_leaf(kj_builder *b, const kj_engine *engine, const kj_ir *ir, const kj_query *query,
-                      uint32_t pieces, kj_error **error);
+/* Copies the circuit and the query, and chooses an engine for them. */
+kj_status kj_add_leaf(kj_builder *b, const kj_ir *ir, const kj_query *query, uint32_t pieces,
+                      kj_error **error);
 
 /* A kj_span of bool, for the rules that estimate strings. */
 kj_span kj_store_projectors(kj_builder *b, const kj_lists *strings);

@@ -189,6 +189,22 @@ def test_light_cones_agree_with_the_whole_circuit(tmp_path):
     build(tmp_path, c, observables).check(x, whole.expectation(x), whole.jacobian(x))
 
 
+def test_resets_and_pieces_with_matrices_of_their_own(tmp_path):
+    matrices = scipy.stats.unitary_group.rvs(2, size=3, random_state=1)[[0, 1, 0, 2] * 15]
+    c = kj.Circuit(60)
+    t = c.parameter("t")
+    for q, matrix in enumerate(matrices):
+        c.reset(q).ry(t, q).unitary(matrix, [q])
+
+    def values(angle):
+        z = abs(matrices @ [np.cos(angle / 2), np.sin(angle / 2)]) ** 2 @ [1, -1]
+        return np.array([z @ np.arange(60), z[1] * z[3]])
+
+    observables = [[(q, f"Z{q}") for q in range(60)], "Z1 Z3"]
+    slopes = (values(0.7 + 1e-6) - values(0.7 - 1e-6)) / 2e-6
+    build(tmp_path, c, observables).check([0.7], values(0.7), slopes[:, None], 1e-6)
+
+
 def test_two_objects_share_a_program(tmp_path):
     """One has no parameter and no observable. The other's state is past the limit on memory."""
     small = kj.compile(kj.Circuit(1).x(0), name="small")

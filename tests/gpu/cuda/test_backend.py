@@ -194,6 +194,29 @@ def test_unfit_arrays_are_refused():
             kj.compile(kj.Circuit(2)).state(**{keyword: on_device(good)})
 
 
+def test_a_closure_keeps_the_stream_of_its_call(standin):
+    """Python's closures have no call, so this one is made in C."""
+    library, text = ctypes.CDLL(kj._native.__file__), b"qubit[3] q; input float t; ry(t) q;"
+    circuit, observable, options, program, call, closure = (ctypes.c_void_p() for _ in range(6))
+    ref, size = ctypes.byref, ctypes.c_uint64
+    assert not library.kj_circuit_parse(text, size(len(text)), None, ref(circuit), None)
+    assert not library.kj_observable_create(ref(observable), None)
+    assert not library.kj_observable_add_text(observable, ctypes.c_double(1), b"Z1", size(2), None, None)
+    assert not library.kj_options_create(ref(options), None)
+    assert not library.kj_options_set(options, b"backend", b"cuda", None)
+    assert not library.kj_compile(circuit, ref(observable), 1, options, ref(program), None)
+    assert not library.kj_call_create(ref(call), None)
+    library.kj_call_set_stream(call, ctypes.c_void_p(77))
+    assert not library.kj_closure_create(program, call, 0, b"scalars", ref(closure), None)
+    library.kj_closure_function.restype = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)
+    standin.stream = 77
+    standin.clear_counts()
+    assert library.kj_closure_function(closure)(0.4) == pytest.approx(np.cos(0.4))
+    assert (standin.launches > 0, standin.stray_work) == (True, 0)
+    library.kj_closure_free(closure)
+    library.kj_program_free(program)
+
+
 def test_all_work_is_on_the_callers_stream(standin, monkeypatch):
     circuit, x = ansatz(6)
     program = kj.compile(circuit, ["Z0"], backend="cuda")
