@@ -26,7 +26,7 @@ static inline const uint32_t *kj_list_at(const kj_lists *lists, size_t index, si
 {
     size_t start = index ? lists->ends.items[index - 1] : 0;
     *count = lists->ends.items[index] - start;
-    return *count ? lists->items.items + start : NULL;
+    return *count && lists->items.items ? lists->items.items + start : NULL;
 }
 
 /* The next four return false if memory ran out. */

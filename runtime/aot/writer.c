@@ -44,11 +44,9 @@ static kj_status add_recipe(const kj_program *program, kj_readout readout, kj_fr
     if (root->rule == KJ_RULE_UNIT_VECTORS)
         rows = kj_child_of(recipe, root, 0)->readout == KJ_READ_JVP ? root->columns : root->values;
 
-    kj_text_format(fields, ".%s = {.recipe.nodes.count = %zu,\n", kj_readouts[readout].name,
-                   recipe->nodes.count);
-    add_bytes(freezer, fields, ".recipe.nodes.items", recipe->nodes.items,
-              recipe->nodes.count * sizeof *root);
-    add_bytes(freezer, fields, ".recipe.data.items", recipe->data.items, recipe->data.count);
+    kj_text_format(fields, ".%s = {.nodes.count = %zu,\n", kj_readouts[readout].name, recipe->nodes.count);
+    add_bytes(freezer, fields, ".nodes.items", recipe->nodes.items, recipe->nodes.count * sizeof *root);
+    add_bytes(freezer, fields, ".data.items", recipe->data.items, recipe->data.count);
     kj_text_format(fields, ".leaves = (const kj_linkage[]){\n");
     kj_status status = KJ_OK;
     for (size_t i = 0; status == KJ_OK && i < made->leaves.count; i++)

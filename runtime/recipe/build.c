@@ -263,6 +263,7 @@ static kj_status fill(kj_builder *b, kj_query query, kj_ir *ir, kj_words *wrt, k
     if (status != KJ_OK && (needs_unitary || !b->is_dynamic))
         return needs_unitary ? status : kj_out_of_memory(error);
     KJ_TRY(add_answer(b, ir, &query, error));
+    b->made->recipe.leaves = (const void *)b->made->leaves.items;
     b->made->shared.bytes += b->made->recipe.data.count;
     return b->context->options.settings.verify ? kj_recipe_verify(b->made, error) : KJ_OK;
 }

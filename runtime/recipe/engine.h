@@ -77,9 +77,7 @@ typedef struct kj_compiled_recipe {
 
 static inline kj_leaf *kj_leaf_of(const kj_recipe *recipe, const kj_recipe_node *node)
 {
-    const kj_compiled_recipe *whole =
-        (const void *)((const char *)recipe - offsetof(kj_compiled_recipe, recipe));
-    return whole->leaves.items[node->data];
+    return ((kj_leaf *const *)recipe->leaves)[node->data];
 }
 
 /* Compiles the leaf, if no thread has yet. */

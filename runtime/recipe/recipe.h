@@ -48,6 +48,7 @@ typedef struct kj_recipe_node {
 typedef struct kj_recipe {
     KJ_ARRAY(kj_recipe_node) nodes;
     KJ_ARRAY(char) data;
+    const void *leaves; /* beside the tree: what the rule `run` finds by a leaf's number */
 } kj_recipe;
 
 static inline const kj_recipe_node *kj_root(const kj_recipe *recipe)

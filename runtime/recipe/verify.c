@@ -117,8 +117,7 @@ kj_status kj_recipe_verify(const kj_compiled_recipe *whole, kj_error **error)
     for (size_t i = 0; i < recipe->nodes.count; i++) {
         const kj_recipe_node *node = &recipe->nodes.items[i];
         if (!indexes(recipe, node->children, node->children.count, i, true) || !is_valid_node(whole, node))
-            return kj_fail(error, KJ_FAILED, "node %zu of the recipe, a %s, is malformed", i,
-                           kj_rules[node->rule]->name);
+            return kj_fail(error, KJ_FAILED, "node %zu of the recipe is malformed", i);
         for (size_t j = 0; j < node->children.count; j++)
             edges += kj_child_of(recipe, node, j) != NULL;
     }

@@ -88,8 +88,9 @@ static kj_shift find_probe(const probing *p, uint64_t index)
 {
     if (p->data->method == KJ_PARAMETER_SHIFT)
         return ((const kj_shift *)kj_items_of(p->run->recipe, p->data->shifts))[index - 1];
-    kj_shift probe = p->stencil[(index - 1) % p->stencil_points];
-    probe.site = (uint32_t)((index - 1) / p->stencil_points);
+    uint32_t points = KJ_MAX(p->stencil_points, 1);
+    kj_shift probe = p->stencil[(index - 1) % points];
+    probe.site = (uint32_t)((index - 1) / points);
     return probe;
 }
 

@@ -28,7 +28,7 @@ kj_status kj_routine_run(const kj_routine *routine, const kj_context *context, c
 static kj_status run_leaf(const kj_recipe_node *node, const kj_run *run, double *scratch, kj_error **error)
 {
     (void)scratch;
-    const kj_linkage *linkage = &((const kj_frozen_recipe *)run->recipe)->leaves[node->data];
+    const kj_linkage *linkage = (const kj_linkage *)run->recipe->leaves + node->data;
     if (node->readout == KJ_READ_STATE)
         return kj_run_linked(linkage, run, &run->batch, run->states, false, NULL, NULL, error);
     return kj_run_outputs(linkage, run, NULL, false, error);
@@ -53,11 +53,11 @@ static kj_status check(const double *params)
 }
 
 /* `run` has only its results. */
-static kj_status answer(const kj_frozen_recipe *frozen, const double *params, kj_run run)
+static kj_status answer(const kj_recipe *recipe, const double *params, kj_run run)
 {
     kj_watch watch = {0};
     kj_binding binding = {params, 0, 0, library->parameters};
-    run.recipe = &frozen->recipe;
+    run.recipe = recipe;
     run.batch = (kj_batch){.rows = 1, .bindings = &binding, .binding_count = 1};
     run.team = (kj_team){&kj_this_machine, library->threads ? library->threads : kj_default_threads(), &watch,
                          NULL, NULL};
@@ -104,7 +104,7 @@ int kj_exported_gradient(const double *params, double *values, double *jacobian)
 int kj_exported_state(const double *params, double *amplitudes)
 {
     KJ_TRY(check(params));
-    if (!library->state.recipe.nodes.count)
+    if (!library->state.nodes.count)
         return KJ_TOO_LARGE;
     if (!amplitudes)
         return KJ_INVALID;

@@ -20,18 +20,14 @@ typedef struct kj_frozen_plan {
     const kj_kernel_slot *kernels;
 } kj_frozen_plan;
 
-typedef struct kj_frozen_recipe {
-    kj_recipe recipe;         /* with no nodes, if the library lacks it */
-    const kj_linkage *leaves; /* each routine is a kj_frozen_plan */
-} kj_frozen_recipe;
-
 typedef struct kj_library {
     uint32_t parameters, observables, qubits, single;
     uint32_t level;   /* of x86-64 */
     uint32_t threads; /* 0 for the default */
     const double *numbers;
     kj_weights weights;
-    kj_frozen_recipe expectations, jacobian, state;
+    /* Their leaves are kj_linkage, whose routines are kj_frozen_plan. One that is lacking has no nodes. */
+    kj_recipe expectations, jacobian, state;
 } kj_library;
 
 extern const kj_library kj_this_library;

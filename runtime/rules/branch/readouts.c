@@ -10,12 +10,12 @@ enum { WALK_WORDS = 1 << 22 };
 
 typedef struct branch_reading {
     kj_walk walk;
-    kj_sink sink; /* of the final state's shots */
+
     const kj_recipe_node *reader;
     size_t length;       /* of a row's result, or of a shot */
     double *part, *sums; /* one branch's result, and the row's */
     /* Where each shot of the walk goes among the samples, so that their order tells nothing. */
-    uint64_t *places, *samples, taken;
+    uint64_t *places, *samples;
 } branch_reading;
 
 static size_t result_length(const kj_recipe_node *node, const kj_run *run)
@@ -59,16 +59,24 @@ static kj_status add_branch(kj_walk *walk, kj_error **error)
     return KJ_OK;
 }
 
+/* Takes the shots of a branch's final state. */
+typedef struct sample_writer {
+    kj_sink sink;
+    const branch_reading *reading;
+    uint64_t taken;
+} sample_writer;
+
 /* Writes the next samples of the branch, from shots of its qubits. Those are NULL if none is measured. */
 static kj_status write_samples(kj_sink *sink, uint64_t row, const uint64_t *qubits, uint64_t count,
                                kj_error **error)
 {
     (void)row, (void)error;
-    branch_reading *r = (branch_reading *)((char *)sink - offsetof(branch_reading, sink));
+    sample_writer *writer = (sample_writer *)sink;
+    const branch_reading *r = writer->reading;
     const kj_walk *walk = &r->walk;
     const kj_terminal *terminals = kj_items_of(walk->run.recipe, walk->program->terminals);
     for (uint64_t i = 0; i < count; i++) {
-        uint64_t *sample = r->samples + r->places[walk->branch.first_shot + r->taken++] * r->length;
+        uint64_t *sample = r->samples + r->places[walk->branch.first_shot + writer->taken++] * r->length;
         const uint64_t *shot = qubits ? qubits + i * kj_shot_words(walk->node->qubits) : NULL;
         for (size_t word = 0; word < r->length; word++)
             sample[word] = shot && !walk->program->samples_bits ? shot[word] : walk->bits[word].bits;
@@ -84,13 +92,15 @@ static kj_status write_samples(kj_sink *sink, uint64_t row, const uint64_t *qubi
 static kj_status sample_branch(kj_walk *walk, kj_error **error)
 {
     branch_reading *r = (branch_reading *)walk;
-    r->taken = 0;
+    sample_writer writer = {{write_samples}, r, 0};
     if (walk->program->samples_bits && (walk->stopped || !walk->program->terminals.count))
-        return write_samples(&r->sink, 0, NULL, walk->branch.shots, error);
-    walk->run.sink = &r->sink;
+        return write_samples(&writer.sink, 0, NULL, walk->branch.shots, error);
+    walk->run.sink = &writer.sink;
     walk->run.shots = walk->branch.shots;
     walk->run.seed = kj_random_bits(walk->branch.stream, 0);
-    return kj_run_node(r->reader, &walk->run, error);
+    kj_status status = kj_run_node(r->reader, &walk->run, error);
+    walk->run.sink = NULL;
+    return status;
 }
 
 /* Fisher-Yates, inside out. */
@@ -135,7 +145,7 @@ static kj_status run_branches(const kj_recipe_node *node, const kj_run *run, dou
                               kj_error **error)
 {
     branch_reading r = {.walk = {.node = node, .arrive = add_branch},
-                        .sink = {write_samples},
+
                         .reader = kj_final_reader(run->recipe, node),
                         .length = result_length(node, run),
                         .part = scratch};
