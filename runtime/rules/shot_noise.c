@@ -13,6 +13,8 @@ static kj_status add_noise(const kj_recipe_node *node, const kj_run *run, double
     const bool *projectors = kj_items_of(run->recipe, *(const kj_span *)kj_data_of(run->recipe, node));
     KJ_TRY(kj_run_node(kj_child_of(run->recipe, node, 0), run, error));
     for (uint64_t row = 0; row < run->batch.rows; row++) {
+        if (kj_watch_poll(run->team.watch, 1))
+            return kj_explain(KJ_CANCELLED, error);
         double *values = kj_result_row(run->results[KJ_VALUES], row);
         for (uint32_t i = 0; i < node->values; i++) {
             kj_stream stream = kj_stream_branch(kj_run_stream(run, row), i);
