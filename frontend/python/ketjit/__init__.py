@@ -10,12 +10,10 @@ from ketjit._circuit import Circuit
 from ketjit._cuda import cuda_stream
 from ketjit._errors import Error, InputError, TooLargeError, UnsupportedError
 from ketjit._native import Angle
-from ketjit._native import version as _version
+from ketjit._native import version as __version__
 from ketjit._observables import Hermitian, Projector
 from ketjit._process import backends, cache_clear, cache_info, gates, stats
 from ketjit._program import Program, compile
-
-__version__ = _version()
 
 __all__ = [
     "Angle",

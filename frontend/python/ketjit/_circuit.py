@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import reprlib
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -63,13 +64,16 @@ class Circuit(Gates):
     @classmethod
     def from_qasm(cls, text: str | bytes, path: Path | None = None) -> Self:
         """Reads OpenQASM or saved IR. `path` names the text in errors and anchors its includes."""
-        place = () if path is None else (_encode_path(path),)
-        return cls._wrap_read(_native.parse_circuit(_convert.utf8(text, "a circuit's source"), *place))
+        place = None if path is None else _encode_path(path)
+        if not isinstance(text, str | bytes):
+            raise InputError(f"a circuit's source must be text, but is {reprlib.repr(text)}")
+        data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
+        return cls._wrap_read(_native.read_circuit(data, place))
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Reads a file of OpenQASM or saved IR."""
-        return cls._wrap_read(_native.load_circuit(_encode_path(path)))
+        return cls._wrap_read(_native.read_circuit(None, _encode_path(path)))
 
     @property
     def num_qubits(self) -> int:

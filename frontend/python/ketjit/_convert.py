@@ -53,12 +53,6 @@ def integer_tuple(values: Any) -> tuple[Any, ...]:
     return tuple(values) if type(values) is list or np.iterable(values) else (values,)
 
 
-def utf8(text: str | bytes, what: str) -> bytes:
-    if not isinstance(text, str | bytes):
-        raise InputError(f"{what} must be text, but is {reprlib.repr(text)}")
-    return text.encode(errors="surrogatepass") if isinstance(text, str) else text
-
-
 def _contiguous(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
     array = np.asarray(array, dtype, order="C")
     return array if array.flags.aligned else array.copy()

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from numbers import Integral, Number
 from typing import TYPE_CHECKING, Any
 
-from ketjit import _convert, _native
+from ketjit import _convert
 from ketjit._errors import InputError
 
 if TYPE_CHECKING:
@@ -154,15 +154,14 @@ def read(observables: Any) -> list[Terms]:
     return [_terms(observable, f"observables[{index}]") for index, observable in enumerate(observables)]
 
 
-def to_handles(observables: list[Terms]) -> tuple[_native.Observable, ...]:
-    handles = tuple(_native.create_observable() for _ in observables)
-    for index, terms in enumerate(observables):
-        name = f"observables[{index}]"
-        for scale, term in terms:
-            if isinstance(term, str):
-                handles[index].add_text(scale, _convert.utf8(term, name), name)
-            elif isinstance(term, Hermitian):
-                handles[index].add_matrix(scale, term.qubits, term.matrix)
-            else:
-                handles[index].add_projector(scale, term.qubits, bytes(map(int, term.values)))
-    return handles
+def _encode_term(scale: float, term: Operator) -> tuple[str, float, Any, tuple[int, ...]]:
+    if isinstance(term, str):
+        return "t", scale, term.encode(errors="surrogatepass"), ()
+    if isinstance(term, Hermitian):
+        return "m", scale, term.matrix, term.qubits
+    return "p", scale, bytes(map(int, term.values)), term.qubits
+
+
+def encode(sums: list[Terms]) -> list[Any]:
+    """As the extension's `compile` takes them."""
+    return [(f"observables[{i}]", [_encode_term(*pair) for pair in terms]) for i, terms in enumerate(sums)]

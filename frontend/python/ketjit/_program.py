@@ -68,7 +68,7 @@ class Program(Derivatives):
         if not isinstance(circuit, Circuit):
             raise InputError(f"only a ketjit.Circuit can be compiled, not a {type(circuit).__name__}")
         self._terms, self._options = _observables.read(observables), options
-        self._handle = _native.compile(circuit._handle, _observables.to_handles(self._terms), options)
+        self._handle = _native.compile(circuit._handle, _observables.encode(self._terms), options)
         self._externs = self._callbacks = None
         if externs is not None:
             self._callbacks = _externs.bind(self._handle, circuit.externs, externs)

@@ -37,14 +37,11 @@ bool kjpy_to_angle(kjpy_circuit *circuit, PyObject *value, kj_angle *angle)
 {
     if (!Py_IS_TYPE(value, kjpy.angle)) {
         double number;
-        kj_error *error = NULL;
         return kjpy_number(value, &number) && kjpy_circuit_writable(circuit) &&
-               kjpy_check(kj_angle_number(circuit->circuit, number, angle, &error), &error);
+               kjpy_check(kj_angle_number(circuit->circuit, number, angle, &kjpy.error));
     }
-    if (((kjpy_angle *)value)->owner != circuit) {
-        kjpy_refuse("this angle is an expression in the parameters of another circuit");
-        return false;
-    }
+    if (((kjpy_angle *)value)->owner != circuit)
+        return kjpy_refuse("this angle is an expression in the parameters of another circuit");
     *angle = ((kjpy_angle *)value)->angle;
     return kjpy_circuit_writable(circuit);
 }
@@ -55,8 +52,7 @@ static PyObject *apply(kjpy_circuit *owner, const char *function, PyObject *cons
     for (uint32_t i = 0; i < count; i++)
         if (!kjpy_to_angle(owner, values[i], &operands[i]))
             return NULL;
-    kj_error *error = NULL;
-    if (!kjpy_check(kj_angle_apply(owner->circuit, function, operands, count, &result, &error), &error))
+    if (!kjpy_check(kj_angle_apply(owner->circuit, function, operands, count, &result, &kjpy.error)))
         return NULL;
     return kjpy_wrap_angle(owner, result);
 }

@@ -1,7 +1,7 @@
 /* Binds `x` and the initial state to a call, and broadcasts their batch axes against each other.
  *
  * This is in C because it runs on every call. An array that already has the right type and layout is borrowed
- * as it is; anything else goes through ketjit._convert. */
+ * as it is; anything else goes through ketjit._convert, whose refuse_ functions always raise. */
 #include "frontend/python/native/native.h"
 
 #include <string.h>
@@ -72,35 +72,24 @@ static PyObject *batch_tuple(const batch_axes *batch)
     return tuple;
 }
 
-static bool merge_axes(batch_axes *batch, const kjpy_input *input)
+static bool add_axes(batch_axes *batch, const kjpy_input *input, PyObject *value)
 {
+    const kjpy_layout *layout = input->layout;
+    PyObject *array = input->view.obj ? input->view.obj : value;
+    if (!has_layout(input))
+        return kjpy_convert("refuse_shape", "(OOO)", array, layout->name, layout->shape);
     int rank = batch_rank(input);
     for (int i = 0; i < rank && i < batch->rank; i++) {
         Py_ssize_t length = input->view.shape[rank - 1 - i];
         if (length != 1 && batch->reversed[i] != 1 && batch->reversed[i] != length)
-            return false;
+            return kjpy_convert("refuse_batch", "(OOON)", array, layout->name, layout->shape,
+                                batch_tuple(batch));
     }
     for (int i = 0; i < rank; i++)
         if (i >= batch->rank || batch->reversed[i] == 1)
             batch->reversed[i] = input->view.shape[rank - 1 - i];
     if (rank > batch->rank)
         batch->rank = rank;
-    return true;
-}
-
-static bool add_axes(batch_axes *batch, const kjpy_input *input, PyObject *value)
-{
-    const kjpy_layout *layout = input->layout;
-    PyObject *array = input->view.obj ? input->view.obj : value;
-    if (!has_layout(input)) {
-        Py_XDECREF(kjpy_convert("refuse_shape", "(OOO)", array, layout->name, layout->shape));
-        return false;
-    }
-    if (!merge_axes(batch, input)) {
-        Py_XDECREF(
-            kjpy_convert("refuse_batch", "(OOON)", array, layout->name, layout->shape, batch_tuple(batch)));
-        return false;
-    }
     return true;
 }
 
@@ -117,15 +106,11 @@ static bool add_device_state(kjpy_call *self, batch_axes *batch, PyObject *array
 {
     PyObject *shape = PyTuple_GetItem(array, 2);
     Py_ssize_t rank = PyTuple_Size(shape);
-    if (rank > KJPY_MAX_AXES) {
-        kjpy_refuse("'initial_state' has too many axes");
+    if (rank > KJPY_MAX_AXES)
+        return kjpy_refuse("'initial_state' has too many axes");
+    self->device_shape = kjpy_calloc((size_t)rank + 1, sizeof *self->device_shape);
+    if (!self->device_shape)
         return false;
-    }
-    self->device_shape = PyMem_Calloc((size_t)rank + 1, sizeof *self->device_shape);
-    if (!self->device_shape) {
-        PyErr_NoMemory();
-        return false;
-    }
     for (Py_ssize_t axis = 0; axis < rank; axis++)
         self->device_shape[axis] = PyLong_AsSsize_t(PyTuple_GetItem(shape, axis));
     kjpy_input *input = &self->inputs[self->input_count++];
@@ -159,53 +144,33 @@ static bool add_initial_state(kjpy_call *self, batch_axes *batch, PyObject *valu
            add_input(self, batch, &self->owner->state, value, amplitude_bytes == 16 ? "Zd" : "Zf");
 }
 
-static bool refuse_names(const kjpy_program *program, PyObject *x)
-{
-    PyObject *shapes = PyObject_CallMethod((PyObject *)program, "parameter_shapes", NULL);
-    Py_XDECREF(kjpy_convert("refuse_names", "(ON)", x, shapes));
-    return false;
-}
-
-/* Leaves the imaginary parts, or None, in `imaginary`. */
-static bool add_state_input(kjpy_call *self, batch_axes *batch, const kjpy_layout *layout, PyObject *value,
-                            PyObject **imaginary)
-{
-    PyObject *parts = kjpy_convert("state_parts", "(OO)", value, layout->name);
-    *imaginary = parts ? Py_NewRef(PyTuple_GetItem(parts, 1)) : NULL;
-    bool ok = parts && add_input(self, batch, layout, PyTuple_GetItem(parts, 0), "d");
-    Py_XDECREF(parts);
-    return ok;
-}
-
-static bool add_each_name(kjpy_call *self, batch_axes *batch, PyObject *x, PyObject **imaginary)
-{
-    const kjpy_program *program = self->owner;
-    if ((x == Py_None ? 0 : PyDict_Size(x)) != program->parameter_count)
-        return refuse_names(program, x);
-    for (uint32_t i = 0; i < program->parameter_count; i++) {
-        PyObject *value = Py_XNewRef(PyDict_GetItem(x, program->parameters[i].name));
-        if (!value)
-            return refuse_names(program, x);
-        bool ok = i == program->state_input
-                      ? add_state_input(self, batch, &program->parameters[i], value, imaginary)
-                      : add_input(self, batch, &program->parameters[i], value, "d");
-        Py_DECREF(value);
-        if (!ok)
-            return false;
-    }
-    return true;
-}
-
 /* `x` is a dict, or None if there are no parameters. */
 static bool add_named_inputs(kjpy_call *self, batch_axes *batch, PyObject *x)
 {
-    PyObject *imaginary = NULL;
-    bool ok = add_each_name(self, batch, x, &imaginary);
-    if (ok && imaginary && imaginary != Py_None) {
-        self->imaginary = &self->inputs[self->input_count];
-        ok = add_input(self, batch, &self->owner->parameters[self->owner->state_input], imaginary, "d");
+    const kjpy_program *program = self->owner;
+    if ((x == Py_None ? 0 : PyDict_Size(x)) != program->parameter_count)
+        return kjpy_convert("refuse_names", "(OO)", x, program->shapes);
+    PyObject *parts = NULL; /* of the state input: the real, and the imaginary or None */
+    bool ok = true;
+    for (uint32_t i = 0; ok && i < program->parameter_count; i++) {
+        const kjpy_layout *layout = &program->parameters[i];
+        PyObject *value = Py_XNewRef(PyDict_GetItem(x, layout->name));
+        if (!value) {
+            ok = kjpy_convert("refuse_names", "(OO)", x, program->shapes);
+        } else if (i == program->state_input) {
+            parts = kjpy_convert("state_parts", "(OO)", value, layout->name);
+            ok = parts && add_input(self, batch, layout, PyTuple_GetItem(parts, 0), "d");
+        } else {
+            ok = add_input(self, batch, layout, value, "d");
+        }
+        Py_XDECREF(value);
     }
-    Py_XDECREF(imaginary);
+    if (ok && parts && PyTuple_GetItem(parts, 1) != Py_None) {
+        self->imaginary = &self->inputs[self->input_count];
+        ok = add_input(self, batch, &program->parameters[program->state_input], PyTuple_GetItem(parts, 1),
+                       "d");
+    }
+    Py_XDECREF(parts);
     return ok;
 }
 
@@ -220,22 +185,6 @@ static bool add_parameter_inputs(kjpy_call *self, batch_axes *batch, PyObject *x
                                                  : add_input(self, batch, &self->owner->flat, plain, "d"));
     Py_XDECREF(plain);
     return ok;
-}
-
-static bool count_rows(kjpy_call *self, const batch_axes *batch)
-{
-    self->batch = batch_tuple(batch);
-    if (!self->batch)
-        return false;
-    self->rows = 1;
-    for (int i = 0; i < batch->rank; i++) {
-        if (__builtin_mul_overflow(self->rows, batch->reversed[i], &self->rows)) {
-            Py_XDECREF(kjpy_convert("refuse_size", "(O)", self->batch));
-            return false;
-        }
-    }
-    kj_call_set_rows(self->call, self->rows);
-    return true;
 }
 
 /* A stride describes an input that has one row or every row. Any other is copied out to every row. */
@@ -259,10 +208,9 @@ static bool bind_parameters(const kjpy_call *self)
     for (uint32_t i = 0; i < program->parameter_count; i++) {
         const kjpy_input *input = &self->inputs[flat ? 0 : i];
         const double *values = input->view.buf;
-        uint64_t length = (uint64_t)input->view.len / sizeof(double);
-        kj_error *error = NULL;
-        if (!kjpy_check(kj_call_bind(self->call, i, values + offset, length - offset, input->stride, &error),
-                        &error))
+        uint64_t length = kjpy_doubles(&input->view);
+        if (!kjpy_check(
+                kj_call_bind(self->call, i, values + offset, length - offset, input->stride, &kjpy.error)))
             return false;
         if (flat && length)
             offset += program->parameters[i].elements;
@@ -270,17 +218,37 @@ static bool bind_parameters(const kjpy_call *self)
     return true;
 }
 
-static bool bind(kjpy_call *self, PyObject *x, PyObject *initial_state)
+static bool bind_externs(const kjpy_call *self)
+{
+    PyObject *externs = self->owner->externs;
+    for (Py_ssize_t i = 0; externs && i < PyTuple_Size(externs); i++) {
+        const char *name, *signature;
+        unsigned long long address;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(externs, i), "ssK", &name, &signature, &address))
+            return false;
+        kj_function function = (kj_function)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+        if (!kjpy_check(kj_call_bind_extern(self->call, name, signature, function, &kjpy.error)))
+            return false;
+    }
+    return true;
+}
+
+static bool bind(kjpy_call *self, PyObject *x, PyObject *initial_state, PyObject *seed)
 {
     batch_axes batch;
     batch.rank = 0;
     uint32_t amplitude_bytes = kj_program_amplitude_bytes(self->owner->program);
-    if (!add_parameter_inputs(self, &batch, x))
+    if (!add_parameter_inputs(self, &batch, x) ||
+        !add_initial_state(self, &batch, initial_state, amplitude_bytes))
         return false;
-    if (!add_initial_state(self, &batch, initial_state, amplitude_bytes))
+    self->batch = batch_tuple(&batch);
+    if (!self->batch)
         return false;
-    if (!count_rows(self, &batch))
-        return false;
+    self->rows = 1;
+    for (int i = 0; i < batch.rank; i++)
+        if (__builtin_mul_overflow(self->rows, batch.reversed[i], &self->rows))
+            return kjpy_convert("refuse_size", "(O)", self->batch);
+    kj_call_set_rows(self->call, self->rows);
     for (size_t i = 0; i < self->input_count; i++)
         if (!set_stride(self, &self->inputs[i]))
             return false;
@@ -290,20 +258,15 @@ static bool bind(kjpy_call *self, PyObject *x, PyObject *initial_state)
                                   input->stride * amplitude_bytes);
     }
     if (self->imaginary)
-        kj_call_bind_imaginary(self->call, self->imaginary->view.buf,
-                               (uint64_t)self->imaginary->view.len / sizeof(double), self->imaginary->stride);
-    return bind_parameters(self);
-}
-
-static bool set_seed(const kjpy_call *self, PyObject *value)
-{
-    uint64_t seed;
-    if (value == Py_None)
-        return true;
-    if (!kjpy_integer(value, "seed", UINT64_MAX, &seed))
-        return false;
-    kj_call_set_seed(self->call, seed);
-    return true;
+        kj_call_bind_imaginary(self->call, self->imaginary->view.buf, kjpy_doubles(&self->imaginary->view),
+                               self->imaginary->stride);
+    if (seed != Py_None) {
+        uint64_t number;
+        if (!kjpy_integer(seed, "seed", UINT64_MAX, &number))
+            return false;
+        kj_call_set_seed(self->call, number);
+    }
+    return bind_parameters(self) && bind_externs(self);
 }
 
 PyObject *kjpy_bind(kjpy_program *program, PyObject *const *arguments, Py_ssize_t count)
@@ -313,12 +276,9 @@ PyObject *kjpy_bind(kjpy_program *program, PyObject *const *arguments, Py_ssize_
         return NULL;
     self->owner = (kjpy_program *)Py_NewRef((PyObject *)program);
     size_t parameter_inputs = Py_IS_TYPE(arguments[0], kjpy.array) ? 0 : program->parameter_count;
-    self->inputs = PyMem_Calloc(parameter_inputs + 2, sizeof *self->inputs);
-    if (!self->inputs)
-        PyErr_NoMemory();
-    kj_error *error = NULL;
-    if (!self->inputs || !kjpy_check(kj_call_create(&self->call, &error), &error) ||
-        !bind(self, arguments[0], arguments[1]) || !set_seed(self, arguments[2]) || !kjpy_bind_externs(self))
+    self->inputs = kjpy_calloc(parameter_inputs + 2, sizeof *self->inputs);
+    if (!self->inputs || !kjpy_check(kj_call_create(&self->call, &kjpy.error)) ||
+        !bind(self, arguments[0], arguments[1], arguments[2]))
         Py_CLEAR(self);
     return (PyObject *)self;
 }

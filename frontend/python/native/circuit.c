@@ -5,15 +5,13 @@
 
 enum { MAX_GATE_ARGUMENTS = 16 };
 
-PyObject *kjpy_wrap_circuit(kj_status status, kj_circuit **circuit, kj_error **error)
+PyObject *kjpy_wrap_circuit(kj_circuit *circuit)
 {
-    if (!kjpy_check(status, error))
-        return NULL;
     kjpy_circuit *self = kjpy_allocate(kjpy.circuit);
     if (self)
-        self->circuit = *circuit;
+        self->circuit = circuit;
     else
-        kj_circuit_free(*circuit);
+        kj_circuit_free(circuit);
     return (PyObject *)self;
 }
 
@@ -26,60 +24,36 @@ static void circuit_free(kjpy_circuit *self)
 PyObject *kjpy_create_circuit(PyObject *Py_UNUSED(module), PyObject *qubits)
 {
     uint32_t count;
-    if (!kjpy_index(qubits, "the number of qubits", &count))
-        return NULL;
     kj_circuit *circuit;
-    kj_error *error = NULL;
-    return kjpy_wrap_circuit(kj_circuit_create(count, &circuit, &error), &circuit, &error);
+    if (!kjpy_index(qubits, "the number of qubits", &count) ||
+        !kjpy_check(kj_circuit_create(count, &circuit, &kjpy.error)))
+        return NULL;
+    return kjpy_wrap_circuit(circuit);
 }
 
-PyObject *kjpy_parse_circuit(PyObject *Py_UNUSED(module), PyObject *arguments)
+PyObject *kjpy_read_circuit(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    const char *text, *path = NULL;
-    Py_ssize_t length;
-    if (!PyArg_ParseTuple(arguments, "y#|y", &text, &length, &path))
+    const char *text, *path;
+    Py_ssize_t length, path_length;
+    if (!PyArg_ParseTuple(arguments, "z#z#", &text, &length, &path, &path_length))
         return NULL;
     kj_circuit *circuit;
-    kj_error *error = NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    kj_status status = kj_circuit_parse(text, (uint64_t)length, path, &circuit, &error);
-    PyEval_RestoreThread(thread);
-    return kjpy_wrap_circuit(status, &circuit, &error);
-}
-
-PyObject *kjpy_load_circuit(PyObject *Py_UNUSED(module), PyObject *arguments)
-{
-    const char *path;
-    if (!PyArg_ParseTuple(arguments, "y", &path))
-        return NULL;
-    kj_circuit *circuit;
-    kj_error *error = NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    kj_status status = kj_circuit_load(path, &circuit, &error);
-    PyEval_RestoreThread(thread);
-    return kjpy_wrap_circuit(status, &circuit, &error);
+    kjpy_unlocked unlocked = kjpy_unlock();
+    kj_status status = text ? kj_circuit_parse(text, (uint64_t)length, path, &circuit, &unlocked.error)
+                            : kj_circuit_load(path, &circuit, &unlocked.error);
+    return kjpy_relock(&unlocked, status) ? kjpy_wrap_circuit(circuit) : NULL;
 }
 
 bool kjpy_circuit_writable(const kjpy_circuit *circuit)
 {
-    if (!circuit->readers)
-        return true;
-    kjpy_refuse("the circuit cannot be changed while another thread compiles it");
-    return false;
-}
-
-static PyObject *none_or_error(kj_status status, kj_error **error)
-{
-    return kjpy_check(status, error) ? Py_NewRef(Py_None) : NULL;
+    return !circuit->readers || kjpy_refuse("the circuit cannot be changed while another thread compiles it");
 }
 
 /* gate(name, angle_count, *angles, *qubits). This runs once for each gate, so it allocates nothing. */
 static PyObject *gate(kjpy_circuit *self, PyObject *const *arguments, Py_ssize_t count)
 {
-    if (count < 2 || count - 2 > MAX_GATE_ARGUMENTS) {
-        kjpy_refuse("no gate takes %zd angles and qubits", count - 2);
-        return NULL;
-    }
+    if (count < 2 || count - 2 > MAX_GATE_ARGUMENTS)
+        return kjpy_refuse("no gate takes %zd angles and qubits", count - 2);
     const char *name = kjpy_string(arguments[0], "a gate's name");
     uint64_t given;
     if (!name || !kjpy_integer(arguments[1], "the number of angles", (uint64_t)count - 2, &given))
@@ -101,13 +75,11 @@ static PyObject *gate(kjpy_circuit *self, PyObject *const *arguments, Py_ssize_t
             return NULL;
     if (!kjpy_circuit_writable(self))
         return NULL;
-
-    kj_error *error = NULL;
-    kj_status status =
-        symbolic
-            ? kj_circuit_symbolic_gate(self->circuit, name, qubits, qubit_count, angles, angle_count, &error)
-            : kj_circuit_gate(self->circuit, name, qubits, qubit_count, numbers, angle_count, &error);
-    return none_or_error(status, &error);
+    kj_circuit *circuit = self->circuit;
+    if (symbolic)
+        return kjpy_none(
+            kj_circuit_symbolic_gate(circuit, name, qubits, qubit_count, angles, angle_count, &kjpy.error));
+    return kjpy_none(kj_circuit_gate(circuit, name, qubits, qubit_count, numbers, angle_count, &kjpy.error));
 }
 
 static PyObject *pauli_rotation(kjpy_circuit *self, PyObject *const *arguments, Py_ssize_t count)
@@ -116,24 +88,19 @@ static PyObject *pauli_rotation(kjpy_circuit *self, PyObject *const *arguments, 
     kj_angle angle;
     if (!paulis || !kjpy_to_angle(self, arguments[0], &angle))
         return NULL;
-    kj_error *error = NULL;
-    return none_or_error(kj_circuit_pauli_rotation_text(self->circuit, paulis, angle, &error), &error);
+    return kjpy_none(kj_circuit_pauli_rotation_text(self->circuit, paulis, angle, &kjpy.error));
 }
 
 static PyObject *unitary(kjpy_circuit *self, PyObject *arguments)
 {
     Py_buffer matrix;
-    PyObject *tuple;
+    PyObject *tuple, *result = NULL;
     if (!PyArg_ParseTuple(arguments, "y*O", &matrix, &tuple))
         return NULL;
     uint32_t count, *qubits = kjpy_qubits(tuple, &count);
-    kj_error *error = NULL;
-    PyObject *result = NULL;
-    if (qubits && kjpy_circuit_writable(self)) {
-        uint64_t length = (uint64_t)matrix.len / sizeof(double);
-        result = none_or_error(kj_circuit_unitary(self->circuit, matrix.buf, length, qubits, count, &error),
-                               &error);
-    }
+    if (qubits && kjpy_circuit_writable(self))
+        result = kjpy_none(
+            kj_circuit_unitary(self->circuit, matrix.buf, kjpy_doubles(&matrix), qubits, count, &kjpy.error));
     PyMem_Free(qubits);
     PyBuffer_Release(&matrix);
     return result;
@@ -149,12 +116,11 @@ static PyObject *control_last(kjpy_circuit *self, PyObject *arguments)
     uint32_t count, *qubits = kjpy_qubits(tuple, &count);
     if (!qubits)
         return NULL;
-    kj_error *error = NULL;
     PyObject *result = NULL;
     if (length != count)
         kjpy_refuse("there are %u control qubits, but %zd values", count, length);
     else if (kjpy_circuit_writable(self))
-        result = none_or_error(kj_circuit_control_last(self->circuit, qubits, values, count, &error), &error);
+        result = kjpy_none(kj_circuit_control_last(self->circuit, qubits, values, count, &kjpy.error));
     PyMem_Free(qubits);
     return result;
 }
@@ -165,8 +131,7 @@ static PyObject *measure(kjpy_circuit *self, PyObject *const *arguments, Py_ssiz
     if (!kjpy_expect_arguments(count, 2) || !kjpy_index(arguments[0], "a qubit", &qubit) ||
         !kjpy_index(arguments[1], "a bit", &bit) || !kjpy_circuit_writable(self))
         return NULL;
-    kj_error *error = NULL;
-    return none_or_error(kj_circuit_measure(self->circuit, qubit, bit, &error), &error);
+    return kjpy_none(kj_circuit_measure(self->circuit, qubit, bit, &kjpy.error));
 }
 
 static PyObject *reset(kjpy_circuit *self, PyObject *value)
@@ -174,8 +139,7 @@ static PyObject *reset(kjpy_circuit *self, PyObject *value)
     uint32_t qubit;
     if (!kjpy_index(value, "a qubit", &qubit) || !kjpy_circuit_writable(self))
         return NULL;
-    kj_error *error = NULL;
-    return none_or_error(kj_circuit_reset(self->circuit, qubit, &error), &error);
+    return kjpy_none(kj_circuit_reset(self->circuit, qubit, &kjpy.error));
 }
 
 static PyObject *element_angles(kjpy_circuit *self, uint32_t parameter, uint64_t count)
@@ -183,9 +147,8 @@ static PyObject *element_angles(kjpy_circuit *self, uint32_t parameter, uint64_t
     PyObject *list = PyList_New((Py_ssize_t)count);
     for (uint64_t i = 0; list && i < count; i++) {
         kj_angle angle;
-        kj_error *error = NULL;
         bool made = kjpy_circuit_writable(self) &&
-                    kjpy_check(kj_angle_parameter(self->circuit, parameter, i, &angle, &error), &error);
+                    kjpy_check(kj_angle_parameter(self->circuit, parameter, i, &angle, &kjpy.error));
         PyObject *item = made ? kjpy_wrap_angle(self, angle) : NULL;
         if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0)
             Py_CLEAR(list);
@@ -196,10 +159,8 @@ static PyObject *element_angles(kjpy_circuit *self, uint32_t parameter, uint64_t
 /* add_parameter(name, *shape) gives the angles of its elements. */
 static PyObject *add_parameter(kjpy_circuit *self, PyObject *const *arguments, Py_ssize_t count)
 {
-    if (count < 1 || count - 1 > KJPY_MAX_AXES) {
-        kjpy_refuse("a parameter cannot have %zd axes", count - 1);
-        return NULL;
-    }
+    if (count < 1 || count - 1 > KJPY_MAX_AXES)
+        return kjpy_refuse("a parameter cannot have %zd axes", count - 1);
     const char *name = kjpy_string(arguments[0], "a parameter's name");
     if (!name)
         return NULL;
@@ -210,9 +171,8 @@ static PyObject *add_parameter(kjpy_circuit *self, PyObject *const *arguments, P
             return NULL;
         elements *= shape[axis];
     }
-    kj_error *error = NULL;
     if (!kjpy_circuit_writable(self) ||
-        !kjpy_check(kj_circuit_add_parameter(self->circuit, name, shape, rank, &error), &error))
+        !kjpy_check(kj_circuit_add_parameter(self->circuit, name, shape, rank, &kjpy.error)))
         return NULL;
     return element_angles(self, kj_circuit_parameters(self->circuit) - 1, elements);
 }
@@ -230,8 +190,7 @@ static PyObject *add_state_input(kjpy_circuit *self, PyObject *value)
     const char *name = kjpy_string(value, "a state's name");
     if (!name || !kjpy_circuit_writable(self))
         return NULL;
-    kj_error *error = NULL;
-    return none_or_error(kj_circuit_add_state_input(self->circuit, name, &error), &error);
+    return kjpy_none(kj_circuit_add_state_input(self->circuit, name, &kjpy.error));
 }
 
 /* excitation(angle, qubits, fermionic) */
@@ -243,10 +202,9 @@ static PyObject *excitation(kjpy_circuit *self, PyObject *arguments)
         return NULL;
     uint32_t count, *qubits = kjpy_qubits(tuple, &count);
     kj_angle angle;
-    kj_error *error = NULL;
     if (qubits && kjpy_to_angle(self, value, &angle))
-        result = none_or_error(kj_circuit_excitation(self->circuit, qubits, count, fermionic, angle, &error),
-                               &error);
+        result =
+            kjpy_none(kj_circuit_excitation(self->circuit, qubits, count, fermionic, angle, &kjpy.error));
     PyMem_Free(qubits);
     return result;
 }
@@ -259,22 +217,20 @@ static PyObject *compose(kjpy_circuit *self, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O!O", kjpy.circuit, &other, &tuple))
         return NULL;
     uint32_t count = 0, *qubits = tuple == Py_None ? NULL : kjpy_qubits(tuple, &count);
-    kj_error *error = NULL;
     if ((qubits || tuple == Py_None) && kjpy_circuit_writable(self))
-        result =
-            none_or_error(kj_circuit_compose(self->circuit, other->circuit, qubits, count, &error), &error);
+        result = kjpy_none(kj_circuit_compose(self->circuit, other->circuit, qubits, count, &kjpy.error));
     PyMem_Free(qubits);
     return result;
 }
 
 static PyObject *inverse(kjpy_circuit *self, PyObject *Py_UNUSED(unused))
 {
-    kj_circuit *circuit;
-    kj_error *error = NULL;
-    return kjpy_wrap_circuit(kj_circuit_inverse(self->circuit, &circuit, &error), &circuit, &error);
+    kj_circuit *undone;
+    return kjpy_check(kj_circuit_inverse(self->circuit, &undone, &kjpy.error)) ? kjpy_wrap_circuit(undone)
+                                                                               : NULL;
 }
 
-PyObject *kjpy_parameter_shape(const kjpy_circuit *circuit, uint32_t parameter)
+static PyObject *parameter_shape(const kjpy_circuit *circuit, uint32_t parameter)
 {
     uint32_t rank;
     kj_circuit_parameter_shape(circuit->circuit, parameter, &rank);
@@ -289,16 +245,23 @@ PyObject *kjpy_parameter_shape(const kjpy_circuit *circuit, uint32_t parameter)
     return tuple;
 }
 
-static PyObject *parameter_shapes(kjpy_circuit *self, PyObject *Py_UNUSED(unused))
+PyObject *kjpy_parameter_shapes(kjpy_circuit *circuit, PyObject *Py_UNUSED(unused))
 {
     PyObject *shapes = PyDict_New();
-    for (uint32_t i = 0; shapes && i < kj_circuit_parameters(self->circuit); i++) {
-        PyObject *shape = kjpy_parameter_shape(self, i);
-        if (!shape || PyDict_SetItemString(shapes, kj_circuit_parameter_name(self->circuit, i), shape) < 0)
-            Py_CLEAR(shapes);
-        Py_XDECREF(shape);
+    for (uint32_t i = 0; shapes && i < kj_circuit_parameters(circuit->circuit); i++) {
+        PyObject *shape = parameter_shape(circuit, i); /* first, as it may move the names too */
+        kjpy_set_item(&shapes, kj_circuit_parameter_name(circuit->circuit, i), shape);
     }
     return shapes;
+}
+
+static PyObject *externs(kjpy_circuit *self, PyObject *Py_UNUSED(unused))
+{
+    PyObject *signatures = PyDict_New();
+    for (uint32_t i = 0; signatures && i < kj_circuit_externs(self->circuit); i++)
+        kjpy_set_item(&signatures, kj_circuit_extern_name(self->circuit, i),
+                      PyUnicode_FromString(kj_circuit_extern_signature(self->circuit, i)));
+    return signatures;
 }
 
 static PyObject *sizes(kjpy_circuit *self, PyObject *Py_UNUSED(unused))
@@ -311,9 +274,8 @@ static PyObject *draw(kjpy_circuit *self, PyObject *width)
 {
     uint32_t columns;
     kj_text *text;
-    kj_error *error = NULL;
     if (!kjpy_index(width, "columns", &columns) ||
-        !kjpy_check(kj_circuit_draw(self->circuit, columns, &text, &error), &error))
+        !kjpy_check(kj_circuit_draw(self->circuit, columns, &text, &kjpy.error)))
         return NULL;
     return kjpy_take_text(text);
 }
@@ -321,8 +283,7 @@ static PyObject *draw(kjpy_circuit *self, PyObject *width)
 static PyObject *print(kjpy_circuit *self, PyObject *Py_UNUSED(unused))
 {
     kj_text *text;
-    kj_error *error = NULL;
-    return kjpy_check(kj_circuit_print(self->circuit, &text, &error), &error) ? kjpy_take_text(text) : NULL;
+    return kjpy_check(kj_circuit_print(self->circuit, &text, &kjpy.error)) ? kjpy_take_text(text) : NULL;
 }
 
 static PyObject *warnings(kjpy_circuit *self, PyObject *Py_UNUSED(unused))
@@ -344,10 +305,10 @@ static PyMethodDef methods[] = {
     KJPY_METHOD("excitation", excitation, METH_VARARGS),
     KJPY_METHOD("compose", compose, METH_VARARGS),
     KJPY_METHOD("inverse", inverse, METH_NOARGS),
-    KJPY_METHOD("parameter_shapes", parameter_shapes, METH_NOARGS),
+    KJPY_METHOD("parameter_shapes", kjpy_parameter_shapes, METH_NOARGS),
     KJPY_METHOD("sizes", sizes, METH_NOARGS),
     KJPY_METHOD("draw", draw, METH_O),
-    KJPY_METHOD("externs", kjpy_circuit_externs, METH_NOARGS),
+    KJPY_METHOD("externs", externs, METH_NOARGS),
     KJPY_METHOD("warnings", warnings, METH_NOARGS),
     KJPY_METHOD("print", print, METH_NOARGS),
     {0},

@@ -13,10 +13,8 @@ PyObject *kjpy_create_closure(kjpy_program *program, PyObject *const *arguments,
     uint32_t observable;
     const char *signature = kjpy_expect_arguments(count, 2) ? kjpy_string(arguments[0], "signature") : NULL;
     kj_closure *closure;
-    kj_error *error = NULL;
     if (!signature || !kjpy_index(arguments[1], "observable", &observable) ||
-        !kjpy_check(kj_closure_create(program->program, NULL, observable, signature, &closure, &error),
-                    &error))
+        !kjpy_check(kj_closure_create(program->program, NULL, observable, signature, &closure, &kjpy.error)))
         return NULL;
     PyObject *capsule = PyCapsule_New(closure, CAPSULE, free_closure);
     if (!capsule) {
@@ -30,6 +28,5 @@ PyObject *kjpy_create_closure(kjpy_program *program, PyObject *const *arguments,
 PyObject *kjpy_check_closure(PyObject *Py_UNUSED(module), PyObject *capsule)
 {
     kj_closure *closure = PyCapsule_GetPointer(capsule, CAPSULE);
-    kj_error *error = NULL;
-    return closure && kjpy_check(kj_closure_check(closure, &error), &error) ? Py_NewRef(Py_None) : NULL;
+    return closure ? kjpy_none(kj_closure_check(closure, &kjpy.error)) : NULL;
 }

@@ -3,30 +3,20 @@
 
 kjpy_globals kjpy;
 
-static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
-{
-    return PyUnicode_FromString(kj_version());
-}
-
 static PyObject *gates(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
     PyObject *table = PyDict_New();
     const char *name;
-    for (uint32_t i = 0, qubits, angles; table && (name = kj_gate_name(i, &qubits, &angles)); i++) {
-        PyObject *counts = Py_BuildValue("II", angles, qubits);
-        if (!counts || PyDict_SetItemString(table, name, counts) < 0)
-            Py_CLEAR(table);
-        Py_XDECREF(counts);
-    }
+    for (uint32_t i = 0, qubits, angles; table && (name = kj_gate_name(i, &qubits, &angles)); i++)
+        kjpy_set_item(&table, name, Py_BuildValue("II", angles, qubits));
     return table;
 }
 
 static PyObject *statistic(PyObject *Py_UNUSED(module), PyObject *name)
 {
     const char *string = kjpy_string(name, "a statistic's name");
-    kj_error *error = NULL;
     double value;
-    if (!string || !kjpy_check(kj_statistic(string, &value, &error), &error))
+    if (!string || !kjpy_check(kj_statistic(string, &value, &kjpy.error)))
         return NULL;
     return PyFloat_FromDouble(value);
 }
@@ -34,22 +24,16 @@ static PyObject *statistic(PyObject *Py_UNUSED(module), PyObject *name)
 static PyObject *backends(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
     kj_text *text;
-    kj_error *error = NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    kj_status status = kj_backends(&text, &error);
-    PyEval_RestoreThread(thread);
-    return kjpy_check(status, &error) ? kjpy_take_text(text) : NULL;
+    kjpy_unlocked unlocked = kjpy_unlock();
+    return kjpy_relock(&unlocked, kj_backends(&text, &unlocked.error)) ? kjpy_take_text(text) : NULL;
 }
 
 static PyObject *cache_info(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
     kj_text *directory;
     uint64_t entries, bytes, limit;
-    kj_error *error = NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    kj_status status = kj_cache_info(&directory, &entries, &bytes, &limit, &error);
-    PyEval_RestoreThread(thread);
-    if (!kjpy_check(status, &error))
+    kjpy_unlocked unlocked = kjpy_unlock();
+    if (!kjpy_relock(&unlocked, kj_cache_info(&directory, &entries, &bytes, &limit, &unlocked.error)))
         return NULL;
     PyObject *path = PyUnicode_DecodeFSDefault(kj_text_data(directory));
     kj_text_free(directory);
@@ -59,24 +43,18 @@ static PyObject *cache_info(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unu
 
 static PyObject *cache_clear(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    kj_error *error = NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    kj_status status = kj_cache_clear(&error);
-    PyEval_RestoreThread(thread);
-    return kjpy_check(status, &error) ? Py_NewRef(Py_None) : NULL;
+    kjpy_unlocked unlocked = kjpy_unlock();
+    return kjpy_relock(&unlocked, kj_cache_clear(&unlocked.error)) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyMethodDef functions[] = {
-    KJPY_METHOD("version", version, METH_NOARGS),
     KJPY_METHOD("gates", gates, METH_NOARGS),
     KJPY_METHOD("statistic", statistic, METH_O),
     KJPY_METHOD("backends", backends, METH_NOARGS),
     KJPY_METHOD("cache_info", cache_info, METH_NOARGS),
     KJPY_METHOD("cache_clear", cache_clear, METH_NOARGS),
     KJPY_METHOD("create_circuit", kjpy_create_circuit, METH_O),
-    KJPY_METHOD("parse_circuit", kjpy_parse_circuit, METH_VARARGS),
-    KJPY_METHOD("load_circuit", kjpy_load_circuit, METH_VARARGS),
-    KJPY_METHOD("create_observable", kjpy_create_observable, METH_NOARGS),
+    KJPY_METHOD("read_circuit", kjpy_read_circuit, METH_VARARGS),
     KJPY_METHOD("abandon_readout", kjpy_abandon_readout, METH_O),
     KJPY_METHOD("check_closure", kjpy_check_closure, METH_O),
     KJPY_METHOD("compile", kjpy_compile, METH_VARARGS),
@@ -112,9 +90,9 @@ PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void)
 {
     PyObject *module = import_modules() ? PyModule_Create(&definition) : NULL;
-    if (module && add_type(module, &kjpy_circuit_spec, &kjpy.circuit) &&
+    if (module && PyModule_AddStringConstant(module, "version", kj_version()) == 0 &&
+        add_type(module, &kjpy_circuit_spec, &kjpy.circuit) &&
         add_type(module, &kjpy_angle_spec, &kjpy.angle) &&
-        add_type(module, &kjpy_observable_spec, &kjpy.observable) &&
         add_type(module, &kjpy_program_spec, &kjpy.program) &&
         add_type(module, &kjpy_call_spec, &kjpy.call) && add_type(module, &kjpy_states_spec, &kjpy.states))
         return module;

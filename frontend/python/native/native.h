@@ -32,14 +32,15 @@ typedef struct kjpy_angle {
 
 /* The trailing axes that one row of an input has. */
 typedef struct kjpy_layout {
-    PyObject *name;  /* a str */
-    PyObject *shape; /* a tuple of int */
+    PyObject *name, *shape; /* a str and a tuple of int, both borrowed from the program */
     uint64_t elements;
 } kjpy_layout;
 
 typedef struct kjpy_program {
     PyObject object;
     kj_program *program;
+    PyObject *shapes;        /* a dict of the parameters' shapes by name */
+    PyObject *other_shapes;  /* the same for the next two */
     kjpy_layout flat, state; /* all the parameters' elements as one axis; an initial state */
     uint32_t parameter_count;
     kjpy_layout *parameters;
@@ -56,6 +57,12 @@ typedef struct kjpy_input {
     uint64_t stride; /* elements from one row to the next; 0 if the rows share them */
 } kjpy_input;
 
+/* The state of a thread while it is in the library without the GIL. */
+typedef struct kjpy_unlocked {
+    PyThreadState *thread;
+    kj_error *error;
+} kjpy_unlocked;
+
 /* A program with its inputs bound and broadcast. Every readout is a method of this. */
 typedef struct kjpy_call {
     PyObject object;
@@ -67,26 +74,42 @@ typedef struct kjpy_call {
     size_t input_count;
     Py_ssize_t *device_shape;    /* of an initial state on a GPU */
     const kjpy_input *imaginary; /* of the state input, or NULL */
-    PyThreadState *thread;       /* saved while a readout runs */
-    struct kjpy_call *outer;     /* the readout whose extern began this one */
-    PyObject *failure;           /* what an extern raised */
+    Py_buffer result;            /* borrowed while a readout runs */
+    kjpy_unlocked unlocked;
+    struct kjpy_call *outer; /* the readout whose extern began this one */
+    PyObject *failure;       /* what an extern raised */
 } kjpy_call;
 
 /* What the module imports or makes when it is loaded. */
 typedef struct kjpy_globals {
     PyObject *errors, *convert;
-    PyTypeObject *array, *circuit, *angle, *observable, *program, *call, *states;
+    PyTypeObject *array, *circuit, *angle, *program, *call, *states;
+    kj_error *error; /* see kjpy_check */
 } kjpy_globals;
 extern kjpy_globals kjpy;
-extern PyType_Spec kjpy_circuit_spec, kjpy_angle_spec, kjpy_observable_spec, kjpy_program_spec,
-    kjpy_call_spec, kjpy_states_spec;
+extern PyType_Spec kjpy_circuit_spec, kjpy_angle_spec, kjpy_program_spec, kjpy_call_spec, kjpy_states_spec;
+
+static inline uint64_t kjpy_doubles(const Py_buffer *buffer)
+{
+    return (uint64_t)buffer->len / sizeof(double);
+}
 
 /* support.c */
 
-/* Raises the error, if there is one, and frees it. An exception that is already set is kept. */
-bool kjpy_check(kj_status status, kj_error **error);
-/* Raises InputError, with a format as for PyErr_Format. */
-void kjpy_refuse(const char *format, ...);
+/* For a call of the library that holds the GIL throughout, and so can leave its error in the module:
+ *
+ *     if (!kjpy_check(kj_circuit_reset(circuit, qubit, &kjpy.error)))
+ *
+ * Raises the error, if there is one, and frees it. An exception that is already set is kept. */
+bool kjpy_check(kj_status status);
+/* The same, for a function that gives None. */
+PyObject *kjpy_none(kj_status status);
+/* These bracket a call without the GIL, which leaves its error in `unlocked`. The second ends in kjpy_check.
+ */
+kjpy_unlocked kjpy_unlock(void);
+bool kjpy_relock(kjpy_unlocked *unlocked, kj_status status);
+/* Raises InputError, with a format as for PyErr_Format, and returns NULL. */
+void *kjpy_refuse(const char *format, ...);
 /* Calls a function of ketjit._convert. `format` is as for Py_BuildValue, and describes a tuple. */
 PyObject *kjpy_convert(const char *function, const char *format, ...);
 bool kjpy_expect_arguments(Py_ssize_t count, Py_ssize_t expected);
@@ -97,31 +120,35 @@ bool kjpy_index(PyObject *value, const char *what, uint32_t *index);
 uint32_t *kjpy_qubits(PyObject *tuple, uint32_t *count);
 /* UTF-8 without a NUL inside, which lives as long as `value`. */
 const char *kjpy_string(PyObject *value, const char *what);
+/* As PyDict_Next, for strings. False at the end too, where no exception is set. */
+bool kjpy_next_option(PyObject *options, Py_ssize_t *position, const char **name, const char **value);
+/* Takes `value`, which may be NULL. On failure it clears `dictionary`. */
+void kjpy_set_item(PyObject **dictionary, const char *key, PyObject *value);
 /* Frees `text`. */
 PyObject *kjpy_take_text(kj_text *text);
+/* To be freed with PyMem_Free. */
+void *kjpy_calloc(size_t count, size_t size);
 /* A zeroed instance, and the last step of its tp_dealloc. */
 void *kjpy_allocate(PyTypeObject *type);
 void kjpy_deallocate(void *object);
 
 /* circuit.c and angle.c */
 
-/* Takes the results of a call that makes a circuit. */
-PyObject *kjpy_wrap_circuit(kj_status status, kj_circuit **circuit, kj_error **error);
+/* Takes the circuit. */
+PyObject *kjpy_wrap_circuit(kj_circuit *circuit);
 PyObject *kjpy_create_circuit(PyObject *module, PyObject *qubits);
-PyObject *kjpy_parse_circuit(PyObject *module, PyObject *arguments);
-PyObject *kjpy_load_circuit(PyObject *module, PyObject *arguments);
+/* read_circuit(text, path). Without a text, it reads the file. */
+PyObject *kjpy_read_circuit(PyObject *module, PyObject *arguments);
 /* Call this last before a change, since any Python code may let another thread in. */
 bool kjpy_circuit_writable(const kjpy_circuit *circuit);
-PyObject *kjpy_parameter_shape(const kjpy_circuit *circuit, uint32_t parameter);
+PyObject *kjpy_parameter_shapes(kjpy_circuit *circuit, PyObject *unused);
 PyObject *kjpy_wrap_angle(kjpy_circuit *owner, kj_angle angle);
 bool kjpy_number(PyObject *value, double *number);
 /* `value` is a number or one of the circuit's angles. On success the circuit is writable. */
 bool kjpy_to_angle(kjpy_circuit *circuit, PyObject *value, kj_angle *angle);
 
-/* observable.c and program.c */
+/* program.c */
 
-PyObject *kjpy_create_observable(PyObject *module, PyObject *unused);
-const kj_observable *kjpy_unwrap_observable(PyObject *value);
 PyObject *kjpy_compile(PyObject *module, PyObject *arguments);
 
 /* bind.c */
@@ -140,17 +167,6 @@ PyObject *kjpy_check_closure(PyObject *module, PyObject *capsule);
 
 PyObject *kjpy_derive(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count);
 
-/* externs.c */
-
-/* Circuit.externs(), Program.set_externs(tuple) and abandon_readout(exception) */
-PyObject *kjpy_circuit_externs(kjpy_circuit *circuit, PyObject *unused);
-PyObject *kjpy_set_externs(kjpy_program *program, PyObject *externs);
-PyObject *kjpy_abandon_readout(PyObject *module, PyObject *exception);
-bool kjpy_bind_externs(const kjpy_call *call);
-/* These bracket the time in which the call's externs may run. The second raises what one of them did. */
-void kjpy_externs_begin(kjpy_call *call);
-void kjpy_externs_end(kjpy_call *call);
-
 /* xla.c */
 
 PyObject *kjpy_xla_handler(PyObject *module, PyObject *unused);
@@ -158,10 +174,12 @@ PyObject *kjpy_xla_register(PyObject *module, PyObject *arguments);
 
 /* readouts.c */
 
-/* These bracket a readout: the first borrows the result's memory (unless `array` is NULL), releases the GIL
- * and watches for Ctrl-C; the second undoes that and raises any error. */
-bool kjpy_readout_begin(kjpy_call *call, PyObject *array, Py_buffer *result);
-bool kjpy_readout_end(kjpy_call *call, Py_buffer *result, kj_status status, kj_error **error);
+/* These bracket a readout. The first borrows `array`, unless it is NULL, as the call's result, releases the
+ * GIL and watches for Ctrl-C. The second undoes that, and raises any error or gives the array or None. */
+bool kjpy_readout_begin(kjpy_call *call, PyObject *array);
+PyObject *kjpy_readout_end(kjpy_call *call, kj_status status);
+/* abandon_readout(exception), for an extern that has raised it. */
+PyObject *kjpy_abandon_readout(PyObject *module, PyObject *exception);
 /* False in a signal handler that interrupted a readout, where the library must not be entered again. */
 bool kjpy_may_enter(void);
 

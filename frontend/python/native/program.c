@@ -3,124 +3,132 @@
 
 #include <string.h>
 
-static void layout_free(kjpy_layout *layout)
-{
-    Py_XDECREF(layout->name);
-    Py_XDECREF(layout->shape);
-}
-
 static void program_free(kjpy_program *self)
 {
-    for (uint32_t i = 0; i < self->parameter_count; i++)
-        layout_free(&self->parameters[i]);
-    layout_free(&self->flat);
-    layout_free(&self->state);
+    Py_XDECREF(self->shapes);
+    Py_XDECREF(self->other_shapes);
     PyMem_Free(self->parameters);
     Py_XDECREF(self->externs);
     kj_program_free(self->program);
     kjpy_deallocate(self);
 }
 
-/* Takes `shape`, which may be NULL. */
-static bool set_layout(kjpy_layout *layout, PyObject *shape, const char *name)
+/* The layout of the dict's next entry. */
+static kjpy_layout next_layout(PyObject *shapes, Py_ssize_t *position)
 {
-    layout->shape = shape;
-    layout->name = shape ? PyUnicode_InternFromString(name) : NULL;
-    if (!layout->name)
-        return false;
-    layout->elements = 1;
-    for (Py_ssize_t axis = 0; axis < PyTuple_Size(shape); axis++)
-        layout->elements *= PyLong_AsUnsignedLongLongMask(PyTuple_GetItem(shape, axis));
-    return true;
+    kjpy_layout layout = {.elements = 1};
+    PyDict_Next(shapes, position, &layout.name, &layout.shape);
+    for (Py_ssize_t axis = 0; axis < PyTuple_Size(layout.shape); axis++)
+        layout.elements *= PyLong_AsUnsignedLongLongMask(PyTuple_GetItem(layout.shape, axis));
+    return layout;
 }
 
-static PyObject *state_shape(uint32_t qubits)
+static bool set_layouts(kjpy_program *self, kjpy_circuit *circuit)
 {
-    /* No array is 2^63 long, so wider circuits need no exact length to refuse every initial state. */
-    return Py_BuildValue("(K)", 1ULL << (qubits < 63 ? qubits : 63));
-}
-
-static bool set_layouts(kjpy_program *self, const kjpy_circuit *circuit)
-{
-    uint32_t count = kj_circuit_parameters(circuit->circuit);
-    self->parameters = PyMem_Calloc(count, sizeof *self->parameters);
-    if (!self->parameters) {
-        PyErr_NoMemory();
-        return false;
-    }
-    self->parameter_count = count;
+    self->parameter_count = kj_circuit_parameters(circuit->circuit);
     self->state_input = kj_circuit_state_input(circuit->circuit);
+    self->shapes = kjpy_parameter_shapes(circuit, NULL);
+    self->parameters = self->shapes ? kjpy_calloc(self->parameter_count, sizeof *self->parameters) : NULL;
+    if (!self->parameters)
+        return false;
     unsigned long long elements = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        if (!set_layout(&self->parameters[i], kjpy_parameter_shape(circuit, i),
-                        kj_circuit_parameter_name(circuit->circuit, i)))
-            return false;
+    Py_ssize_t position = 0;
+    for (uint32_t i = 0; i < self->parameter_count; i++) {
+        self->parameters[i] = next_layout(self->shapes, &position);
         elements += self->parameters[i].elements;
     }
-    return set_layout(&self->flat, Py_BuildValue("(K)", elements), "x") &&
-           set_layout(&self->state, state_shape(kj_circuit_qubits(circuit->circuit)), "initial_state");
-}
-
-static bool set_options(kj_options *options, PyObject *dictionary)
-{
-    PyObject *key, *item;
-    for (Py_ssize_t position = 0; PyDict_Next(dictionary, &position, &key, &item);) {
-        const char *name = kjpy_string(key, "an option's name");
-        const char *value = name ? kjpy_string(item, name) : NULL;
-        kj_error *error = NULL;
-        if (!value || !kjpy_check(kj_options_set(options, name, value, &error), &error))
-            return false;
-    }
+    /* No array is 2^63 long, so wider circuits need no exact length to refuse every initial state. */
+    uint32_t qubits = kj_circuit_qubits(circuit->circuit);
+    self->other_shapes =
+        Py_BuildValue("{s(K)s(K)}", "x", elements, "initial_state", 1ULL << (qubits < 63 ? qubits : 63));
+    if (!self->other_shapes)
+        return false;
+    position = 0;
+    self->flat = next_layout(self->other_shapes, &position);
+    self->state = next_layout(self->other_shapes, &position);
     return true;
 }
 
-static bool compile(kjpy_program *self, const kjpy_circuit *circuit, PyObject *tuple,
-                    const kj_options *options)
+/* A term is (kind, scale, data, qubits). By its kind, the data is text, a matrix or a projector's values. */
+static bool add_term(kj_observable *sum, const char *name, PyObject *term)
 {
-    Py_ssize_t count = PyTuple_Size(tuple);
-    const kj_observable **observables = PyMem_Calloc((size_t)count, sizeof *observables);
-    if (!observables) {
-        PyErr_NoMemory();
+    int kind;
+    double scale;
+    Py_buffer data;
+    PyObject *tuple;
+    if (!PyArg_ParseTuple(term, "Cdy*O", &kind, &scale, &data, &tuple))
         return false;
-    }
-    bool ok = true;
-    for (Py_ssize_t i = 0; ok && i < count; i++) {
-        observables[i] = kjpy_unwrap_observable(PyTuple_GetItem(tuple, i));
-        ok = observables[i];
-    }
-    if (ok) {
-        kj_error *error = NULL;
-        PyThreadState *thread = PyEval_SaveThread();
-        kj_status status =
-            kj_compile(circuit->circuit, observables, (uint32_t)count, options, &self->program, &error);
-        PyEval_RestoreThread(thread);
-        ok = kjpy_check(status, &error);
-    }
-    PyMem_Free((void *)observables);
+    uint32_t count, *qubits = kjpy_qubits(tuple, &count);
+    bool ok = false;
+    if (qubits && kind == 't')
+        ok = kjpy_check(kj_observable_add_text(sum, scale, data.buf, (uint64_t)data.len, name, &kjpy.error));
+    else if (qubits && kind == 'm')
+        ok = kjpy_check(
+            kj_observable_add_matrix(sum, scale, data.buf, kjpy_doubles(&data), qubits, count, &kjpy.error));
+    else if (qubits && data.len != count)
+        kjpy_refuse("a projector has %u qubits, but %zd values", count, data.len);
+    else if (qubits)
+        ok = kjpy_check(kj_observable_add_projector(sum, scale, qubits, data.buf, count, &kjpy.error));
+    PyMem_Free(qubits);
+    PyBuffer_Release(&data);
     return ok;
 }
 
+/* `item` is (name, list of terms). */
+static bool read_observable(PyObject *item, kj_observable **sum)
+{
+    const char *name;
+    PyObject *terms;
+    bool ok = PyArg_ParseTuple(item, "sO!", &name, &PyList_Type, &terms) &&
+              kjpy_check(kj_observable_create(sum, &kjpy.error));
+    for (Py_ssize_t i = 0; ok && i < PyList_Size(terms); i++)
+        ok = add_term(*sum, name, PyList_GetItem(terms, i));
+    return ok;
+}
+
+/* compile(circuit, list of observables, options) */
 PyObject *kjpy_compile(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     kjpy_circuit *circuit;
-    PyObject *observables, *dictionary;
-    kj_options *options;
-    kj_error *error = NULL;
-    if (!PyArg_ParseTuple(arguments, "O!O!O!", kjpy.circuit, &circuit, &PyTuple_Type, &observables,
-                          &PyDict_Type, &dictionary) ||
-        !kjpy_may_enter() || !kjpy_check(kj_options_create(&options, &error), &error))
+    PyObject *list, *settings;
+    if (!PyArg_ParseTuple(arguments, "O!O!O!", kjpy.circuit, &circuit, &PyList_Type, &list, &PyDict_Type,
+                          &settings))
         return NULL;
-    kjpy_program *self = kjpy_allocate(kjpy.program);
-    PyObject *backend = PyDict_GetItemString(dictionary, "backend");
-    if (self && backend && PyUnicode_Check(backend))
-        self->on_cuda = PyUnicode_CompareWithASCIIString(backend, "cuda") == 0;
+    uint32_t count = (uint32_t)PyList_Size(list);
+    kjpy_program *self = kjpy_may_enter() ? kjpy_allocate(kjpy.program) : NULL;
+    kj_observable **observables = self ? kjpy_calloc(count, sizeof *observables) : NULL;
+    kj_options *options = NULL;
+    bool ok = observables && kjpy_check(kj_options_create(&options, &kjpy.error));
+    for (uint32_t i = 0; ok && i < count; i++)
+        ok = read_observable(PyList_GetItem(list, i), &observables[i]);
+    const char *name, *value;
+    for (Py_ssize_t position = 0; ok && kjpy_next_option(settings, &position, &name, &value);) {
+        ok = kjpy_check(kj_options_set(options, name, value, &kjpy.error));
+        self->on_cuda |= strcmp(name, "backend") == 0 && strcmp(value, "cuda") == 0;
+    }
     circuit->readers++;
-    if (self && !(set_options(options, dictionary) && set_layouts(self, circuit) &&
-                  compile(self, circuit, observables, options)))
-        Py_CLEAR(self);
+    ok = ok && !PyErr_Occurred() && set_layouts(self, circuit);
+    if (ok) {
+        kjpy_unlocked unlocked = kjpy_unlock();
+        ok = kjpy_relock(&unlocked, kj_compile(circuit->circuit, (const kj_observable *const *)observables,
+                                               count, options, &self->program, &unlocked.error));
+    }
     circuit->readers--;
+    for (uint32_t i = 0; observables && i < count; i++)
+        kj_observable_free(observables[i]);
+    PyMem_Free((void *)observables);
     kj_options_free(options);
+    if (!ok)
+        Py_CLEAR(self);
     return (PyObject *)self;
+}
+
+static PyObject *set_externs(kjpy_program *program, PyObject *externs)
+{
+    PyObject *earlier = program->externs;
+    program->externs = PySequence_Tuple(externs);
+    Py_XDECREF(earlier);
+    return program->externs ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *sizes(kjpy_program *self, PyObject *Py_UNUSED(unused))
@@ -131,11 +139,7 @@ static PyObject *sizes(kjpy_program *self, PyObject *Py_UNUSED(unused))
 
 static PyObject *parameter_shapes(kjpy_program *self, PyObject *Py_UNUSED(unused))
 {
-    PyObject *shapes = PyDict_New();
-    for (uint32_t i = 0; shapes && i < self->parameter_count; i++)
-        if (PyDict_SetItem(shapes, self->parameters[i].name, self->parameters[i].shape) < 0)
-            Py_CLEAR(shapes);
-    return shapes;
+    return PyDict_Copy(self->shapes);
 }
 
 static PyObject *state_input(kjpy_program *self, PyObject *Py_UNUSED(unused))
@@ -150,9 +154,8 @@ static PyObject *hash(kjpy_program *self, PyObject *Py_UNUSED(unused))
 
 static PyObject *copy_circuit(kjpy_program *self, PyObject *Py_UNUSED(unused))
 {
-    kj_circuit *circuit;
-    kj_error *error = NULL;
-    return kjpy_wrap_circuit(kj_program_circuit(self->program, &circuit, &error), &circuit, &error);
+    kj_circuit *copy;
+    return kjpy_check(kj_program_circuit(self->program, &copy, &kjpy.error)) ? kjpy_wrap_circuit(copy) : NULL;
 }
 
 static PyObject *emit(kjpy_program *self, PyObject *value)
@@ -161,11 +164,8 @@ static PyObject *emit(kjpy_program *self, PyObject *value)
     if (!kind || !kjpy_may_enter())
         return NULL;
     kj_text *text;
-    kj_error *error = NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    kj_status status = kj_program_emit(self->program, kind, &text, &error);
-    PyEval_RestoreThread(thread);
-    if (!kjpy_check(status, &error))
+    kjpy_unlocked unlocked = kjpy_unlock();
+    if (!kjpy_relock(&unlocked, kj_program_emit(self->program, kind, &text, &unlocked.error)))
         return NULL;
     if (strcmp(kind, "object") != 0 && strcmp(kind, "shared") != 0)
         return kjpy_take_text(text);
@@ -187,16 +187,14 @@ static PyObject *emit_readout(kjpy_program *self, PyObject *const *arguments, Py
              PyObject_GetBuffer(arguments[3 + i], &lists[i], PyBUF_CONTIG_RO) == 0;
     kj_call *call = NULL;
     kj_text *text = NULL;
-    kj_error *error = NULL;
-    ok = ok && kjpy_check(kj_call_create(&call, &error), &error) &&
-         kjpy_check(kj_call_set_option(call, "method", method, &error), &error);
+    ok = ok && kjpy_check(kj_call_create(&call, &kjpy.error)) &&
+         kjpy_check(kj_call_set_option(call, "method", method, &kjpy.error));
     if (ok) {
         kj_call_set_wrt(call, lists[0].buf, (uint32_t)((size_t)lists[0].len / sizeof(uint32_t)));
         kj_call_set_marginal(call, lists[1].buf, (uint32_t)((size_t)lists[1].len / sizeof(uint32_t)));
-        PyThreadState *thread = PyEval_SaveThread();
-        kj_status status = kj_program_emit_readout(self->program, call, readout, kind, &text, &error);
-        PyEval_RestoreThread(thread);
-        ok = kjpy_check(status, &error);
+        kjpy_unlocked unlocked = kjpy_unlock();
+        ok = kjpy_relock(&unlocked,
+                         kj_program_emit_readout(self->program, call, readout, kind, &text, &unlocked.error));
     }
     kj_call_free(call);
     PyBuffer_Release(&lists[0]);
@@ -207,16 +205,15 @@ static PyObject *emit_readout(kjpy_program *self, PyObject *const *arguments, Py
 static PyObject *statistic(kjpy_program *self, PyObject *name)
 {
     const char *string = kjpy_string(name, "a statistic's name");
-    kj_error *error = NULL;
     double value;
-    if (!string || !kjpy_check(kj_program_statistic(self->program, string, &value, &error), &error))
+    if (!string || !kjpy_check(kj_program_statistic(self->program, string, &value, &kjpy.error)))
         return NULL;
     return PyFloat_FromDouble(value);
 }
 
 static PyMethodDef methods[] = {
     KJPY_METHOD("bind", kjpy_bind, METH_FASTCALL),
-    KJPY_METHOD("set_externs", kjpy_set_externs, METH_O),
+    KJPY_METHOD("set_externs", set_externs, METH_O),
     KJPY_METHOD("sizes", sizes, METH_NOARGS),
     KJPY_METHOD("parameter_shapes", parameter_shapes, METH_NOARGS),
     KJPY_METHOD("state_input", state_input, METH_NOARGS),

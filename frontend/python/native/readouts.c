@@ -5,12 +5,11 @@
 #include <unistd.h>
 
 static _Thread_local bool handling_signals;
+static _Thread_local kjpy_call *running; /* the innermost readout, whose externs may be running */
 
 bool kjpy_may_enter(void)
 {
-    if (handling_signals)
-        kjpy_refuse("a signal handler that interrupts ketjit cannot call ketjit");
-    return !handling_signals;
+    return !handling_signals || kjpy_refuse("a signal handler that interrupts ketjit cannot call ketjit");
 }
 
 static int32_t check_signals(void *context, double Py_UNUSED(fraction))
@@ -20,84 +19,80 @@ static int32_t check_signals(void *context, double Py_UNUSED(fraction))
     if (syscall(SYS_gettid) != getpid())
         return 0;
     kjpy_call *call = context;
-    PyEval_RestoreThread(call->thread);
+    PyEval_RestoreThread(call->unlocked.thread);
     handling_signals = true;
     bool raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
     handling_signals = false;
-    call->thread = PyEval_SaveThread();
+    call->unlocked.thread = PyEval_SaveThread();
     return raised;
 }
 
-bool kjpy_readout_begin(kjpy_call *call, PyObject *array, Py_buffer *result)
+bool kjpy_readout_begin(kjpy_call *call, PyObject *array)
 {
-    *result = (Py_buffer){0};
-    if (!kjpy_may_enter() || (array && PyObject_GetBuffer(array, result, PyBUF_WRITABLE) < 0))
+    if (!kjpy_may_enter() || (array && PyObject_GetBuffer(array, &call->result, PyBUF_WRITABLE) < 0))
         return false;
     kj_call_set_progress(call->call, check_signals, call);
-    kjpy_externs_begin(call);
-    call->thread = PyEval_SaveThread();
+    call->outer = running;
+    running = call;
+    call->unlocked = kjpy_unlock();
     return true;
 }
 
-bool kjpy_readout_end(kjpy_call *call, Py_buffer *result, kj_status status, kj_error **error)
+PyObject *kjpy_abandon_readout(PyObject *Py_UNUSED(module), PyObject *exception)
 {
-    PyEval_RestoreThread(call->thread);
-    PyBuffer_Release(result);
-    kjpy_externs_end(call);
-    /* A handler may raise just as the work ends. */
-    return kjpy_check(status, error) && !PyErr_Occurred();
+    if (running && !running->failure) {
+        running->failure = Py_NewRef(exception);
+        kj_call_cancel(running->call);
+    }
+    return Py_NewRef(Py_None);
 }
 
-static uint64_t doubles(const Py_buffer *buffer)
+PyObject *kjpy_readout_end(kjpy_call *call, kj_status status)
 {
-    return (uint64_t)buffer->len / sizeof(double);
-}
-
-static PyObject *finish(kjpy_call *self, PyObject *array, Py_buffer *result, kj_status status,
-                        kj_error **error)
-{
-    return kjpy_readout_end(self, result, status, error) ? Py_NewRef(array) : NULL;
+    running = call->outer;
+    /* An extern's exception is the cause of the failure, and a handler may raise just as the work ends. */
+    bool ok = kjpy_relock(&call->unlocked, status) && !call->failure && !PyErr_Occurred();
+    if (call->failure)
+        PyErr_SetObject((PyObject *)Py_TYPE(call->failure), call->failure);
+    Py_CLEAR(call->failure);
+    PyObject *array = call->result.obj ? call->result.obj : Py_None;
+    PyObject *result = ok ? Py_NewRef(array) : NULL;
+    PyBuffer_Release(&call->result);
+    return result;
 }
 
 static PyObject *state(kjpy_call *self, PyObject *array)
 {
-    Py_buffer result;
-    kj_error *error = NULL;
-    if (!kjpy_readout_begin(self, array, &result))
+    if (!kjpy_readout_begin(self, array))
         return NULL;
-    kj_status status =
-        kj_program_state(self->owner->program, self->call, result.buf, (uint64_t)result.len, &error);
-    return finish(self, array, &result, status, &error);
+    return kjpy_readout_end(self, kj_program_state(self->owner->program, self->call, self->result.buf,
+                                                   (uint64_t)self->result.len, &self->unlocked.error));
 }
 
 /* Into a GPU's memory, which has no buffer. */
 static PyObject *state_at(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count)
 {
     uint64_t bytes;
-    Py_buffer unused;
     if (!kjpy_expect_arguments(count, 2) || !kjpy_integer(arguments[1], "size", UINT64_MAX, &bytes))
         return NULL;
     void *states = PyLong_AsVoidPtr(arguments[0]);
-    if (PyErr_Occurred() || !kjpy_readout_begin(self, NULL, &unused))
+    if (PyErr_Occurred() || !kjpy_readout_begin(self, NULL))
         return NULL;
-    kj_error *error = NULL;
-    kj_status status = kj_program_state(self->owner->program, self->call, states, bytes, &error);
-    return finish(self, Py_None, &unused, status, &error);
+    return kjpy_readout_end(
+        self, kj_program_state(self->owner->program, self->call, states, bytes, &self->unlocked.error));
 }
 
 static PyObject *amplitudes(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count)
 {
-    Py_buffer result, indices;
+    Py_buffer indices;
     if (!kjpy_expect_arguments(count, 2) || PyObject_GetBuffer(arguments[1], &indices, PyBUF_SIMPLE) < 0)
         return NULL;
     PyObject *array = NULL;
-    if (kjpy_readout_begin(self, arguments[0], &result)) {
-        kj_error *error = NULL;
-        kj_status status = kj_program_amplitudes(self->owner->program, self->call, indices.buf,
-                                                 (uint64_t)indices.len / sizeof(uint64_t), result.buf,
-                                                 doubles(&result), &error);
-        array = finish(self, arguments[0], &result, status, &error);
-    }
+    if (kjpy_readout_begin(self, arguments[0]))
+        array = kjpy_readout_end(self, kj_program_amplitudes(self->owner->program, self->call, indices.buf,
+                                                             (uint64_t)indices.len / sizeof(uint64_t),
+                                                             self->result.buf, kjpy_doubles(&self->result),
+                                                             &self->unlocked.error));
     PyBuffer_Release(&indices);
     return array;
 }
@@ -106,58 +101,47 @@ static PyObject *probabilities(kjpy_call *self, PyObject *const *arguments, Py_s
 {
     uint32_t qubit_count;
     uint32_t *qubits = kjpy_expect_arguments(count, 2) ? kjpy_qubits(arguments[1], &qubit_count) : NULL;
-    Py_buffer result;
     PyObject *array = NULL;
-    if (qubits && kjpy_readout_begin(self, arguments[0], &result)) {
-        kj_error *error = NULL;
-        kj_status status = kj_program_probabilities(self->owner->program, self->call, qubits, qubit_count,
-                                                    result.buf, doubles(&result), &error);
-        array = finish(self, arguments[0], &result, status, &error);
-    }
+    if (qubits && kjpy_readout_begin(self, arguments[0]))
+        array = kjpy_readout_end(self, kj_program_probabilities(self->owner->program, self->call, qubits,
+                                                                qubit_count, self->result.buf,
+                                                                kjpy_doubles(&self->result),
+                                                                &self->unlocked.error));
     PyMem_Free(qubits);
     return array;
 }
 
 static PyObject *expectation(kjpy_call *self, PyObject *array)
 {
-    Py_buffer result;
-    kj_error *error = NULL;
-    if (!kjpy_readout_begin(self, array, &result))
+    if (!kjpy_readout_begin(self, array))
         return NULL;
-    kj_status status =
-        kj_program_expectation(self->owner->program, self->call, result.buf, doubles(&result), &error);
-    return finish(self, array, &result, status, &error);
+    return kjpy_readout_end(self, kj_program_expectation(self->owner->program, self->call, self->result.buf,
+                                                         kjpy_doubles(&self->result), &self->unlocked.error));
 }
 
-static bool begin_sampling(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count, uint64_t *shots,
-                           Py_buffer *result)
+static bool begin_sampling(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count, uint64_t *shots)
 {
     return kjpy_expect_arguments(count, 2) && kjpy_integer(arguments[1], "shots", UINT64_MAX, shots) &&
-           kjpy_readout_begin(self, arguments[0], result);
+           kjpy_readout_begin(self, arguments[0]);
 }
 
 static PyObject *estimate(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count)
 {
     uint64_t shots;
-    Py_buffer result;
-    kj_error *error = NULL;
-    if (!begin_sampling(self, arguments, count, &shots, &result))
+    if (!begin_sampling(self, arguments, count, &shots))
         return NULL;
-    kj_status status =
-        kj_program_estimate(self->owner->program, self->call, shots, result.buf, doubles(&result), &error);
-    return finish(self, arguments[0], &result, status, &error);
+    return kjpy_readout_end(self,
+                            kj_program_estimate(self->owner->program, self->call, shots, self->result.buf,
+                                                kjpy_doubles(&self->result), &self->unlocked.error));
 }
 
 static PyObject *sample(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count)
 {
     uint64_t shots;
-    Py_buffer result;
-    kj_error *error = NULL;
-    if (!begin_sampling(self, arguments, count, &shots, &result))
+    if (!begin_sampling(self, arguments, count, &shots))
         return NULL;
-    kj_status status =
-        kj_program_sample(self->owner->program, self->call, shots, result.buf, (uint64_t)result.len, &error);
-    return finish(self, arguments[0], &result, status, &error);
+    return kjpy_readout_end(self, kj_program_sample(self->owner->program, self->call, shots, self->result.buf,
+                                                    (uint64_t)self->result.len, &self->unlocked.error));
 }
 
 static PyObject *row_counts(const kj_counts *tallies, uint64_t row)
@@ -178,14 +162,13 @@ static PyObject *row_counts(const kj_counts *tallies, uint64_t row)
 static PyObject *counts(kjpy_call *self, PyObject *value)
 {
     uint64_t shots;
-    Py_buffer unused;
-    if (!kjpy_integer(value, "shots", UINT64_MAX, &shots) || !kjpy_readout_begin(self, NULL, &unused))
+    if (!kjpy_integer(value, "shots", UINT64_MAX, &shots) || !kjpy_readout_begin(self, NULL))
         return NULL;
     kj_counts *tallies = NULL;
-    kj_error *error = NULL;
-    kj_status status = kj_program_counts(self->owner->program, self->call, shots, &tallies, &error);
-    PyObject *list =
-        kjpy_readout_end(self, &unused, status, &error) ? PyList_New((Py_ssize_t)self->rows) : NULL;
+    PyObject *none = kjpy_readout_end(
+        self, kj_program_counts(self->owner->program, self->call, shots, &tallies, &self->unlocked.error));
+    PyObject *list = none ? PyList_New((Py_ssize_t)self->rows) : NULL;
+    Py_XDECREF(none);
     for (uint64_t row = 0; list && row < self->rows; row++) {
         PyObject *dictionary = row_counts(tallies, row);
         if (!dictionary || PyList_SetItem(list, (Py_ssize_t)row, dictionary) < 0)
@@ -206,8 +189,7 @@ static PyObject *allocate_states(kjpy_call *self, PyObject *Py_UNUSED(unused))
 {
     const kj_program *program = self->owner->program;
     kjpy_states *states = kjpy_allocate(kjpy.states);
-    kj_error *error = NULL;
-    if (states && !kjpy_check(kj_state_allocate(program, self->rows, &states->memory, &error), &error))
+    if (states && !kjpy_check(kj_state_allocate(program, self->rows, &states->memory, &kjpy.error)))
         Py_CLEAR(states);
     if (states)
         states->bytes =

@@ -22,25 +22,44 @@ static void raise_error(kj_status status, PyObject *message, uint32_t line, uint
     Py_XDECREF(exception);
 }
 
-bool kjpy_check(kj_status status, kj_error **error)
+bool kjpy_check(kj_status status)
 {
     if (status == KJ_OK)
         return true;
+    kj_error *error = kjpy.error; /* before any Python code lets another thread in */
+    kjpy.error = NULL;
     if (!PyErr_Occurred()) {
-        const char *message = kj_error_message(*error);
-        raise_error(status, decode(message, strlen(message)), kj_error_line(*error), kj_error_column(*error));
+        const char *message = kj_error_message(error);
+        raise_error(status, decode(message, strlen(message)), kj_error_line(error), kj_error_column(error));
     }
-    kj_error_free(*error);
-    *error = NULL;
+    kj_error_free(error);
     return false;
 }
 
-void kjpy_refuse(const char *format, ...)
+PyObject *kjpy_none(kj_status status)
+{
+    return kjpy_check(status) ? Py_NewRef(Py_None) : NULL;
+}
+
+kjpy_unlocked kjpy_unlock(void)
+{
+    return (kjpy_unlocked){PyEval_SaveThread(), NULL};
+}
+
+bool kjpy_relock(kjpy_unlocked *unlocked, kj_status status)
+{
+    PyEval_RestoreThread(unlocked->thread);
+    kjpy.error = unlocked->error;
+    return kjpy_check(status);
+}
+
+void *kjpy_refuse(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     raise_error(KJ_INVALID, PyUnicode_FromFormatV(format, arguments), 0, 0);
     va_end(arguments);
+    return NULL;
 }
 
 PyObject *kjpy_convert(const char *function, const char *format, ...)
@@ -94,11 +113,9 @@ uint32_t *kjpy_qubits(PyObject *tuple, uint32_t *count)
     Py_ssize_t size = PyTuple_Size(tuple);
     if (size < 0)
         return NULL;
-    uint32_t *qubits = size <= UINT32_MAX ? PyMem_Calloc((size_t)size, sizeof *qubits) : NULL;
-    if (!qubits) {
-        PyErr_NoMemory();
+    uint32_t *qubits = kjpy_calloc(size <= UINT32_MAX ? (size_t)size : SIZE_MAX, sizeof *qubits);
+    if (!qubits)
         return NULL;
-    }
     *count = (uint32_t)size;
     for (Py_ssize_t i = 0; i < size; i++) {
         if (!kjpy_index(PyTuple_GetItem(tuple, i), "a qubit", &qubits[i])) {
@@ -116,8 +133,22 @@ const char *kjpy_string(PyObject *value, const char *what)
     if (string && strlen(string) == (size_t)length)
         return string;
     PyErr_Clear();
-    kjpy_refuse("%s must be text, without NUL characters or surrogates, but is %.80R", what, value);
-    return NULL;
+    return kjpy_refuse("%s must be text, without NUL characters or surrogates, but is %.80R", what, value);
+}
+
+bool kjpy_next_option(PyObject *options, Py_ssize_t *position, const char **name, const char **value)
+{
+    PyObject *key, *item;
+    *name = PyDict_Next(options, position, &key, &item) ? kjpy_string(key, "an option's name") : NULL;
+    *value = *name ? kjpy_string(item, *name) : NULL;
+    return *value;
+}
+
+void kjpy_set_item(PyObject **dictionary, const char *key, PyObject *value)
+{
+    if (!value || PyDict_SetItemString(*dictionary, key, value) < 0)
+        Py_CLEAR(*dictionary);
+    Py_XDECREF(value);
 }
 
 PyObject *kjpy_take_text(kj_text *text)
@@ -125,6 +156,12 @@ PyObject *kjpy_take_text(kj_text *text)
     PyObject *string = decode(kj_text_data(text), kj_text_length(text));
     kj_text_free(text);
     return string;
+}
+
+void *kjpy_calloc(size_t count, size_t size)
+{
+    void *memory = PyMem_Calloc(count, size);
+    return memory ? memory : PyErr_NoMemory();
 }
 
 void *kjpy_allocate(PyTypeObject *type)

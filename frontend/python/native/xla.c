@@ -49,23 +49,16 @@ static uint64_t length_of(const xla_buffer *buffer)
     return length;
 }
 
-/* Borrows doubles, and makes room for the doubles of floats. */
-static bool open_matrix(const xla_buffer *buffer, matrix *m)
+/* Borrows doubles. For floats it makes room for doubles, and fills that if they are an input. */
+static bool open_matrix(const xla_buffer *buffer, bool is_input, matrix *m)
 {
     m->length = length_of(buffer);
     m->stride = buffer->rank == 2 && buffer->lengths[0] != 1 ? (uint64_t)buffer->lengths[1] : 0;
     m->owned = buffer->type == XLA_FLOAT || !m->length;
     m->values = m->owned ? malloc((m->length + 1) * sizeof *m->values) : buffer->data;
-    return m->values;
-}
-
-static bool read_matrix(const xla_buffer *buffer, matrix *m)
-{
-    if (!open_matrix(buffer, m))
-        return false;
-    for (uint64_t i = 0; m->owned && i < m->length; i++)
+    for (uint64_t i = 0; is_input && m->owned && m->values && i < m->length; i++)
         m->values[i] = ((const float *)buffer->data)[i];
-    return true;
+    return m->values;
 }
 
 static bool is_finite(const matrix *m)
@@ -158,9 +151,9 @@ static void *run(const xla_frame *frame, const registration *item, matrix *matri
     const xla_buffer *output = frame->results.items[0];
     const uint64_t *sizes = ((const xla_array *)frame->attributes.items[SIZES])->data;
     matrix *result = &matrices[arguments->count];
-    bool ok = open_matrix(output, result);
+    bool ok = open_matrix(output, false, result);
     for (int64_t i = COTANGENTS; ok && i < arguments->count; i++)
-        ok = read_matrix(arguments->items[i], &matrices[i]);
+        ok = open_matrix(arguments->items[i], true, &matrices[i]);
     if (!ok)
         return fail(frame, XLA_EXHAUSTED, "out of memory");
 
@@ -189,20 +182,17 @@ static void *run(const xla_frame *frame, const registration *item, matrix *matri
     return failure;
 }
 
-/* XLA refuses a handler whose minor version is newer than its own, or too old. We use only fields that every
- * minor version has, so we claim XLA's. */
-static void *describe(const xla_frame *frame, xla_metadata *metadata)
-{
-    metadata->version = (xla_version){{sizeof(xla_version), NULL}, 0, frame->api->version.minor};
-    metadata->traits = 0;
-    return NULL;
-}
-
 static void *handle(xla_frame *frame)
 {
     xla_extension *extension = frame->header.extensions;
-    if (extension && extension->type == XLA_METADATA)
-        return describe(frame, ((xla_metadata_request *)extension)->metadata);
+    if (extension && extension->type == XLA_METADATA) {
+        /* XLA refuses a handler whose minor version is newer than its own, or too old. We use only fields
+         * that every minor version has, so we claim XLA's. */
+        xla_metadata *metadata = ((xla_metadata_request *)extension)->metadata;
+        metadata->version = (xla_version){{sizeof(xla_version), NULL}, 0, frame->api->version.minor};
+        metadata->traits = 0;
+        return NULL;
+    }
     if (!is_well_formed(frame))
         return fail(frame, XLA_INVALID, "this call was not made by this version of ketjit.jax");
     const xla_string *name = frame->attributes.items[PROGRAM];
@@ -232,7 +222,7 @@ PyObject *kjpy_xla_register(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     const char *name;
     kjpy_program *program;
-    PyObject *options, *key, *value;
+    PyObject *options;
     if (!PyArg_ParseTuple(arguments, "sO!O!", &name, kjpy.program, &program, &PyDict_Type, &options))
         return NULL;
     if (find(name, strlen(name)))
@@ -242,11 +232,9 @@ PyObject *kjpy_xla_register(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!item)
         return PyErr_NoMemory();
     *item = (registration){atomic_load(&entries), program, name, count};
-    const char **strings = item->options;
-    for (Py_ssize_t position = 0; PyDict_Next(options, &position, &key, &value); strings += 2) {
-        strings[0] = kjpy_string(key, "an option's name");
-        strings[1] = strings[0] ? kjpy_string(value, strings[0]) : NULL;
-        if (!strings[1]) {
+    Py_ssize_t position = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!kjpy_next_option(options, &position, &item->options[2 * i], &item->options[2 * i + 1])) {
             free(item);
             return NULL;
         }

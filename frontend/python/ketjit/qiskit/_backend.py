@@ -103,7 +103,7 @@ class Backend(BackendV2):  # type: ignore[misc]
 
     def __init__(self, **options: Any) -> None:
         fields = {name: options.pop(name) for name in _RUN_OPTIONS if name in options}
-        super().__init__(name="ketjit", backend_version=_native.version(), **fields)
+        super().__init__(name="ketjit", backend_version=_native.version, **fields)
         self._compile_options = _writer.options_for(None, options)
 
     @classmethod
