@@ -53,26 +53,13 @@ static const flag *require_flag(const command *chosen, const char *word)
 {
     char *name = formatted("%.*s", (int)strcspn(word, "="), word);
     const flag *found = find_flag(chosen, is_same(name, "--output") ? "-o" : name, is_same);
-    if (!found) {
-        const flag *meant = find_flag(chosen, name, is_start);
-        meant = meant || strlen(name) < 4 ? meant : find_flag(chosen, name, is_near);
-        if (meant)
-            fail(KJ_INVALID, "'%s' has no flag %s. Did you mean %s?", chosen->name, name, meant->name);
-        fail(KJ_INVALID, "'%s' has no flag %s. See 'ketjit %s --help'.", chosen->name, name, chosen->name);
-    }
-    free(name);
-    return found;
-}
-
-static void check_operands(const command *chosen, const arguments *given)
-{
-    size_t wanted = *chosen->operands ? 1 : 0;
-    if (given->operand_count < wanted)
-        fail(KJ_INVALID, "'%s' needs %s. See 'ketjit %s --help'.", chosen->name, chosen->operands,
-             chosen->name);
-    if (given->operand_count > wanted && !strstr(chosen->operands, "..."))
-        fail(KJ_INVALID, "'%s' did not expect '%s'. Put quotation marks around a value that has spaces.",
-             chosen->name, given->operands[wanted]);
+    if (found)
+        return found;
+    const flag *meant = find_flag(chosen, name, is_start);
+    meant = meant || strlen(name) < 4 ? meant : find_flag(chosen, name, is_near);
+    if (meant)
+        fail(KJ_INVALID, "'%s' has no flag %s. Did you mean %s?", chosen->name, name, meant->name);
+    fail(KJ_INVALID, "'%s' has no flag %s. See 'ketjit %s --help'.", chosen->name, name, chosen->name);
 }
 
 bool parse_arguments(const command *chosen, char **words, size_t count, arguments *given)
@@ -101,14 +88,14 @@ bool parse_arguments(const command *chosen, char **words, size_t count, argument
         }
     }
     given->json = flag_value(given, json_flag.name) != NULL;
-    check_operands(chosen, given);
+    size_t wanted = *chosen->operands ? 1 : 0;
+    if (given->operand_count < wanted)
+        fail(KJ_INVALID, "'%s' needs %s. See 'ketjit %s --help'.", chosen->name, chosen->operands,
+             chosen->name);
+    if (given->operand_count > wanted && !strstr(chosen->operands, "..."))
+        fail(KJ_INVALID, "'%s' did not expect '%s'. Put quotation marks around a value that has spaces.",
+             chosen->name, given->operands[wanted]);
     return true;
-}
-
-void release_arguments(arguments *given)
-{
-    free(given->flags);
-    free(given->operands);
 }
 
 static void print_flag_help(const flag *known)

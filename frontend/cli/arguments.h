@@ -43,7 +43,6 @@ extern const command run_command, grad_command, compile_command, bench_command, 
 
 /* Parses the words after the command's name. Returns false if they ask for help. */
 bool parse_arguments(const command *chosen, char **words, size_t count, arguments *given);
-void release_arguments(arguments *given);
 void print_command_help(const command *chosen);
 
 /* The flag's last value: "" if it takes none, and NULL if it was not given. */
@@ -52,7 +51,7 @@ const char *flag_value(const arguments *given, const char *name);
 const char *next_flag_value(const arguments *given, const char *name, size_t *cursor);
 uint64_t flag_integer(const arguments *given, const char *name, uint64_t least, uint64_t most,
                       uint64_t absent);
-/* The flag's whole numbers, separated by commas, in an array to free. */
+/* The flag's whole numbers, separated by commas. */
 uint64_t *flag_integers(const arguments *given, const char *name, size_t *count);
 
 /* Whether `typed` is within a slip or two of `known`. */

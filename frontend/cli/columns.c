@@ -1,12 +1,9 @@
 #include "frontend/cli/columns.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static void add_columns(column_list *columns, element_range range)
 {
-    columns->elements =
-        reallocate(columns->elements, columns->count + range.count, sizeof *columns->elements);
     for (size_t i = 0; i < range.count; i++)
         columns->elements[columns->count++] = (uint32_t)(range.first + i);
 }
@@ -33,7 +30,6 @@ static void add_listed(column_list *columns, const parameter_names *names, const
             fail(KJ_INVALID, "--wrt names '%s', but %s", name, describe_parameters(names));
         if (columns->count > names->elements)
             fail(KJ_INVALID, "--wrt names an element twice");
-        free(name);
         add_columns(columns, range);
         list += length;
     } while (*list++);
@@ -41,7 +37,8 @@ static void add_listed(column_list *columns, const parameter_names *names, const
 
 column_list read_columns(const arguments *given, const parameter_names *names)
 {
-    column_list columns = {0};
+    /* A list that repeats itself is stopped before it is twice as long as all the elements. */
+    column_list columns = {.elements = allocate(2 * names->elements, sizeof *columns.elements)};
     const char *list;
     if (!flag_value(given, "--wrt"))
         add_columns(&columns, (element_range){0, names->elements});

@@ -11,7 +11,7 @@
     {"--method", "NAME", "adjoint (the default), parameter-shift, finite-diff or spsa", FLAG_ONCE}
 
 typedef struct column_list {
-    uint32_t *elements; /* to free */
+    uint32_t *elements;
     size_t count;
 } column_list;
 

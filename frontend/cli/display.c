@@ -131,9 +131,7 @@ int32_t show_progress(void *started, double fraction)
     if (elapsed < QUIET_SECONDS)
         return 0;
     phrase bar = spell_bar(fraction, PROGRESS_WIDTH);
-    char *line = formatted("[%s%*s] %3.0f%%  %.0f s", bar.text, PROGRESS_WIDTH - count_characters(bar.text),
-                           "", 100 * fraction, elapsed);
-    show_status(line);
-    free(line);
+    show_status("[%s%*s] %3.0f%%  %.0f s", bar.text, PROGRESS_WIDTH - count_characters(bar.text), "",
+                100 * fraction, elapsed);
     return 0;
 }

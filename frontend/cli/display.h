@@ -28,8 +28,7 @@ static inline bool starts_character(char byte)
 /* The bytes in the character at `text`, or 0 if it is not valid UTF-8. */
 size_t character_bytes(const char *text);
 int count_characters(const char *text);
-/* A copy to free, with spaces for control characters and ? for stray bytes, cut short with dots if too long.
- */
+/* A copy with spaces for control characters and ? for stray bytes, cut short with dots if too long. */
 char *one_line(const char *text, size_t most_characters);
 /* Pads to `width` characters: on the left, or on the right if it is negative. */
 void print_padded(const char *text, int width);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -16,28 +17,22 @@ static _Noreturn void cannot_read(const char *name)
     fail(KJ_INVALID, "cannot read '%s': %s", name, strerror(errno));
 }
 
-static int open_input(const char *path)
-{
-    static bool input_taken;
-    if (strcmp(path, "-") != 0)
-        return open(path, O_RDONLY | O_CLOEXEC);
-    if (input_taken)
-        fail(KJ_INVALID, "standard input can stand for only one file");
-    input_taken = true;
-    return dup(STDIN_FILENO);
-}
-
 static file_contents read_own_file(const char *path)
 {
-    file_contents contents = {.name = strcmp(path, "-") == 0 ? "<stdin>" : path};
-    int file = open_input(path);
+    static bool input_taken;
+    bool is_input = strcmp(path, "-") == 0;
+    if (is_input && input_taken)
+        fail(KJ_INVALID, "standard input can stand for only one file");
+    input_taken |= is_input;
+    file_contents contents = {.name = is_input ? "<stdin>" : path};
+    int file = is_input ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
     struct stat details;
     if (file < 0 || fstat(file, &details) != 0)
         cannot_read(contents.name);
     size_t capacity = S_ISREG(details.st_mode) && details.st_size ? (size_t)details.st_size + 1 : CHUNK_BYTES;
     if (capacity / (size_t)sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES) / 2)
         fail(KJ_TOO_LARGE, "cannot read '%s': it would fill more than half of this machine's memory", path);
-    contents.bytes = allocate(capacity + 1, 1);
+    contents.bytes = reallocate(NULL, capacity + 1, 1);
     for (ssize_t got; (got = read(file, contents.bytes + contents.length, capacity - contents.length));) {
         if (got < 0)
             cannot_read(contents.name);
@@ -61,8 +56,8 @@ file_contents read_file(const char *path)
         return read_own_file(path);
     file_contents contents = is_first_rank() ? read_own_file(path) : (file_contents){.name = "<stdin>"};
     share_with_ranks(&contents.length, sizeof contents.length);
-    contents.bytes = contents.bytes ? contents.bytes : allocate(contents.length + 1, 1);
-    share_with_ranks(contents.bytes, contents.length);
+    contents.bytes = reallocate(contents.bytes, contents.length + 1, 1);
+    share_with_ranks(contents.bytes, contents.length + 1);
     return contents;
 }
 
@@ -109,6 +104,8 @@ output_file open_output(const arguments *given, const char *flag_name)
 {
     output_file output = {.name = flag_value(given, flag_name)};
     struct stat details;
+    if (!output.name)
+        return output;
     if (!*output.name)
         fail(KJ_INVALID, "%s needs a file's name", flag_name);
     if (strcmp(output.name, "-") == 0 || strcmp(output.name, "/dev/stdout") == 0) {
@@ -120,11 +117,11 @@ output_file open_output(const arguments *given, const char *flag_name)
     } else if (stat(output.name, &details) != 0) {
         mode_t mask = umask(0);
         umask(mask);
-        output.destination = formatted("%s", output.name);
+        output.destination = output.name;
         open_temporary(&output, 0666 & ~mask);
     } else if (S_ISREG(details.st_mode)) {
         refuse_inputs(given, flag_name, &details);
-        output.destination = realpath(output.name, NULL); /* a link stays a link */
+        output.destination = realpath(output.name, allocate(PATH_MAX, 1)); /* a link stays a link */
         if (output.destination && access(output.destination, W_OK) == 0)
             open_temporary(&output, details.st_mode & 0777);
     } else {
@@ -141,6 +138,4 @@ void finish_output(output_file *output)
         (output->temporary && rename(output->temporary, output->destination) != 0))
         cannot_write(KJ_FAILED, output);
     remove_on_failure(NULL);
-    free(output->temporary);
-    free(output->destination);
 }

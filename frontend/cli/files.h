@@ -18,11 +18,12 @@ file_contents read_file(const char *path);
  * One may be open at a time. */
 typedef struct output_file {
     FILE *stream;
-    const char *name;
-    char *destination, *temporary;
+    const char *name, *destination;
+    char *temporary;
 } output_file;
 
-/* Opens the file that a flag names, unless it is one of the operands. Do so before the work that fills it. */
+/* Opens the file that a flag names, unless it is one of the operands. Do so before the work that fills it.
+ * Without the flag, the stream is NULL. */
 output_file open_output(const arguments *given, const char *flag_name);
 void finish_output(output_file *output);
 

@@ -18,8 +18,21 @@ const flag input_flags[] = {
     {0},
 };
 
-static void fill_elements(call_inputs *inputs, const char *name, element_range range, char *list, bool *taken)
+static void read_assignment(call_inputs *inputs, const char *assignment, unsigned leniency, bool *taken)
 {
+    char *name = formatted("%s", assignment + strspn(assignment, " ")), *end = strrchr(name, '=');
+    if (!end)
+        fail(KJ_INVALID, "--param needs NAME=VALUE, not '%s'", assignment);
+    char *list = end + 1;
+    while (end > name && end[-1] == ' ')
+        end--;
+    *end = '\0';
+    element_range range;
+    if (!find_elements(&inputs->names, name, &range)) {
+        if (leniency & IGNORE_UNKNOWN_NAMES)
+            return;
+        fail(KJ_INVALID, "there is no parameter '%s'; %s", name, describe_parameters(&inputs->names));
+    }
     size_t count = *list != '\0';
     for (const char *at = list; *at; at++)
         count += *at == ',';
@@ -35,23 +48,6 @@ static void fill_elements(call_inputs *inputs, const char *name, element_range r
             fail(KJ_INVALID, "--param %s needs a finite number such as 0.5 or pi/4, not '%s'", name, text);
         taken[element] = true;
     }
-}
-
-static void read_assignment(call_inputs *inputs, const char *assignment, unsigned leniency, bool *taken)
-{
-    char *name = formatted("%s", assignment + strspn(assignment, " ")), *equals = strrchr(name, '=');
-    if (!equals)
-        fail(KJ_INVALID, "--param needs NAME=VALUE, not '%s'", assignment);
-    char *end = equals;
-    while (end > name && end[-1] == ' ')
-        end--;
-    *end = '\0';
-    element_range range;
-    if (find_elements(&inputs->names, name, &range))
-        fill_elements(inputs, name, range, equals + 1, taken);
-    else if (!(leniency & IGNORE_UNKNOWN_NAMES))
-        fail(KJ_INVALID, "there is no parameter '%s'; %s", name, describe_parameters(&inputs->names));
-    free(name);
 }
 
 static void complete_values(call_inputs *inputs, unsigned leniency, const bool *taken)
@@ -88,7 +84,7 @@ static void bind_values(call_inputs *inputs, kj_call *call)
         varying_elements += varies[i] ? names->ranges[i].count : 0;
     }
 
-    double *next = inputs->by_row = allocate(table->rows, varying_elements * sizeof *next);
+    double *next = allocate(table->rows, varying_elements * sizeof *next);
     for (uint32_t i = 0; i < names->count; i++) {
         element_range range = names->ranges[i];
         if (!varies[i]) {
@@ -102,8 +98,6 @@ static void bind_values(call_inputs *inputs, kj_call *call)
                     columns[k] ? table->values[row * table->columns + columns[k] - 1] : inputs->shared[k];
         MUST(kj_call_bind(call, i, start, table->rows * range.count, range.count, &error));
     }
-    free(varies);
-    free(columns);
 }
 
 static void read_initial_state(call_inputs *inputs, const char *path, uint32_t qubits)
@@ -140,8 +134,9 @@ void bind_inputs(call_inputs *inputs, const arguments *given, const kj_circuit *
         inputs->rows = inputs->table.rows;
         inputs->batched = true;
     }
+    for (size_t i = 0; i < inputs->table.columns && i < NAMED_COLUMNS; i++)
+        inputs->column_names[i] = element_name(&inputs->names, inputs->table.elements[i]);
     complete_values(inputs, leniency, taken);
-    free(taken);
     value = flag_value(given, "--initial-state");
     if (value)
         read_initial_state(inputs, value, kj_circuit_qubits(circuit));
@@ -167,16 +162,4 @@ void bind_initial_state(call_inputs *inputs, const kj_program *program, kj_call 
     uint64_t row_bytes = (uint64_t)amplitude_bytes << qubits;
     kj_call_set_initial_state(call, inputs->states, rows * row_bytes, rows == 1 ? 0 : row_bytes);
     free(inputs->state_file.bytes);
-    inputs->state_file.bytes = NULL;
-}
-
-void release_inputs(call_inputs *inputs)
-{
-    release_parameter_names(&inputs->names);
-    free(inputs->table.values);
-    free(inputs->table.elements);
-    free(inputs->shared);
-    free(inputs->by_row);
-    free(inputs->state_file.bytes);
-    kj_state_free(inputs->states);
 }

@@ -50,18 +50,15 @@ kj_options *read_options(const arguments *given)
 {
     kj_options *options;
     MUST(kj_options_create(&options, &error));
-    char *disabled = NULL;
+    const char *disabled = NULL;
     for (const argument *next = given->flags; next < given->flags + given->flag_count; next++) {
         if (next->flag->kind == FLAG_OPTION) {
             MUST(kj_options_set(options, next->flag->name + strlen("--"), next->value, &error));
         } else if (strcmp(next->flag->name, "--disable") == 0) {
-            char *longer = formatted("%s%s%s", disabled ? disabled : "", disabled ? "," : "", next->value);
-            free(disabled);
-            disabled = longer;
+            disabled = disabled ? formatted("%s,%s", disabled, next->value) : next->value;
             MUST(kj_options_set(options, "disable", disabled, &error));
         }
     }
-    free(disabled);
     return options;
 }
 
@@ -95,21 +92,14 @@ void load_job(circuit_job *job, const arguments *given, const char *path)
     }
 }
 
-/* Below 2^53, so that every reader of JSON keeps it whole. */
-static uint64_t draw_seed(void)
-{
-    uint64_t seed;
-    if (getentropy(&seed, sizeof seed) != 0)
-        fail(KJ_FAILED, "cannot draw a seed: %s. Give one with --seed.", strerror(errno));
-    return seed >> 11;
-}
-
 void bind_job(circuit_job *job, unsigned leniency)
 {
     MUST(kj_call_create(&job->call, &error));
     bind_inputs(&job->inputs, job->given, job->circuit, leniency, job->call);
-    job->seed =
-        flag_value(job->given, "--seed") ? flag_integer(job->given, "--seed", 0, UINT64_MAX, 0) : draw_seed();
+    if (!flag_value(job->given, "--seed") && getentropy(&job->seed, sizeof job->seed) != 0)
+        fail(KJ_FAILED, "cannot draw a seed: %s. Give one with --seed.", strerror(errno));
+    /* One that is drawn is below 2^53, so that every reader of JSON keeps it whole. */
+    job->seed = flag_integer(job->given, "--seed", 0, UINT64_MAX, job->seed >> 11);
     kj_call_set_seed(job->call, job->seed);
     job->started = seconds_now();
     if (isatty(STDERR_FILENO))
@@ -127,14 +117,11 @@ void compile_job(circuit_job *job)
 void release_job(circuit_job *job)
 {
     kj_call_free(job->call);
-    release_inputs(&job->inputs);
+    free(job->inputs.table.values);
+    kj_state_free(job->inputs.states);
     kj_program_free(job->program);
-    for (uint32_t i = 0; i < job->observable_count; i++) {
+    for (uint32_t i = 0; i < job->observable_count; i++)
         kj_observable_free(job->observables[i]);
-        free(job->observable_labels[i]);
-    }
-    free(job->observables);
-    free(job->observable_labels);
     kj_circuit_free(job->circuit);
     kj_options_free(job->options);
 }
@@ -180,11 +167,9 @@ void print_row_heading(const circuit_job *job, size_t row)
     if (!job->inputs.batched)
         return;
     printf("Row %zu", row);
-    for (size_t column = 0; column < table->columns && column < VALUES_IN_HEADING; column++) {
-        char *name = element_name(&job->inputs.names, table->elements[column]);
-        printf("%s %s = %g", column ? "," : ":", name, table->values[row * table->columns + column]);
-        free(name);
-    }
+    for (size_t i = 0; i < table->columns && i < VALUES_IN_HEADING; i++)
+        printf("%s %s = %g", i ? "," : ":", job->inputs.column_names[i],
+               table->values[row * table->columns + i]);
     puts(table->columns > VALUES_IN_HEADING ? ", ..." : "");
 }
 

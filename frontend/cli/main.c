@@ -57,13 +57,10 @@ static int dispatch(char **words, size_t count)
     }
     const command *chosen = find_command(words[0]);
     arguments given;
-    int status = 0;
     if (parse_arguments(chosen, words + 1, count - 1, &given))
-        status = chosen->run(&given);
-    else
-        print_command_help(chosen);
-    release_arguments(&given);
-    return status;
+        return chosen->run(&given);
+    print_command_help(chosen);
+    return 0;
 }
 
 int main(int argc, char **argv)
@@ -77,6 +74,7 @@ int main(int argc, char **argv)
     int status = dispatch(argv + 1, (size_t)argc - 1);
     if (fflush(stdout) != 0 || ferror(stdout))
         fail(KJ_FAILED, "cannot write to standard output: %s", strerror(errno));
+    release_arena();
     kj_status others = leave_ranks(KJ_OK, "", "");
     return others != KJ_OK ? exit_status(others) : status;
 }

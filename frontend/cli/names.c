@@ -3,11 +3,12 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-enum { NAMES_DESCRIBED = 8 };
+enum { NAMES_DESCRIBED = 8, INDEX_BYTES = 24 };
 
 static int compare_names(const void *a, const void *b, void *names)
 {
@@ -34,30 +35,27 @@ parameter_names list_parameters(const kj_circuit *circuit)
     return names;
 }
 
-void release_parameter_names(parameter_names *names)
+/* Compares the name at a position in the sorted order with the first `length` bytes of `name`. */
+static int compare_stem(const parameter_names *names, uint32_t position, const char *name, size_t length)
 {
-    free(names->ranges);
-    free(names->sorted);
+    const char *known = kj_circuit_parameter_name(names->circuit, names->sorted[position]);
+    int order = strncasecmp(known, name, length);
+    return order ? order : known[length] != '\0';
 }
 
-static const char *sorted_name(const parameter_names *names, uint32_t position)
-{
-    return kj_circuit_parameter_name(names->circuit, names->sorted[position]);
-}
-
-static bool find_parameter(const parameter_names *names, const char *name, uint32_t *parameter)
+static bool find_parameter(const parameter_names *names, const char *name, size_t length, uint32_t *parameter)
 {
     uint32_t low = 0, matches = 0;
     for (uint32_t high = names->count; low < high;) {
         uint32_t middle = low + (high - low) / 2;
-        if (strcasecmp(sorted_name(names, middle), name) < 0)
+        if (compare_stem(names, middle, name, length) < 0)
             low = middle + 1;
         else
             high = middle;
     }
-    for (; low < names->count && strcasecmp(sorted_name(names, low), name) == 0; low++, matches++) {
+    for (; low < names->count && compare_stem(names, low, name, length) == 0; low++, matches++) {
         *parameter = names->sorted[low];
-        if (strcmp(sorted_name(names, low), name) == 0)
+        if (strncmp(kj_circuit_parameter_name(names->circuit, *parameter), name, length) == 0)
             return true;
     }
     return matches == 1;
@@ -66,11 +64,8 @@ static bool find_parameter(const parameter_names *names, const char *name, uint3
 bool find_elements(const parameter_names *names, const char *name, element_range *found)
 {
     const char *at = name + strcspn(name, "[");
-    char *stem = formatted("%.*s", (int)(at - name), name);
     uint32_t parameter = 0, rank;
-    bool known = find_parameter(names, stem, &parameter);
-    free(stem);
-    if (!known)
+    if (!find_parameter(names, name, (size_t)(at - name), &parameter))
         return false;
     *found = names->ranges[parameter];
     const uint64_t *shape = kj_circuit_parameter_shape(names->circuit, parameter, &rank);
@@ -91,20 +86,13 @@ bool find_elements(const parameter_names *names, const char *name, element_range
     return true;
 }
 
-/* Replaces a text to free by a longer one. */
-static char *extended(char *text, const char *separator, const char *more)
-{
-    char *longer = formatted("%s%s%s", text, separator, more);
-    free(text);
-    return longer;
-}
-
 /* The name with an element's indices, or with the shape if `element` is NULL. */
 static char *indexed_name(const parameter_names *names, uint32_t parameter, const size_t *element)
 {
     uint32_t rank;
     const uint64_t *shape = kj_circuit_parameter_shape(names->circuit, parameter, &rank);
-    char *name = formatted("%s", kj_circuit_parameter_name(names->circuit, parameter));
+    const char *stem = kj_circuit_parameter_name(names->circuit, parameter);
+    char *name = allocate(strlen(stem) + (size_t)rank * INDEX_BYTES + 1, 1), *end = stpcpy(name, stem);
     size_t stride = names->ranges[parameter].count;
     for (uint32_t axis = 0; axis < rank; axis++) {
         uint64_t number = shape[axis];
@@ -112,9 +100,8 @@ static char *indexed_name(const parameter_names *names, uint32_t parameter, cons
             stride /= shape[axis];
             number = (*element - names->ranges[parameter].first) / stride % shape[axis];
         }
-        char *digits = formatted("%" PRIu64 "%s", number, axis + 1 == rank ? "]" : "");
-        name = extended(name, axis ? "," : "[", digits);
-        free(digits);
+        end += snprintf(end, INDEX_BYTES, "%c%" PRIu64 "%s", axis ? ',' : '[', number,
+                        axis + 1 == rank ? "]" : "");
     }
     return name;
 }
@@ -131,14 +118,9 @@ char *element_name(const parameter_names *names, size_t element)
 char *describe_parameters(const parameter_names *names)
 {
     char *text = formatted("the circuit declares %s", names->count ? "" : "no parameters");
-    for (uint32_t i = 0; i < names->count; i++) {
-        if (i == NAMES_DESCRIBED)
-            return extended(text, ", ", "and more");
-        char *name = indexed_name(names, i, NULL);
-        text = extended(text, i ? ", " : "", name);
-        free(name);
-    }
-    return text;
+    for (uint32_t i = 0; i < names->count && i < NAMES_DESCRIBED; i++)
+        text = formatted("%s%s%s", text, i ? ", " : "", indexed_name(names, i, NULL));
+    return names->count > NAMES_DESCRIBED ? formatted("%s, and more", text) : text;
 }
 
 /* Moves past the word, and the spaces after it, if it is there. */

@@ -17,13 +17,12 @@ typedef struct parameter_names {
 } parameter_names;
 
 parameter_names list_parameters(const kj_circuit *circuit);
-void release_parameter_names(parameter_names *names);
 
 /* Finds "w", "w[1,2]" or "w[1][2]". The case of its letters matters only where names differ in nothing else.
  */
 bool find_elements(const parameter_names *names, const char *name, element_range *found);
-/* Both are to free. The second says what the circuit has, for a message about an unknown name. */
 char *element_name(const parameter_names *names, size_t element);
+/* What the circuit has, for a message about an unknown name. */
 char *describe_parameters(const parameter_names *names);
 
 /* Reads all of a text such as -1.5e-3, pi or 3*pi/4 as a finite number. */

@@ -12,8 +12,15 @@
 #include "frontend/cli/display.h"
 #include "frontend/cli/ranks.h"
 
-enum { EXIT_INTERRUPTED = 128 + SIGINT, CONTEXT_CHARACTERS = 50 };
+enum { EXIT_INTERRUPTED = 128 + SIGINT, CONTEXT_CHARACTERS = 50, STATUS_BYTES = 256 };
 
+/* What precedes each allocation of the arena. */
+typedef union arena_link {
+    union arena_link *earlier;
+    max_align_t alignment;
+} arena_link;
+
+static arena_link *arena;
 static _Atomic(const char *) unfinished_path;
 static atomic_bool status_shown;
 static char *diverted;
@@ -30,15 +37,19 @@ void clear_status(void)
         write_status("\r\033[K");
 }
 
-void show_status(const char *text)
+void show_status(const char *format, ...)
 {
     const char *terminal = getenv("TERM");
     if (!is_first_rank() || !isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0))
         return;
-    char *line = formatted("\r%s\033[K", text);
+    char text[STATUS_BYTES], line[STATUS_BYTES + 8];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    snprintf(line, sizeof line, "\r%s\033[K", text);
     status_shown = true;
     write_status(line);
-    free(line);
 }
 
 /* Safe in a signal handler. */
@@ -75,9 +86,12 @@ static _Noreturn void out_of_memory(void)
 
 __attribute__((format(printf, 1, 0))) static char *formatted_list(const char *format, va_list arguments)
 {
-    char *text;
-    if (vasprintf(&text, format, arguments) < 0)
+    char *scratch;
+    if (vasprintf(&scratch, format, arguments) < 0)
         out_of_memory();
+    size_t length = strlen(scratch);
+    char *text = memcpy(allocate(length + 1, 1), scratch, length);
+    free(scratch);
     return text;
 }
 
@@ -163,10 +177,22 @@ void handle_signals(void)
 
 void *allocate(size_t count, size_t size)
 {
-    void *memory = calloc(count ? count : 1, size ? size : 1);
-    if (!memory)
+    bool fits = !size || count <= (SIZE_MAX - sizeof(arena_link)) / size;
+    arena_link *link = fits ? calloc(1, sizeof *link + (count ? count : 1) * size) : NULL;
+    if (!link)
         out_of_memory();
-    return memory;
+    link->earlier = arena;
+    arena = link;
+    return link + 1;
+}
+
+void release_arena(void)
+{
+    while (arena) {
+        arena_link *link = arena;
+        arena = link->earlier;
+        free(link);
+    }
 }
 
 void *reallocate(void *memory, size_t count, size_t size)

@@ -36,15 +36,18 @@ void divert_failures(char *message, size_t bytes);
 void remove_on_failure(const char *path);
 void handle_signals(void);
 
-/* None returns NULL, and free() releases each. Only the first is zeroed. */
-void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
-void *reallocate(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
+/* None of the next three returns NULL. The command does one job and ends, so what the first two give is in
+ * an arena, which main releases. Do not use them once for each row or line of an input. */
+void *allocate(size_t count, size_t size) __attribute__((returns_nonnull)); /* zeroed */
 char *formatted(const char *format, ...) PRINTF(1) __attribute__((returns_nonnull));
+/* For what grows, or is large and short-lived. The caller frees it. */
+void *reallocate(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
+void release_arena(void);
 
 double seconds_now(void);
 
 /* A line on a terminal's stderr, which the next one replaces. Elsewhere these do nothing. */
-void show_status(const char *text);
+void show_status(const char *format, ...) PRINTF(1);
 void clear_status(void);
 
 #endif

@@ -41,26 +41,16 @@ static size_t drop_repeats(uint64_t *values, size_t count)
     for (size_t i = 0; i < count; i++)
         if (!repeated[i])
             values[kept++] = values[i];
-    free(repeated);
-    free(positions);
     return kept;
 }
 
-static void choose_amplitudes(const circuit_job *job, readout_set *readouts)
-{
-    size_t count;
-    readouts->indices = flag_integers(job->given, "--amplitudes", &count);
-    readouts->index_count = drop_repeats(readouts->indices, count); /* they are the keys of a JSON object */
-    readouts->amplitudes = allocate(job->inputs.rows, 2 * readouts->index_count * sizeof(double));
-}
-
-void choose_qubits(const circuit_job *job, readout_set *readouts)
+uint32_t *choose_qubits(const circuit_job *job, uint32_t *qubit_count)
 {
     uint32_t width = kj_circuit_qubits(job->circuit);
     size_t count = width;
     bool all = strcmp(flag_value(job->given, "--probabilities"), "all") == 0;
     uint64_t *listed = all ? NULL : flag_integers(job->given, "--probabilities", &count);
-    readouts->qubits = allocate(count, sizeof *readouts->qubits);
+    uint32_t *qubits = allocate(count, sizeof *qubits);
     bool *seen = allocate(width, sizeof *seen);
     for (size_t i = 0; i < count; i++) {
         uint64_t qubit = all ? i : listed[i];
@@ -71,31 +61,31 @@ void choose_qubits(const circuit_job *job, readout_set *readouts)
         if (seen[qubit])
             fail(KJ_INVALID, "--probabilities names qubit %" PRIu64 " twice", qubit);
         seen[qubit] = true;
-        readouts->qubits[readouts->qubit_count++] = (uint32_t)qubit;
+        qubits[i] = (uint32_t)qubit;
     }
-    free(seen);
-    free(listed);
-}
-
-static void choose_probabilities(const circuit_job *job, readout_set *readouts)
-{
-    choose_qubits(job, readouts);
-    size_t count = readouts->qubit_count;
-    if (count > MAX_PROBABILITY_BITS || job->inputs.rows > (size_t)1 << (MAX_PROBABILITY_BITS - count))
-        fail(KJ_TOO_LARGE, "--probabilities prints at most 2^%d values, but this is %s of 2^%zu",
-             MAX_PROBABILITY_BITS, spell_count(job->inputs.rows, "row").text, count);
-    readouts->probabilities = allocate(job->inputs.rows << count, sizeof(double));
+    *qubit_count = (uint32_t)count;
+    return qubits;
 }
 
 readout_set choose_readouts(const circuit_job *job)
 {
     readout_set readouts = {.wants_states = flag_value(job->given, "--state") != NULL};
+    size_t rows = job->inputs.rows, count;
     if (job->observable_count)
-        readouts.expectations = allocate(job->inputs.rows, job->observable_count * sizeof(double));
-    if (flag_value(job->given, "--amplitudes"))
-        choose_amplitudes(job, &readouts);
-    if (flag_value(job->given, "--probabilities"))
-        choose_probabilities(job, &readouts);
+        readouts.expectations = allocate(rows, job->observable_count * sizeof(double));
+    if (flag_value(job->given, "--amplitudes")) {
+        readouts.indices = flag_integers(job->given, "--amplitudes", &count);
+        readouts.index_count = drop_repeats(readouts.indices, count); /* they are keys of a JSON object */
+        readouts.amplitudes = allocate(rows, 2 * readouts.index_count * sizeof(double));
+    }
+    if (flag_value(job->given, "--probabilities")) {
+        readouts.qubits = choose_qubits(job, &readouts.qubit_count);
+        count = readouts.qubit_count;
+        if (count > MAX_PROBABILITY_BITS || rows > (size_t)1 << (MAX_PROBABILITY_BITS - count))
+            fail(KJ_TOO_LARGE, "--probabilities prints at most 2^%d values, but this is %s of 2^%zu",
+                 MAX_PROBABILITY_BITS, spell_count(rows, "row").text, count);
+        readouts.probabilities = allocate(rows << count, sizeof(double));
+    }
     bool named =
         readouts.wants_states || readouts.expectations || readouts.amplitudes || readouts.probabilities;
     readouts.shots = flag_integer(job->given, "--shots", 1, UINT64_MAX, named ? 0 : DEFAULT_SHOTS);
@@ -132,10 +122,5 @@ void take_readouts(const circuit_job *job, readout_set *readouts)
 void release_readouts(readout_set *readouts)
 {
     kj_counts_free(readouts->counts);
-    free(readouts->expectations);
-    free(readouts->indices);
-    free(readouts->amplitudes);
-    free(readouts->qubits);
-    free(readouts->probabilities);
     kj_state_free(readouts->states);
 }

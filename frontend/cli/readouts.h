@@ -24,7 +24,7 @@ typedef struct readout_set {
 /* Checks the flags against a bound job. */
 readout_set choose_readouts(const circuit_job *job);
 /* Only the qubits of --probabilities. */
-void choose_qubits(const circuit_job *job, readout_set *readouts);
+uint32_t *choose_qubits(const circuit_job *job, uint32_t *qubit_count);
 /* May be repeated. */
 void take_readouts(const circuit_job *job, readout_set *readouts);
 void release_readouts(readout_set *readouts);

@@ -39,28 +39,27 @@ static void check_table(const char *path, const parameter_names *names)
         if (!isfinite(table.values[i]) || table.elements[i % table.columns] >= names->elements)
             abort();
     free(table.values);
-    free(table.elements);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char text[] = "input float t; input array[float, 1, 2] w; input float T;";
-    static parameter_names names;
+    static kj_circuit *circuit;
     static char path[32], message[256];
     static int file;
     if (!file) {
-        kj_circuit *circuit;
         MUST(kj_circuit_parse(text, sizeof text - 1, NULL, &circuit, &error));
-        names = list_parameters(circuit);
         file = memfd_create("parameters", 0);
         snprintf(path, sizeof path, "/proc/self/fd/%d", file);
         divert_failures(message, sizeof message);
     }
     if (ftruncate(file, 0) != 0 || pwrite(file, data, size, 0) != (ssize_t)size)
         abort();
+    parameter_names names = list_parameters(circuit);
     is_reading = true;
     if (!setjmp(refusal))
         check_table(path, &names);
     is_reading = false;
+    release_arena();
     return 0;
 }

@@ -1,9 +1,7 @@
 /* ketjit bench: the command, its table and its JSON. */
 #include "frontend/cli/bench/bench.h"
 
-#include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "frontend/cli/formats/json.h"
@@ -22,11 +20,6 @@ const char bench_legend[] =
     "Peak is the process's resident memory. FMA and bandwidth are shares of the\n"
     "ceilings; a state that fits in the processor's cache can exceed the second.\n";
 
-static phrase spell_whole(double value)
-{
-    return spell_decimal(value, 0);
-}
-
 phrase spell_share(double share)
 {
     phrase made = {"-"};
@@ -38,14 +31,14 @@ phrase spell_share(double share)
 void spell_measurement(const measurement *file, phrase cells[BENCH_COLUMNS])
 {
     const phrase unknown = {"-"};
-    *cells++ = spell_whole((double)file->qubits);
-    *cells++ = file->is_library ? unknown : spell_whole((double)file->operations);
+    *cells++ = spell_decimal((double)file->qubits, 0);
+    *cells++ = file->is_library ? unknown : spell_decimal((double)file->operations, 0);
     for (int phase = 0; phase < PHASES; phase++)
         *cells++ = spell_seconds(file->phases[phase]);
-    *cells++ = spell_seconds(file->warm.median);
-    *cells++ = spell_share((file->warm.upper_quartile - file->warm.lower_quartile) / file->warm.median);
-    *cells++ = file->is_library ? unknown : spell_whole(file->passes);
-    *cells++ = file->is_library ? unknown : spell_whole(file->kernels);
+    *cells++ = spell_seconds(file->warm[MEDIAN]);
+    *cells++ = spell_share((file->warm[UPPER_QUARTILE] - file->warm[LOWER_QUARTILE]) / file->warm[MEDIAN]);
+    *cells++ = file->is_library ? unknown : spell_decimal(file->passes, 0);
+    *cells++ = file->is_library ? unknown : spell_decimal(file->kernels, 0);
     *cells++ = file->is_library ? unknown : spell_bytes(file->state_bytes);
     *cells++ = spell_bytes(file->peak_bytes);
     *cells++ = spell_share(file->fma_share);
@@ -78,36 +71,30 @@ static void print_table(const bench_results *results)
         print_padded(bench_headings[i], widths[i]);
     }
     for (const measurement *file = results->files; file < results->files + results->file_count; file++) {
-        char *name = one_line(file->path, NAME_CHARACTERS);
         putchar('\n');
-        print_padded(name, -name_width);
-        free(name);
+        print_padded(one_line(file->path, NAME_CHARACTERS), -name_width);
         spell_measurement(file, cells);
         for (int i = 0; i < BENCH_COLUMNS && file->status == KJ_OK; i++)
             print_padded(cells[i].text, widths[i]);
         if (file->status != KJ_OK)
             printf("  failed");
     }
-    char *machine = describe_machine(&results->machine);
-    printf("\n\n%s\n%s", machine, bench_legend);
-    free(machine);
+    printf("\n\n%s\n%s", describe_machine(&results->machine), bench_legend);
 }
 
 static void json_measurement(const measurement *file)
 {
     static const char *const phase_keys[PHASES] = {"parse_seconds", "optimize_seconds", "plan_seconds",
                                                    "compile_seconds", "first_run_seconds"};
+    static const char *const warm_keys[] = {"min", "lower_quartile", "median", "upper_quartile", "max"};
     json_integer("qubits", file->qubits);
     json_integer("rows", file->rows);
     for (int phase = 0; phase < PHASES; phase++)
         json_number(phase_keys[phase], file->phases[phase]);
-    json_integer("warm_runs", file->warm.runs);
+    json_integer("warm_runs", file->warm_runs);
     json_open("warm_seconds", '{');
-    json_number("min", file->warm.least);
-    json_number("lower_quartile", file->warm.lower_quartile);
-    json_number("median", file->warm.median);
-    json_number("upper_quartile", file->warm.upper_quartile);
-    json_number("max", file->warm.most);
+    for (int quarter = 0; quarter < QUANTILES; quarter++)
+        json_number(warm_keys[quarter], file->warm[quarter]);
     json_close('}');
     json_number("peak_bytes", file->peak_bytes);
     if (file->is_library)
@@ -160,8 +147,8 @@ static void compare_with_ceilings(const arguments *given, bench_results *results
         measure_ceilings(flag_value(given, "--threads"), precision && strcmp(precision, "single") == 0);
     clear_status();
     for (measurement *file = results->files; file < results->files + results->file_count; file++) {
-        double most_arithmetic = file->warm.median * results->machine.fma_per_second;
-        double most_traffic = file->warm.median * results->machine.bytes_per_second;
+        double most_arithmetic = file->warm[MEDIAN] * results->machine.fma_per_second;
+        double most_traffic = file->warm[MEDIAN] * results->machine.bytes_per_second;
         file->fma_share = file->arithmetic > 0 ? file->arithmetic / most_arithmetic : NAN;
         file->bandwidth_share = file->traffic_bytes > 0 ? file->traffic_bytes / most_traffic : NAN;
     }
@@ -177,15 +164,13 @@ static int bench(const arguments *given)
     flag_integer(given, "--repeat", 1, MOST_REPEATS, 0);
     flag_integer(given, "--shots", 1, UINT64_MAX, 0);
     flag_integer(given, "--seed", 0, UINT64_MAX, 0);
-    output_file page = flag_value(given, "--report") ? open_output(given, "--report") : (output_file){0};
+    output_file page = open_output(given, "--report");
 
     bench_results results = {.file_count = given->operand_count};
     results.files = allocate(results.file_count, sizeof *results.files);
     int status = KJ_OK;
     for (size_t i = 0; i < results.file_count; i++) {
-        char *line = formatted("timing file %zu of %zu", i + 1, results.file_count);
-        show_status(line);
-        free(line);
+        show_status("timing file %zu of %zu", i + 1, results.file_count);
         const measurement *file = &results.files[i];
         results.files[i] = measure_file(given, given->operands[i]);
         clear_status();
@@ -206,7 +191,6 @@ static int bench(const arguments *given)
         print_json(&results);
     else if (page.stream != stdout)
         print_table(&results);
-    free(results.files);
     return status;
 }
 

@@ -1,9 +1,7 @@
-#include "frontend/cli/bench/ceilings.h"
-
+/* Measures the machine's peak rates of arithmetic and of memory traffic. */
 #include <math.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #if defined(__x86_64__)
@@ -12,7 +10,7 @@
 #include <arm_neon.h>
 #endif
 
-#include "frontend/cli/process.h"
+#include "frontend/cli/bench/bench.h"
 
 /* Enough independent chains to hide the latency, and few enough for 16 registers. */
 enum { CHAINS = 12, STEPS = 1 << 22, TRIALS = 8 };
@@ -30,10 +28,10 @@ typedef struct share {
 typedef void *(*probe)(void *share);
 
 #define FMA_PROBE(name, attributes, real, vector_bytes, multiply_add) \
-    attributes static void *name(void *argument) \
+    attributes static void *name(void *context) \
     { \
         typedef real vector __attribute__((vector_size(vector_bytes))); \
-        share *own = argument; \
+        share *own = context; \
         vector factor = (vector){0} + (real)own->factor, chains[CHAINS]; \
         for (int i = 0; i < CHAINS; i++) \
             chains[i] = factor * (real)i; \
@@ -49,10 +47,10 @@ typedef void *(*probe)(void *share);
 
 /* Several streams at once, since one core cannot keep memory busy with a single one. */
 #define MEMORY_PROBE(name, attributes, vector_bytes) \
-    attributes static void *name(void *argument) \
+    attributes static void *name(void *context) \
     { \
         typedef double vector __attribute__((vector_size(vector_bytes), aligned(8), may_alias)); \
-        share *own = argument; \
+        share *own = context; \
         vector *data = (vector *)own->memory, step = (vector){0} + own->factor; \
         size_t quarter = own->bytes / sizeof(vector) / 4; \
         for (size_t i = 0; i < quarter; i++) { \
@@ -146,28 +144,20 @@ static unsigned count_threads(const char *asked)
     return (unsigned)threads;
 }
 
-static void name_processor(char *name, size_t bytes)
-{
-    snprintf(name, bytes, "unnamed processor");
-    FILE *file = fopen("/proc/cpuinfo", "r");
-    if (!file)
-        return;
-    for (char line[256]; fgets(line, sizeof line, file);) {
-        const char *colon = strstr(line, ": ");
-        if (colon && strncmp(line, "model name", strlen("model name")) == 0) {
-            snprintf(name, bytes, "%.*s", (int)strcspn(colon + 2, "\n"), colon + 2);
-            break;
-        }
-    }
-    fclose(file);
-}
-
 machine_ceilings measure_ceilings(const char *asked_threads, bool single)
 {
     const probe_set *probes = widest_probes();
     unsigned threads = count_threads(asked_threads);
-    machine_ceilings machine = {.threads = threads, .vector_bits = probes->vector_bits, .single = single};
-    name_processor(machine.processor, sizeof machine.processor);
+    machine_ceilings machine = {.processor = "unnamed processor",
+                                .threads = threads,
+                                .vector_bits = probes->vector_bits,
+                                .single = single};
+    FILE *file = fopen("/proc/cpuinfo", "r");
+    for (char line[256]; file && fgets(line, sizeof line, file);)
+        if (sscanf(line, "model name : %127[^\n]", machine.processor) == 1)
+            break;
+    if (file)
+        fclose(file);
 
     size_t bytes = 0;
     char *buffer = allocate_buffer(&bytes);
@@ -186,6 +176,5 @@ machine_ceilings measure_ceilings(const char *asked_threads, bool single)
             2.0 * (double)each * threads / best_seconds(probes->memory, shares, threads);
     }
     kj_state_free(buffer);
-    free(shares);
     return machine;
 }

@@ -1,5 +1,4 @@
-#include "frontend/cli/bench/compiled_library.h"
-
+/* Loads a library that was compiled ahead of time. */
 #include <dlfcn.h>
 #include <elf.h>
 #include <math.h>
@@ -7,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "frontend/cli/bench/bench.h"
 #include "frontend/cli/files.h"
 
 enum { WIDEST_STATE = 48 };
@@ -27,7 +27,7 @@ bool is_machine_code(const char *path)
     return found;
 }
 
-/* The loader cannot list symbols, so the name is read from the file's table of strings. To free. */
+/* The loader cannot list symbols, so the name is read from the file's table of strings. */
 static char *find_name(const char *path)
 {
     static const char ending[] = "_expectation";
@@ -51,7 +51,6 @@ static void find_function(void *handle, const char *name, const char *ending, vo
     if (!symbol)
         fail(KJ_INVALID, "this is no library from 'ketjit compile --emit shared': it lacks %s", whole);
     memcpy(function, (const void *)&symbol, sizeof symbol);
-    free(whole);
 }
 
 compiled_library load_library(const char *path)
@@ -70,8 +69,6 @@ compiled_library load_library(const char *path)
         library.inputs[i] = 0.5 + 0.4 * sin((double)i);
     size_t state_parts = library.qubits > WIDEST_STATE ? SIZE_MAX : (size_t)2 << library.qubits;
     library.results = allocate(library.observables ? library.observables : state_parts, sizeof(double));
-    free(place);
-    free(name);
     return library;
 }
 
@@ -83,10 +80,4 @@ void run_library(const compiled_library *library)
              status == KJ_UNSUPPORTED ? "this processor lacks instructions that the library needs"
              : status == KJ_TOO_LARGE ? "the library's state does not fit in memory"
                                       : "an angle is not finite at the values chosen for the parameters");
-}
-
-void release_library(compiled_library *library)
-{
-    free(library->inputs);
-    free(library->results);
 }

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "frontend/cli/bench/bench.h"
-#include "frontend/cli/bench/compiled_library.h"
 #include "frontend/cli/readouts.h"
 
 enum { LEAST_RUNS = 3, MOST_RUNS = 1000 };
@@ -21,13 +20,6 @@ static int compare_times(const void *a, const void *b)
 {
     double left = *(const double *)a, right = *(const double *)b;
     return (left > right) - (left < right);
-}
-
-static double quantile(const double *sorted, size_t count, double fraction)
-{
-    double place = fraction * (double)(count - 1);
-    double below = sorted[(size_t)floor(place)], above = sorted[(size_t)ceil(place)];
-    return below + (above - below) * (place - floor(place));
 }
 
 /* Runs the library or, if that is NULL, the job. */
@@ -46,13 +38,12 @@ static void time_warm_runs(const arguments *given, const compiled_library *libra
         total += times[runs++] = seconds_now() - start;
     }
     qsort(times, runs, sizeof *times, compare_times);
-    file->warm.runs = runs;
-    file->warm.least = times[0];
-    file->warm.lower_quartile = quantile(times, runs, 0.25);
-    file->warm.median = quantile(times, runs, 0.5);
-    file->warm.upper_quartile = quantile(times, runs, 0.75);
-    file->warm.most = times[runs - 1];
-    free(times);
+    file->warm_runs = runs;
+    for (int quarter = 0; quarter < QUANTILES; quarter++) {
+        double place = quarter / 4.0 * (double)(runs - 1);
+        double below = times[(size_t)floor(place)], above = times[(size_t)ceil(place)];
+        file->warm[quarter] = below + (above - below) * (place - floor(place));
+    }
 }
 
 static void record_statistics(const circuit_job *job, const readout_set *readouts, measurement *file)
@@ -87,16 +78,10 @@ static void measure_library(const arguments *given, measurement *file)
     time_warm_runs(given, &library, NULL, NULL, file);
     file->qubits = library.qubits;
     file->rows = 1;
-    release_library(&library);
 }
 
-static void measure(const arguments *given, measurement *file)
+static void measure_circuit(const arguments *given, measurement *file)
 {
-    file->is_library = is_machine_code(file->path);
-    if (file->is_library) {
-        measure_library(given, file);
-        return;
-    }
     if (!flag_value(given, "--cache"))
         setenv("KETJIT_CACHE_DIR", "", true);
     circuit_job job;
@@ -137,8 +122,13 @@ measurement measure_file(const arguments *given, const char *path)
         divert_failures(shared->error, sizeof shared->error);
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         shared->path = path;
-        if (getppid() == parent)
-            measure(given, shared);
+        shared->is_library = is_machine_code(path);
+        if (getppid() != parent)
+            _exit(0);
+        if (shared->is_library)
+            measure_library(given, shared);
+        else
+            measure_circuit(given, shared);
         _exit(0);
     }
     int ending;

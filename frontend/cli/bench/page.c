@@ -1,6 +1,5 @@
 /* The report of ketjit bench: one HTML page, with inline SVG and no scripts. */
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "frontend/cli/bench/bench.h"
@@ -154,10 +153,10 @@ static void draw_warm_runs(const chart *plot, const measurement *file)
 {
     fprintf(plot->page,
             "<path class='range' d='M%.1f %.1fH%.1f'/><circle cx='%.1f' cy='%.1f' r='5' fill='%s'/>\n",
-            across(on_log_axis(plot, file->warm.least)), plot->middle,
-            across(on_log_axis(plot, file->warm.most)), across(on_log_axis(plot, file->warm.median)),
+            across(on_log_axis(plot, file->warm[FASTEST])), plot->middle,
+            across(on_log_axis(plot, file->warm[SLOWEST])), across(on_log_axis(plot, file->warm[MEDIAN])),
             plot->middle, COLOURS[PHASE_FIRST_RUN]);
-    draw_value(plot, spell_seconds(file->warm.median).text);
+    draw_value(plot, spell_seconds(file->warm[MEDIAN]).text);
 }
 
 static const char *const CEILING_NAMES[] = {"FMA rate", "memory bandwidth"};
@@ -169,9 +168,7 @@ static void draw_shares(const chart *plot, const measurement *file)
         if (isfinite(shares[i]))
             draw_bar(plot, 0, fmin(shares[i], 1), (i - 1) * BAR_HEIGHT / 2.0, BAR_HEIGHT / 2.0,
                      COLOURS[PHASE_COMPILE + i], CEILING_NAMES[i], spell_share(shares[i]));
-    char *both = formatted("%s, %s", spell_share(shares[0]).text, spell_share(shares[1]).text);
-    draw_value(plot, both);
-    free(both);
+    draw_value(plot, formatted("%s, %s", spell_share(shares[0]).text, spell_share(shares[1]).text));
 }
 
 static void write_charts(FILE *page, const bench_results *results)
@@ -181,8 +178,8 @@ static void write_charts(FILE *page, const bench_results *results)
         if (file->status != KJ_OK)
             continue;
         plot.rows++;
-        plot.least = fmin(plot.least, floor(log10(fmax(file->warm.least, 1e-8))));
-        plot.most = fmax(plot.most, floor(log10(fmax(file->warm.most, 1e-8))) + 1);
+        plot.least = fmin(plot.least, floor(log10(fmax(file->warm[FASTEST], 1e-8))));
+        plot.most = fmax(plot.most, floor(log10(fmax(file->warm[SLOWEST], 1e-8))) + 1);
     }
     if (!plot.rows)
         return;
@@ -210,9 +207,7 @@ void write_bench_page(FILE *page, const bench_results *results)
             "<meta name='viewport' content='width=device-width'><title>ketjit bench</title>\n"
             "<style>%s</style></head><body>\n<h1>ketjit bench</h1>\n<p>ketjit %s on ",
             STYLE, kj_version());
-    char *machine = describe_machine(&results->machine);
-    write_text(page, machine);
-    free(machine);
+    write_text(page, describe_machine(&results->machine));
     fputs("</p>\n", page);
     write_table(page, results);
     write_charts(page, results);

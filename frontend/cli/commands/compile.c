@@ -1,12 +1,10 @@
 /* ketjit compile. The library writes every kind of output, so a new one needs only its name and its help
  * here. */
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "frontend/cli/columns.h"
 #include "frontend/cli/formats/json.h"
-#include "frontend/cli/job.h"
 #include "frontend/cli/ranks.h"
 #include "frontend/cli/readouts.h"
 
@@ -19,14 +17,6 @@ static const char *choose_kind(const char *typed)
         if (!typed || strcmp(typed, kinds[i]) == 0)
             return kinds[i];
     fail(KJ_INVALID, "there is no --emit '%s'. See 'ketjit compile --help'.", typed);
-}
-
-/* Linkers do, and ldd and packaging tools expect it. */
-static void make_executable(const output_file *output)
-{
-    struct stat details;
-    if (output->temporary && stat(output->temporary, &details) == 0)
-        chmod(output->temporary, details.st_mode | (details.st_mode & 0444) >> 2);
 }
 
 /* The readout that the flags name or imply, or NULL for the library's own choice. */
@@ -43,21 +33,17 @@ static kj_text *emit_readout(circuit_job *job, const char *readout, const char *
 {
     parameter_names names = list_parameters(job->circuit);
     column_list columns = read_columns(job->given, &names);
-    readout_set marginal = {0};
-    if (flag_value(job->given, "--probabilities"))
-        choose_qubits(job, &marginal);
+    uint32_t qubit_count = 0;
+    uint32_t *qubits = flag_value(job->given, "--probabilities") ? choose_qubits(job, &qubit_count) : NULL;
     kj_call *call;
     kj_text *text;
     MUST(kj_call_create(&call, &error));
     kj_call_set_wrt(call, columns.elements, (uint32_t)columns.count);
-    kj_call_set_marginal(call, marginal.qubits, marginal.qubit_count);
+    kj_call_set_marginal(call, qubits, qubit_count);
     if (flag_value(job->given, "--method"))
         MUST(kj_call_set_option(call, "method", flag_value(job->given, "--method"), &error));
     MUST(kj_program_emit_readout(job->program, call, readout, kind, &text, &error));
     kj_call_free(call);
-    release_readouts(&marginal);
-    free(columns.elements);
-    release_parameter_names(&names);
     return text;
 }
 
@@ -79,7 +65,7 @@ static int compile(const arguments *given)
         if (flag_value(given, input->name) && is_first_rank())
             fprintf(stderr, "ketjit: %s has no effect here: compiled code takes its inputs when it runs\n",
                     input->name);
-    output_file output = flag_value(given, "-o") ? open_output(given, "-o") : (output_file){0};
+    output_file output = open_output(given, "-o");
     compile_job(&job);
 
     kj_text *text;
@@ -90,8 +76,10 @@ static int compile(const arguments *given)
     bool to_file = output.stream != NULL;
     if (to_file || !given->json)
         fwrite(kj_text_data(text), 1, kj_text_length(text), to_file ? output.stream : stdout);
-    if (strcmp(kind, "shared") == 0)
-        make_executable(&output);
+    /* Linkers make a library executable, and ldd and packaging tools expect it. */
+    struct stat details;
+    if (strcmp(kind, "shared") == 0 && output.temporary && stat(output.temporary, &details) == 0)
+        chmod(output.temporary, details.st_mode | (details.st_mode & 0444) >> 2);
     if (to_file)
         finish_output(&output);
     if (given->json) {

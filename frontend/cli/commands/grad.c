@@ -1,7 +1,6 @@
 /* ketjit grad */
+#include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "frontend/cli/columns.h"
@@ -11,7 +10,6 @@
 
 /* Each array has a leading entry for every row. The last two are NULL unless asked for. */
 typedef struct derivatives {
-    uint32_t *elements;
     char **names;
     size_t columns;
     double *values, *jacobian, *hessian, *metric;
@@ -24,12 +22,11 @@ static void choose_columns(const circuit_job *job, derivatives *d)
     if (!names->count)
         fail(KJ_INVALID, "the circuit has no parameter to differentiate. Declare one: input float[64] t;");
     column_list columns = read_columns(job->given, names);
-    d->elements = columns.elements;
     d->columns = columns.count;
     d->names = allocate(d->columns, sizeof *d->names);
     for (size_t i = 0; i < d->columns; i++)
-        d->names[i] = element_name(names, d->elements[i]);
-    kj_call_set_wrt(job->call, d->elements, (uint32_t)d->columns);
+        d->names[i] = element_name(names, columns.elements[i]);
+    kj_call_set_wrt(job->call, columns.elements, (uint32_t)d->columns);
 }
 
 static void set_method(const circuit_job *job)
@@ -40,10 +37,8 @@ static void set_method(const circuit_job *job)
         if (flag_value(job->given, words[i]))
             MUST(kj_call_set_option(job->call, words[i] + 2, flag_value(job->given, words[i]), &error));
     for (size_t i = 0; i < LENGTH(counts); i++) {
-        char *value =
-            formatted("%llu", (unsigned long long)flag_integer(job->given, counts[i], 1, UINT64_MAX, 0));
-        MUST(kj_call_set_option(job->call, counts[i] + 2, value, &error));
-        free(value);
+        uint64_t count = flag_integer(job->given, counts[i], 1, UINT64_MAX, 0);
+        MUST(kj_call_set_option(job->call, counts[i] + 2, formatted("%" PRIu64, count), &error));
     }
 }
 
@@ -131,7 +126,7 @@ static void print_row(const circuit_job *job, const derivatives *d, size_t row)
     print_row_heading(job, row);
     print_expectations(job, d->values + row * count);
     if (is_random(job->given))
-        printf("Estimated gradients (seed %llu)\n", (unsigned long long)job->seed);
+        printf("Estimated gradients (seed %" PRIu64 ")\n", job->seed);
     else
         puts("Gradients");
     print_table(job, d, job->observable_labels, count, d->jacobian + row * count * d->columns);
@@ -164,11 +159,6 @@ static int grad(const arguments *given)
     else
         print_job_summary(&job);
     release_job(&job);
-    for (size_t i = 0; i < d.columns; i++)
-        free(d.names[i]);
-    void *arrays[] = {d.names, d.elements, d.values, d.jacobian, d.hessian, d.metric};
-    for (size_t i = 0; i < LENGTH(arrays); i++)
-        free(arrays[i]);
     return 0;
 }
 

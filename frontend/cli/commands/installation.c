@@ -1,44 +1,37 @@
 /* ketjit backends and ketjit cache */
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "frontend/cli/arguments.h"
 #include "frontend/cli/display.h"
 #include "frontend/cli/formats/json.h"
 
-static void print_backend(char *line, bool json)
-{
-    const char *name = strsep(&line, "\t"), *state = line ? strsep(&line, "\t") : "";
-    const char *description = line ? line : "";
-    if (!json) {
-        printf("%-10s  %-11s  %s\n", name, state, description);
-        return;
-    }
-    json_open(NULL, '{');
-    json_string("name", name);
-    json_boolean("available", strcmp(state, "available") == 0);
-    json_string("description", description);
-    json_close('}');
-}
-
 static int list_backends(const arguments *given)
 {
     kj_text *text;
     MUST(kj_backends(&text, &error));
-    char *lines = formatted("%s", kj_text_data(text)), *rest = lines;
+    char *rest = formatted("%s", kj_text_data(text));
     if (given->json) {
         json_open(NULL, '{');
         json_open("backends", '[');
     }
-    for (char *line; (line = strsep(&rest, "\n"));)
-        if (*line)
-            print_backend(line, given->json);
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        const char *name = strsep(&line, "\t"), *state = line ? strsep(&line, "\t") : "";
+        const char *description = line ? line : "";
+        if (*name && given->json) {
+            json_open(NULL, '{');
+            json_string("name", name);
+            json_boolean("available", strcmp(state, "available") == 0);
+            json_string("description", description);
+            json_close('}');
+        } else if (*name) {
+            printf("%-10s  %-11s  %s\n", name, state, description);
+        }
+    }
     if (given->json) {
         json_close(']');
         json_close('}');
     }
-    free(lines);
     kj_text_free(text);
     return 0;
 }
@@ -52,46 +45,37 @@ const command backends_command = {
     .run = list_backends,
 };
 
-typedef struct cache_state {
-    kj_text *directory;
-    uint64_t entries, bytes, limit_bytes;
-} cache_state;
-
-static cache_state inspect_cache(void)
-{
-    cache_state cache;
-    MUST(kj_cache_info(&cache.directory, &cache.entries, &cache.bytes, &cache.limit_bytes, &error));
-    return cache;
-}
-
 static int manage_cache(const arguments *given)
 {
     bool clearing = strcmp(given->operands[0], "clear") == 0;
     if (!clearing && strcmp(given->operands[0], "info") != 0)
         fail(KJ_INVALID, "'cache' needs info or clear, not '%s'", given->operands[0]);
-    cache_state before = inspect_cache();
-    if (clearing)
+    /* JSON tells what is left, and people what was removed. */
+    if (clearing && given->json)
         MUST(kj_cache_clear(&error));
-    const char *directory = kj_text_data(before.directory);
+    kj_text *text;
+    uint64_t entries, bytes, limit_bytes;
+    MUST(kj_cache_info(&text, &entries, &bytes, &limit_bytes, &error));
+    if (clearing && !given->json)
+        MUST(kj_cache_clear(&error));
+    const char *directory = kj_text_data(text);
     if (given->json) {
-        cache_state now = inspect_cache();
         json_open(NULL, '{');
         json_string("directory", directory);
-        json_integer("entries", now.entries);
-        json_integer("bytes", now.bytes);
-        json_integer("limit_bytes", now.limit_bytes);
+        json_integer("entries", entries);
+        json_integer("bytes", bytes);
+        json_integer("limit_bytes", limit_bytes);
         json_close('}');
-        kj_text_free(now.directory);
     } else if (!*directory) {
         puts("The disk cache is off. To turn it on, set KETJIT_CACHE_DIR to a folder.");
     } else if (clearing) {
-        printf("Removed %s (%s) from %s\n", spell_count(before.entries, "kernel").text,
-               spell_bytes((double)before.bytes).text, directory);
+        printf("Removed %s (%s) from %s\n", spell_count(entries, "kernel").text,
+               spell_bytes((double)bytes).text, directory);
     } else {
-        printf("%s holds %s: %s of at most %s\n", directory, spell_count(before.entries, "kernel").text,
-               spell_bytes((double)before.bytes).text, spell_bytes((double)before.limit_bytes).text);
+        printf("%s holds %s: %s of at most %s\n", directory, spell_count(entries, "kernel").text,
+               spell_bytes((double)bytes).text, spell_bytes((double)limit_bytes).text);
     }
-    kj_text_free(before.directory);
+    kj_text_free(text);
     return 0;
 }
 

@@ -9,40 +9,38 @@
 #include "frontend/cli/formats/npy.h"
 #include "frontend/cli/readouts.h"
 
-enum { BAR_WIDTH = 40, BARS_ON_TERMINAL = 32, MAX_KET_QUBITS = 64, COLUMNS_OF_VALUES = 6 };
+enum { BAR_WIDTH = 40, BARS_ON_TERMINAL = 32, MAX_KET_QUBITS = 64 };
 
 /* JSON */
 
-static void json_counts(const char *key, const readout_set *readouts, size_t row)
+static void json_counts(const readout_set *readouts, size_t row)
 {
-    json_open(key, '{');
     for (uint64_t i = 0; i < kj_counts_size(readouts->counts, row); i++)
         json_integer(kj_counts_key(readouts->counts, row, i), kj_counts_value(readouts->counts, row, i));
-    json_close('}');
 }
 
-static void json_amplitudes(const char *key, const readout_set *readouts, size_t row)
+static void json_amplitudes(const readout_set *readouts, size_t row)
 {
-    json_open(key, '{');
     for (size_t i = 0; i < readouts->index_count; i++) {
         char index[24];
         snprintf(index, sizeof index, "%" PRIu64, readouts->indices[i]);
         json_array(index, readouts->amplitudes + 2 * (row * readouts->index_count + i), (size_t[]){2}, 1);
     }
-    json_close('}');
 }
 
+/* An object for each row, in a list if there is a batch. */
 static void json_objects(const circuit_job *job, const char *key, const readout_set *readouts,
-                         void (*print_row)(const char *, const readout_set *, size_t))
+                         void (*print_row)(const readout_set *, size_t))
 {
-    if (!job->inputs.batched) {
-        print_row(key, readouts, 0);
-        return;
+    if (job->inputs.batched)
+        json_open(key, '[');
+    for (size_t row = 0; row < job->inputs.rows; row++) {
+        json_open(job->inputs.batched ? NULL : key, '{');
+        print_row(readouts, row);
+        json_close('}');
     }
-    json_open(key, '[');
-    for (size_t row = 0; row < job->inputs.rows; row++)
-        print_row(NULL, readouts, row);
-    json_close(']');
+    if (job->inputs.batched)
+        json_close(']');
 }
 
 static void json_values(const circuit_job *job, const char *key, const double *values, size_t count)
@@ -128,7 +126,7 @@ static void finish_chart(const histogram *plan)
 static void print_counts(const circuit_job *job, const readout_set *readouts, size_t row)
 {
     size_t count = kj_counts_size(readouts->counts, row);
-    double *heights = allocate(count, sizeof *heights);
+    double *heights = reallocate(NULL, count, sizeof *heights);
     for (size_t i = 0; i < count; i++)
         heights[i] = (double)kj_counts_value(readouts->counts, row, i);
     histogram plan = plan_chart(heights, count);
@@ -188,17 +186,15 @@ static void print_amplitudes(const circuit_job *job, const readout_set *readouts
 static void print_expectation_table(const circuit_job *job, const readout_set *readouts)
 {
     const value_table *table = &job->inputs.table;
-    size_t shown = table->columns <= COLUMNS_OF_VALUES ? table->columns : 0;
+    size_t shown = table->columns <= NAMED_COLUMNS ? table->columns : 0;
     size_t columns = shown + job->observable_count;
     int decimals = job_decimals(job), *widths = allocate(columns, sizeof *widths);
     int digits = (int)fmax(3, snprintf(NULL, 0, "%zu", job->inputs.rows - 1));
     printf("%*s", digits, "row");
     for (size_t i = 0; i < columns; i++) {
-        char *name = i < shown ? element_name(&job->inputs.names, table->elements[i]) : NULL;
-        const char *label = name ? name : job->observable_labels[i - shown];
-        widths[i] = 2 + (int)fmax(count_characters(label), name ? 10 : decimals + 5);
+        const char *label = i < shown ? job->inputs.column_names[i] : job->observable_labels[i - shown];
+        widths[i] = 2 + (int)fmax(count_characters(label), i < shown ? 10 : decimals + 5);
         print_padded(label, widths[i]);
-        free(name);
     }
     for (size_t row = 0; row < job->inputs.rows; row++) {
         printf("\n%*zu", digits, row);
@@ -209,7 +205,6 @@ static void print_expectation_table(const circuit_job *job, const readout_set *r
                    spell_decimal(readouts->expectations[row * job->observable_count + i], decimals).text);
     }
     printf("\n\n");
-    free(widths);
 }
 
 static void print_for_people(const circuit_job *job, const readout_set *readouts)
@@ -239,7 +234,7 @@ static int run(const arguments *given)
     load_job(&job, given, given->operands[0]);
     bind_job(&job, 0);
     readout_set readouts = choose_readouts(&job);
-    output_file output = readouts.wants_states ? open_output(given, "--state") : (output_file){0};
+    output_file output = open_output(given, "--state");
     bool state_only = output.stream == stdout;
     if (state_only &&
         (readouts.shots || readouts.expectations || readouts.amplitudes || readouts.probabilities))

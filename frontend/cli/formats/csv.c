@@ -361,6 +361,5 @@ value_table read_csv(const source *in, const parameter_names *names, bool *taken
                 "this comma could be a decimal mark or a thousands separator. Use a decimal point.");
     free(r.cells);
     free(r.text);
-    free(r.roles);
     return table;
 }

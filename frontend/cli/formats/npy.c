@@ -43,7 +43,7 @@ static void parse_type(const file_contents *file, const char *type, npy_array *a
         refuse(file, "it holds named fields. Save a plain array of numbers, or CSV with a header.");
     if (!*type || !strchr("<>|=", *type) || !type[1])
         damaged(file);
-    array->swapped = strchr("<>", *type) && *type != NATIVE_ORDER;
+    array->big_endian = (strchr("<>", *type) ? *type : NATIVE_ORDER) == '>';
     array->kind = type[1];
     size_t bytes = array->part_bytes = strtoul(type + 2, NULL, 10) / (array->kind == 'c' ? 2 : 1);
     if (!strchr("biufc", array->kind) || !(bytes == 8 || bytes == 4 || bytes == 2 || bytes == 1) ||
@@ -89,7 +89,6 @@ npy_array npy_parse(const file_contents *file)
     parse_type(file, find_value(file, header, "descr"), &array);
     array.column_major = *find_value(file, header, "fortran_order") == 'T';
     parse_shape(file, find_value(file, header, "shape"), &array);
-    free(header);
 
     size_t present = file->length - start - header_bytes;
     size_t element_bytes = array.part_bytes * (array.kind == 'c' ? 2 : 1);
@@ -112,18 +111,12 @@ static size_t stored_index(const npy_array *array, size_t index)
 
 static double float_value(uint64_t bits, size_t bytes)
 {
-    if (bytes == 8)
-        return (union {
-                   uint64_t bits;
-                   double value;
-               }){bits}
-            .value;
-    if (bytes == 4)
-        return (union {
-                   uint32_t bits;
-                   float value;
-               }){(uint32_t)bits}
-            .value;
+    double wide;
+    float narrow;
+    memcpy(&wide, &bits, sizeof wide);
+    memcpy(&narrow, &(uint32_t){(uint32_t)bits}, sizeof narrow);
+    if (bytes > 2)
+        return bytes == 8 ? wide : narrow;
     int exponent = (int)(bits >> 10 & 31), fraction = (int)(bits & 1023);
     double size = exponent == 31 ? NAN
                   : exponent     ? ldexp(1024 + fraction, exponent - 25)
@@ -138,7 +131,7 @@ double npy_value(const npy_array *array, size_t index, unsigned part)
         return 0;
     const unsigned char *at =
         (const unsigned char *)array->data + (stored_index(array, index) * parts + part) * bytes;
-    bool big_endian = (NATIVE_ORDER == '>') != array->swapped;
+    bool big_endian = array->big_endian;
     uint64_t bits = array->kind == 'i' && at[big_endian ? 0 : bytes - 1] >> 7 ? UINT64_MAX : 0;
     for (size_t i = 0; i < bytes; i++)
         bits = bits << 8 | at[big_endian ? i : bytes - 1 - i];
@@ -166,6 +159,4 @@ void npy_write_complex(FILE *stream, const void *values, size_t value_bytes, con
     for (size_t axis = 0; axis < rank; axis++)
         count *= shape[axis];
     fwrite(values, value_bytes, count, stream);
-    free(header);
-    free(axes);
 }

@@ -18,7 +18,7 @@ static value_table read_npy(const file_contents *file, size_t wanted)
     if (!wanted || array.count / rows != wanted)
         fail(KJ_INVALID, "'%s' has the shape %s, but a row needs %s", file->name,
              npy_shape_text(array.shape, array.rank), spell_count(wanted, "value").text);
-    value_table table = {rows, wanted, allocate(array.count, sizeof *table.values), NULL};
+    value_table table = {rows, wanted, reallocate(NULL, array.count, sizeof *table.values), NULL};
     for (size_t i = 0; i < array.count; i++) {
         table.values[i] = npy_value(&array, i, 0);
         if (!isfinite(table.values[i]))

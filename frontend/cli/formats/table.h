@@ -12,7 +12,7 @@ typedef struct value_table {
 } value_table;
 
 /* `taken` marks the elements that have a value already, and gains those that the table binds. A table without
- * a header must bind all the others. The caller frees both arrays. */
+ * a header must bind all the others. The caller frees `values`. */
 value_table read_table(const char *path, const parameter_names *names, bool *taken);
 /* The same for CSV, with `wanted` elements not yet taken. Without a header it leaves `elements` NULL. */
 value_table read_csv(const source *in, const parameter_names *names, bool *taken, size_t wanted);
