@@ -19,6 +19,11 @@ typedef struct kj_held {
     bool single;
 } kj_held;
 
+static inline size_t kj_state_bytes(uint32_t qubits, bool single)
+{
+    return 2 * (single ? sizeof(float) : sizeof(double)) << qubits;
+}
+
 /* The qubit that tells the halves of a state apart, and what is certain of the others, as in kj_halves. */
 typedef struct kj_split {
     uint32_t qubit;

@@ -3,9 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backends/cpu/freeze.h"
-#include "backends/cpu/kernels.h"
-#include "backends/cpu/tuning.h"
+#include "backends/cpu/cpu.h"
 #include "backends/gpu/listing.h"
 #include "execute/variant.h"
 
@@ -24,60 +22,58 @@ static kj_status run(void *compiled, kj_job *job, kj_error **error)
     return kj_explain(kj_execute(plan, tiered->functions, &job->work, job->summation), error);
 }
 
-typedef struct cpu_listing {
-    const kj_fragment *fragment;
+typedef struct width_query {
     const kj_emission *emission;
-    uint32_t vector_bits;
-    kj_plan plan;
-    kj_text *text;
-} cpu_listing;
+    uint32_t bits;
+} width_query;
 
-static kj_status find_vector_bits(const kj_llvm *llvm, void *context, kj_error **error)
+static kj_status find_vector_bits(void *context, kj_error **error)
 {
-    cpu_listing *l = context;
-    return llvm->vector_bits(l->emission->target, l->emission->cpu, &l->vector_bits, error);
+    width_query *query = context;
+    return kj_loaded_llvm->vector_bits(query->emission->target, query->emission->cpu, &query->bits, error);
 }
 
-static kj_status list_kernels(const kj_llvm *llvm, void *context, kj_error **error)
+static kj_status list_kernels(const kj_plan *plan, const kj_emission *emission, kj_text *text,
+                              kj_error **error)
 {
-    typedef char name[sizeof "kernel_4294967295"];
-    const cpu_listing *l = context;
-    size_t count = l->plan.shapes.count;
-    kj_kernel_source *sources = kj_allocate(count, sizeof *sources + sizeof(name));
+    size_t count = plan->shapes.count;
+    kj_kernel_source *sources = kj_allocate(count, sizeof *sources);
     if (!sources)
         return kj_out_of_memory(error);
-    name *names = (name *)(sources + count);
     for (uint32_t i = 0; i < count; i++) {
-        snprintf(names[i], sizeof(name), "kernel_%u", i);
-        kj_shape shape = l->plan.shapes.items[i];
-        sources[i] = (kj_kernel_source){names[i], shape, l->plan.forms.items + shape.first_form};
+        sources[i].shape = plan->shapes.items[i];
+        sources[i].forms = plan->forms.items + sources[i].shape.first_form;
+        snprintf(sources[i].name, sizeof sources[i].name, "kernel_%u", i);
     }
-    kj_code_kind kind = strcmp(l->emission->kind, "asm") == 0 ? KJ_CODE_ASSEMBLY : KJ_CODE_IR;
-    kj_code_request request = {l->emission->target, l->emission->cpu, l->plan.layout, sources, count, kind};
-    kj_status status = llvm->generate(&request, l->text, error);
+    kj_code_kind kind = strcmp(emission->kind, "asm") == 0 ? KJ_CODE_ASSEMBLY : KJ_CODE_IR;
+    kj_code_request request = {
+        emission->target, emission->cpu, plan->layout, sources, count, kind, text, NULL};
+    kj_status status = kj_with_llvm(kj_generate_code, &request, error);
     kj_free(sources);
     return status;
 }
 
 static kj_status emit(void *compiled, const kj_emission *emission, kj_text *text, kj_error **error)
 {
+    const kj_fragment *fragment = ((kj_jit_code *)compiled)->fragment;
     if (strcmp(emission->kind, "ptx") == 0)
-        return kj_gpu_list(((kj_jit_code *)compiled)->fragment, NULL, emission, text, error);
+        return kj_gpu_list(fragment, NULL, emission, text, error);
     bool wants_plan = strcmp(emission->kind, "plan") == 0;
     if (!wants_plan && strcmp(emission->kind, "llvm") != 0 && strcmp(emission->kind, "asm") != 0)
         return kj_fail(error, KJ_INVALID, "the backend 'cpu' cannot emit '%s'", emission->kind);
-    cpu_listing l = {((kj_jit_code *)compiled)->fragment, emission, native_bits, .text = text};
+    width_query width = {emission, native_bits};
     if (*emission->target || *emission->cpu)
-        KJ_TRY(kj_with_llvm(find_vector_bits, &l, error));
+        KJ_TRY(kj_with_llvm(find_vector_bits, &width, error));
     if (emission->freezer)
-        return kj_cpu_freeze(l.fragment, emission, l.vector_bits, error);
-    kj_status status =
-        kj_cpu_schedule(l.fragment, l.vector_bits, false, &l.plan) ? KJ_OK : kj_out_of_memory(error);
+        return kj_cpu_freeze(fragment, emission, width.bits, error);
+
+    kj_plan plan = {0};
+    kj_status status = kj_cpu_schedule(fragment, width.bits, false, &plan) ? KJ_OK : kj_out_of_memory(error);
     if (status == KJ_OK && wants_plan)
-        kj_plan_print(&l.plan, text);
+        kj_plan_print(&plan, text);
     else if (status == KJ_OK)
-        status = kj_with_llvm(list_kernels, &l, error);
-    kj_plan_release(&l.plan);
+        status = list_kernels(&plan, emission, text, error);
+    kj_plan_release(&plan);
     return status;
 }
 

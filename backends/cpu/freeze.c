@@ -1,23 +1,9 @@
-#include "backends/cpu/freeze.h"
-
+/* Writes a plan and its kernels out, for a library that is compiled ahead of time. */
 #include <stdio.h>
 #include <string.h>
 
-#include "backends/cpu/kernels.h"
-#include "backends/cpu/tuning.h"
+#include "backends/cpu/cpu.h"
 #include "backends/freezer.h"
-
-enum { NAME_BYTES = 128 };
-
-typedef struct freezing {
-    kj_freezer *freezer;
-    kj_plan plan;
-    uint32_t *kernels; /* for each shape, its kernel's number plus 1; or 0 if it is interpreted */
-    kj_kernel_source *sources;
-    char (*names)[NAME_BYTES];
-    kj_code_request request; /* for the kernels that no earlier plan has */
-    kj_text object;
-} freezing;
 
 /* Kernels are compiled for an architecture's standard level, and not for all that one processor has. A
  * library can then test for exactly what it needs, and runs on other makers' processors too. */
@@ -33,68 +19,58 @@ static const char *choose_level(kj_freezer *freezer, const kj_emission *emission
 
 static void choose_variant(kj_freezer *freezer, kj_layout layout, uint32_t vector_bits)
 {
+    /* By width, and then by whether the processor has it. */
+    static const char *const widths[][2] = {{"128", "128"}, {"256", "avx2"}, {"512", "avx512"}};
     uint32_t bits = 8 * kj_vector_bytes(layout);
-    bool native = bits <= vector_bits;
-    const char *width = bits == 128   ? "128"
-                        : bits == 256 ? native ? "avx2" : "256"
-                        : native      ? "avx512"
-                                      : "512";
+    const char *width = widths[bits / 256][bits <= vector_bits];
     snprintf(freezer->variant, sizeof freezer->variant, "%s_%s", layout.single ? "single" : "double", width);
 }
 
-static bool add_kernel(freezing *f, uint32_t number)
+/* Numbers the kernels that `specialize=now` would compile, and compiles those that no earlier plan has. Each
+ * such shape gets its kernel's number plus 1 in `kernels`. */
+static kj_status add_kernels(kj_freezer *freezer, const kj_plan *plan, const char *cpu, uint32_t *kernels,
+                             kj_error **error)
 {
-    const kj_plan *plan = &f->plan;
-    kj_freezer *freezer = f->freezer;
-    kj_kernel_source source = {NULL, plan->shapes.items[number], NULL};
-    source.forms = plan->forms.items + source.shape.first_form;
-    source.shape.first_form = 0;
-    kj_text key = {0};
-    kj_text_append(&key, (const char *)&source.shape, sizeof source.shape);
-    kj_text_append(&key, (const char *)source.forms, source.shape.form_count * sizeof *source.forms);
-    size_t known = freezer->kernels.ends.count;
-    uint32_t kernel =
-        key.failed ? KJ_NOT_FOUND : kj_table_add(&freezer->kernels, key.bytes.items, key.bytes.count);
-    kj_text_release(&key);
-    f->kernels[number] = kernel + 1;
-    if (kernel == known) {
-        snprintf(f->names[number], NAME_BYTES, "%skj_kernel_%u", freezer->prefix, kernel);
-        kj_text_format(&freezer->source, "KJ_KERNEL(kj_kernel_%u);\n", kernel);
-        source.name = f->names[number];
-        f->sources[f->request.kernel_count++] = source;
+    kj_kernel_source *sources = kj_allocate(plan->shapes.count, sizeof *sources);
+    kj_candidate *candidates = kj_jit_rank(&kj_cpu_jit, plan, plan->shapes.count);
+    kj_text key = {0}, object = {0};
+    kj_code_request request = {freezer->architecture, cpu,     plan->layout, sources, 0,
+                               KJ_CODE_OBJECT,        &object, NULL};
+    bool ok = sources && candidates && KJ_RESERVE(freezer->objects, 1);
+    for (size_t i = 0; ok && i < plan->shapes.count; i++) {
+        if (!candidates[i].eager)
+            continue;
+        uint32_t shape = candidates[i].number, known = (uint32_t)freezer->kernels.ends.count;
+        key.bytes.count = 0;
+        kj_cpu_jit.write_source(plan, shape, &key);
+        uint32_t kernel =
+            key.failed ? KJ_NOT_FOUND : kj_table_add(&freezer->kernels, key.bytes.items, key.bytes.count);
+        ok = kernel != KJ_NOT_FOUND;
+        kernels[shape] = kernel + 1;
+        if (kernel == known) {
+            kj_kernel_source *source = &sources[request.kernel_count++];
+            source->shape = plan->shapes.items[shape];
+            source->forms = plan->forms.items + source->shape.first_form;
+            snprintf(source->name, sizeof source->name, "%skj_kernel_%u", freezer->prefix, kernel);
+            kj_text_format(&freezer->source, "KJ_KERNEL(kj_kernel_%u);\n", kernel);
+        }
     }
-    return kernel != KJ_NOT_FOUND;
-}
 
-/* The kernels that `specialize=now` would compile. */
-static bool add_kernels(freezing *f, const kj_settings *settings)
-{
-    size_t shapes = f->plan.shapes.count;
-    f->kernels = kj_allocate(shapes, sizeof *f->kernels);
-    f->names = kj_allocate(shapes, sizeof *f->names);
-    f->request.kernels = f->sources = kj_allocate(shapes, sizeof *f->sources);
-    f->request.layout = f->plan.layout;
-    kj_candidate *candidates = kj_jit_rank(&kj_cpu_jit, &f->plan, shapes);
-    bool ok = f->kernels && f->names && f->sources && candidates;
-    for (size_t i = 0; ok && i < shapes; i++)
-        if (candidates[i].eager && settings->specialize != KJ_SPECIALIZE_NEVER)
-            ok = add_kernel(f, candidates[i].number);
+    kj_status status = ok ? KJ_OK : kj_out_of_memory(error);
+    if (ok && request.kernel_count) {
+        status = kj_with_llvm(kj_generate_code, &request, error);
+        freezer->objects.items[freezer->objects.count++] = object;
+    }
+    kj_text_release(&key);
     kj_free(candidates);
-    return ok;
-}
-
-static kj_status generate(const kj_llvm *llvm, void *context, kj_error **error)
-{
-    freezing *f = context;
-    return llvm->generate(&f->request, &f->object, error);
+    kj_free(sources);
+    return status;
 }
 
 /* The plan without its pointers, and then each of its arrays, are arrays with consecutive numbers. */
-static void write_plan(const freezing *f)
+static void write_plan(kj_freezer *freezer, const kj_plan *plan, const uint32_t *kernels)
 {
-    kj_freezer *freezer = f->freezer;
     kj_text *source = &freezer->source;
-    const kj_plan *plan = &f->plan;
     kj_plan bare = *plan;
 #define CLEAR(type, name) bare.name.items = NULL, bare.name.capacity = 0;
     KJ_PLAN_ARRAYS(CLEAR)
@@ -106,8 +82,8 @@ static void write_plan(const freezing *f)
         kj_text_format(source, "array_%u, ", array);
     kj_text_format(source, "},\n(const kj_kernel_slot[]){");
     for (size_t shape = 0; shape < plan->shapes.count; shape++) {
-        if (f->kernels[shape])
-            kj_text_format(source, "kj_kernel_%u,\n", f->kernels[shape] - 1);
+        if (kernels[shape])
+            kj_text_format(source, "kj_kernel_%u,\n", kernels[shape] - 1);
         else
             kj_text_format(source, "(kj_kernel)0,\n");
     }
@@ -118,23 +94,19 @@ kj_status kj_cpu_freeze(const kj_fragment *fragment, const kj_emission *emission
                         kj_error **error)
 {
     kj_freezer *freezer = emission->freezer;
-    freezing f = {freezer, .request.kind = KJ_CODE_OBJECT};
-    f.request.cpu = choose_level(freezer, emission, vector_bits);
-    f.request.target = freezer->architecture;
+    const char *cpu = choose_level(freezer, emission, vector_bits);
     bool rows_in_lanes = kj_prefers_rows(fragment, vector_bits, emission->rows);
-    bool ok = kj_cpu_schedule(fragment, vector_bits, rows_in_lanes, &f.plan) &&
-              add_kernels(&f, &fragment->settings) && KJ_RESERVE(freezer->objects, 1);
-    choose_variant(freezer, f.plan.layout, vector_bits);
-    kj_status status = ok ? KJ_OK : kj_out_of_memory(error);
-    if (ok && f.request.kernel_count) {
-        status = kj_with_llvm(generate, &f, error);
-        freezer->objects.items[freezer->objects.count++] = f.object;
-    }
+    kj_plan plan = {0};
+    bool planned = kj_cpu_schedule(fragment, vector_bits, rows_in_lanes, &plan);
+    choose_variant(freezer, plan.layout, vector_bits);
+
+    uint32_t *kernels = planned ? kj_allocate(plan.shapes.count, sizeof *kernels) : NULL;
+    kj_status status = kernels ? KJ_OK : kj_out_of_memory(error);
+    if (status == KJ_OK && fragment->settings.specialize != KJ_SPECIALIZE_NEVER)
+        status = add_kernels(freezer, &plan, cpu, kernels, error);
     if (status == KJ_OK)
-        write_plan(&f);
-    kj_free(f.kernels);
-    kj_free(f.sources);
-    kj_free(f.names);
-    kj_plan_release(&f.plan);
+        write_plan(freezer, &plan, kernels);
+    kj_free(kernels);
+    kj_plan_release(&plan);
     return status;
 }

@@ -1,12 +1,12 @@
-#include "backends/cpu/kernels.h"
-
+/* The processor's kernels: one for each shape of a plan. What they cost and save, and how they are made. */
 #include <math.h>
+#include <stdio.h>
 #include <sys/auxv.h>
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
 
-#include "backends/cpu/tuning.h"
+#include "backends/cpu/cpu.h"
 #include "execute/variant.h"
 #include "support/bits.h"
 
@@ -22,21 +22,15 @@ typedef struct sweep_source {
     kj_shape shape;
 } sweep_source;
 
-static bool make_plan(const kj_fragment *fragment, bool rows_in_lanes, void *plan, size_t *kernel_count)
+static bool make_plan(const kj_fragment *fragment, bool rows_in_lanes, kj_plan *plan, size_t *kernel_count)
 {
     bool made = kj_cpu_schedule(fragment, kj_native_vector_bits(), rows_in_lanes, plan);
-    *kernel_count = ((kj_plan *)plan)->shapes.count;
+    *kernel_count = plan->shapes.count;
     return made;
 }
 
-static void release_plan(void *plan)
+static void estimate(const kj_plan *plan, kj_candidate *candidates)
 {
-    kj_plan_release(plan);
-}
-
-static void estimate(const void *estimated, kj_candidate *candidates)
-{
-    const kj_plan *plan = estimated;
     for (size_t i = 0; i < plan->stages.count; i++) {
         const kj_stage *stage = &plan->stages.items[i];
         for (uint32_t j = 0; j < stage->sweep_count; j++) {
@@ -66,9 +60,8 @@ static uint32_t processor_model(void)
     return known;
 }
 
-static void write_source(const void *written, uint32_t number, kj_text *text)
+static void write_source(const kj_plan *plan, uint32_t number, kj_text *text)
 {
-    const kj_plan *plan = written;
     sweep_source source = {processor_model(), plan->layout, plan->shapes.items[number]};
     const kj_form *forms = plan->forms.items + source.shape.first_form;
     /* Neither of these shapes the code. */
@@ -77,19 +70,18 @@ static void write_source(const void *written, uint32_t number, kj_text *text)
     kj_text_append(text, (const char *)forms, source.shape.form_count * sizeof *forms);
 }
 
-static kj_status generate(const kj_llvm *llvm, const void *bytes, const char *name, kj_text *code,
-                          kj_error **error)
+static kj_status generate(const void *bytes, const char *name, kj_text *code, kj_error **error)
 {
     const sweep_source *source = bytes;
-    kj_kernel_source kernel = {name, source->shape, (const kj_form *)(source + 1)};
-    return llvm->generate(&(kj_code_request){"", "", source->layout, &kernel, 1, KJ_CODE_OBJECT}, code,
-                          error);
+    kj_kernel_source kernel = {source->shape, .forms = (const kj_form *)(source + 1)};
+    snprintf(kernel.name, sizeof kernel.name, "%s", name);
+    kj_code_request request = {"", "", source->layout, &kernel, 1, KJ_CODE_OBJECT, code, NULL};
+    return kj_generate_code(&request, error);
 }
 
-static kj_status load(const kj_llvm *llvm, const kj_text *code, const char *name, kj_loaded_kernel *kernel,
-                      kj_error **error)
+static kj_status load(const kj_text *code, const char *name, kj_loaded_kernel *kernel, kj_error **error)
 {
-    return llvm->link(code, name, &kernel->function, &kernel->module, error);
+    return kj_loaded_llvm->link(code, name, &kernel->function, &kernel->module, error);
 }
 
 static void unload(kj_shared *kernel)
@@ -99,13 +91,13 @@ static void unload(kj_shared *kernel)
 }
 
 static kj_kernel_cache cache = {
-    {.max_entries = 1024, .keeps_held = true}, kj_with_llvm, generate, load, unload};
+    {.max_entries = 1024, .keeps_held = true}, kj_with_llvm, generate, load, unload, .for_host = true};
 
 kj_jit kj_cpu_jit = {
     .cache = &cache,
     .plan_bytes = sizeof(kj_plan),
     .make_plan = make_plan,
-    .release_plan = release_plan,
+    .release_plan = kj_plan_release,
     .write_source = write_source,
     .estimate = estimate,
     .start_cost = 15e-3,
@@ -115,16 +107,16 @@ kj_jit kj_cpu_jit = {
     .patient_runs = 2000,
 };
 
-static kj_status try_kernel(const kj_llvm *llvm, void *context, kj_error **error)
+static kj_status try_kernel(void *context, kj_error **error)
 {
     (void)context;
     kj_text code = {0};
     kj_loaded_kernel kernel;
-    kj_status status = generate(llvm, &(sweep_source){.layout.lane_bits = 1}, "kj_trial", &code, error);
+    kj_status status = generate(&(sweep_source){.layout.lane_bits = 1}, "kj_trial", &code, error);
     if (status == KJ_OK)
-        status = load(llvm, &code, "kj_trial", &kernel, error);
+        status = load(&code, "kj_trial", &kernel, error);
     if (status == KJ_OK)
-        llvm->unlink(kernel.module);
+        kj_loaded_llvm->unlink(kernel.module);
     kj_text_release(&code);
     return status;
 }

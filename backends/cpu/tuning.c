@@ -1,7 +1,7 @@
-#include "backends/cpu/tuning.h"
-
+/* The sizes that suit a processor. None depends on the number of threads, so no result does. */
 #include <unistd.h>
 
+#include "backends/cpu/cpu.h"
 #include "support/bits.h"
 
 enum { USUAL_CACHE_BYTES = 1 << 19, ONE_THREAD_BYTES = 1 << 16, CACHED_BYTES = 1 << 23, RUN_BYTES = 256 };

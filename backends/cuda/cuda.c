@@ -6,7 +6,6 @@
 
 #include "backends/cuda/driver.h"
 #include "backends/gpu/device.h"
-#include "backends/gpu/library.h"
 #include "backends/gpu/listing.h"
 
 enum { OLDEST_CAPABILITY = 60, AMPLITUDE_ALIGNMENT = 16, LOG_BYTES = 1024 };
@@ -124,24 +123,21 @@ static kj_status read_memory(void *stream, void *to, kj_address from, uint64_t b
     return finish(stream, error);
 }
 
-static kj_status load_module(const kj_text *code, kj_cuda_module **module, kj_error **error)
+static kj_status load(const kj_text *code, const char *name, void **module, void **kernel, kj_error **error)
 {
     char log[LOG_BYTES] = "";
     unsigned options[] = {KJ_CU_JIT_ERROR_LOG_BUFFER, KJ_CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
     void *values[2] = {log};
     memcpy((void *)&values[1], &(uintptr_t){sizeof log - 1}, sizeof values[1]);
-    unsigned failure = driver.cuModuleLoadDataEx(module, kj_text_data(code), 2, options, values);
-    if (failure && *log)
-        return kj_fail(error, KJ_FAILED, "the CUDA driver refused a kernel (error %u): %s", failure, log);
-    return check("cuModuleLoadDataEx", failure, error);
-}
 
-static kj_status load(const kj_text *code, const char *name, void **module, void **kernel, kj_error **error)
-{
     kj_cuda_module *loaded = NULL;
     kj_cuda_function *function = NULL;
     KJ_TRY(enter(error));
-    kj_status status = load_module(code, &loaded, error);
+    unsigned failure = driver.cuModuleLoadDataEx(&loaded, kj_text_data(code), 2, options, values);
+    kj_status status =
+        failure && *log
+            ? kj_fail(error, KJ_FAILED, "the CUDA driver refused a kernel (error %u): %s", failure, log)
+            : check("cuModuleLoadDataEx", failure, error);
     if (status == KJ_OK) {
         status = CALL(cuModuleGetFunction, &function, loaded, name);
         if (status != KJ_OK)

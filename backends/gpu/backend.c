@@ -2,8 +2,8 @@
 #include <pthread.h>
 
 #include "backends/gpu/listing.h"
+#include "backends/gpu/memory.h"
 #include "backends/gpu/run.h"
-#include "backends/gpu/store.h"
 
 kj_device kj_gpu_device;
 static bool forked;
@@ -15,7 +15,7 @@ static kj_status run(void *compiled, kj_job *job, kj_error **error)
     if (!tiered)
         return kj_out_of_memory(error);
     KJ_TRY(kj_jit_advance(tiered, job, job->work.batch.rows, error));
-    return job->work.batch.rows ? kj_gpu_run(tiered->plan, tiered->kernels, job, error) : KJ_OK;
+    return job->work.batch.rows ? kj_gpu_run(tiered, job, error) : KJ_OK;
 }
 
 static kj_status emit(void *compiled, const kj_emission *emission, kj_text *text, kj_error **error)
@@ -28,7 +28,7 @@ static kj_status add_cost(void *compiled, kj_cost *cost, kj_error **error)
 {
     const kj_jit_code *code = compiled;
     KJ_TRY(kj_jit_cost(compiled, cost, error));
-    cost->launches += kj_gpu_launches(code->plans[0]->plan, code->fragment->flags & KJ_GIVEN);
+    cost->launches += kj_gpu_launches((kj_gpu_plan *)code->plans[0]->plan, code->fragment->flags & KJ_GIVEN);
     return KJ_OK;
 }
 
@@ -39,12 +39,11 @@ static void note_fork(void)
 
 kj_status kj_gpu_check_process(kj_error **error)
 {
-    return forked
-               ? kj_fail(
-                     error, KJ_UNSUPPORTED,
-                     "a GPU that was opened before a fork cannot be used after it. Start the process afresh, "
-                     "as the method 'spawn' of Python's multiprocessing does")
-               : KJ_OK;
+    if (!forked)
+        return KJ_OK;
+    return kj_fail(error, KJ_UNSUPPORTED,
+                   "a GPU that was opened before a fork cannot be used after it. Start the process afresh, "
+                   "as the method 'spawn' of Python's multiprocessing does");
 }
 
 kj_status kj_gpu_enter(const kj_host *host, kj_status (*open)(kj_device *device, kj_error **error),

@@ -57,4 +57,15 @@ extern kj_device kj_gpu_device;
  * asked before each of the backend's locks, which a thread that the child lacks may have held. */
 kj_status kj_gpu_check_process(kj_error **error);
 
+typedef struct kj_symbol {
+    const char *name;
+    void *place; /* of a pointer to a function */
+} kj_symbol;
+
+/* For `open`, to find a driver. `what` names the library in errors. It is never unloaded. */
+kj_status kj_open_library(const char *file, const char *what, const kj_symbol *symbols, size_t count,
+                          kj_error **error);
+/* KETJIT_DEVICE, or else `usual`. */
+kj_status kj_choose_device(uint32_t count, uint32_t usual, uint32_t *chosen, kj_error **error);
+
 #endif

@@ -50,9 +50,9 @@ typedef enum kj_gpu_kind {
     KJ_GPU_KINDS
 } kj_gpu_kind;
 
-/* Offsets in bytes, and the bits that choose entries. */
+/* The offsets in bytes of the source and the destination, and then the bits that choose entries. */
 typedef struct kj_gpu_step {
-    uint64_t source, destination, selector;
+    uint64_t words[3];
 } kj_gpu_step;
 
 /* A sweep's steps are its origin, then one for each register bit, bit of the thread and bit of the tile. */
@@ -88,17 +88,6 @@ static inline const void *kj_gpu_part(const kj_gpu_stage *stage, uint32_t place)
 {
     return (const char *)stage + place;
 }
-
-static inline const kj_gpu_sweep *kj_gpu_sweeps(const kj_gpu_stage *stage)
-{
-    return kj_gpu_part(stage, sizeof *stage);
-}
-
-typedef struct kj_gpu_source {
-    const char *name;
-    kj_gpu_kind kind;
-    const kj_gpu_stage *stage; /* for KJ_GPU_STAGE */
-} kj_gpu_source;
 
 typedef struct kj_gpu_target {
     kj_gpu_language language;

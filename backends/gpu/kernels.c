@@ -21,22 +21,23 @@ typedef struct device_source {
     kj_gpu_kind kind;
 } device_source;
 
-static bool make_plan(const kj_fragment *fragment, bool rows_in_lanes, void *plan, size_t *kernel_count)
+static bool make_plan(const kj_fragment *fragment, bool rows_in_lanes, kj_plan *plan, size_t *kernel_count)
 {
     (void)rows_in_lanes;
-    bool made = kj_gpu_lower(fragment, kj_gpu_device.targets[fragment->settings.single].tile_qubits, plan);
-    *kernel_count = ((kj_gpu_plan *)plan)->stages.ends.count;
+    kj_gpu_plan *lowered = (kj_gpu_plan *)plan;
+    bool made = kj_gpu_lower(fragment, kj_gpu_device.targets[fragment->settings.single].tile_qubits, lowered);
+    *kernel_count = lowered->stages.ends.count;
     return made;
 }
 
-static void release_plan(void *plan)
+static void release_plan(kj_plan *plan)
 {
-    kj_gpu_plan_release(plan);
+    kj_gpu_plan_release((kj_gpu_plan *)plan);
 }
 
-static void estimate(const void *estimated, kj_candidate *candidates)
+static void estimate(const kj_plan *estimated, kj_candidate *candidates)
 {
-    const kj_gpu_plan *plan = estimated;
+    const kj_gpu_plan *plan = (const kj_gpu_plan *)estimated;
     for (size_t i = 0; i < plan->plan.stages.count; i++) {
         uint32_t number = plan->stage_numbers[i];
         if (number == KJ_NOT_FOUND)
@@ -57,9 +58,9 @@ static device_source make_source(kj_gpu_kind kind, bool single)
     return source;
 }
 
-static void write_source(const void *written, uint32_t number, kj_text *text)
+static void write_source(const kj_plan *written, uint32_t number, kj_text *text)
 {
-    const kj_gpu_plan *plan = written;
+    const kj_gpu_plan *plan = (const kj_gpu_plan *)written;
     device_source source = make_source(KJ_GPU_STAGE, plan->plan.layout.single);
     const kj_gpu_stage *stage = kj_gpu_distinct_stage(plan, number);
     kj_text_append(text, (const char *)&source, sizeof source);
@@ -76,32 +77,19 @@ static kj_status serialize(kj_llvm_task task, void *context, kj_error **error)
     return status;
 }
 
-typedef struct generation {
-    kj_gpu_request request;
-    kj_text *code;
-} generation;
-
-static kj_status run_generator(const kj_llvm *llvm, void *context, kj_error **error)
+static kj_status generate(const void *bytes, const char *name, kj_text *code, kj_error **error)
 {
-    generation *g = context;
-    return llvm->generate_gpu(&g->request, g->code, error);
-}
-
-static kj_status generate(const kj_llvm *llvm, const void *bytes, const char *name, kj_text *code,
-                          kj_error **error)
-{
-    (void)llvm;
     const device_source *source = bytes;
-    kj_gpu_source kernel = {name, source->kind, (const kj_gpu_stage *)(source + 1)};
-    kj_code_kind kind = source->target.language == KJ_PTX ? KJ_CODE_ASSEMBLY : KJ_CODE_OBJECT;
-    generation g = {{source->target, source->processor, &kernel, 1, kind}, code};
-    return kj_with_llvm(run_generator, &g, error);
+    const kj_gpu_target *gpu = &source->target;
+    kj_kernel_source kernel = {.kind = source->kind, .stage = (const kj_gpu_stage *)(source + 1)};
+    snprintf(kernel.name, sizeof kernel.name, "%s", name);
+    kj_code_kind kind = gpu->language == KJ_PTX ? KJ_CODE_ASSEMBLY : KJ_CODE_OBJECT;
+    kj_code_request request = {"", source->processor, {.single = gpu->single}, &kernel, 1, kind, code, gpu};
+    return kj_with_llvm(kj_generate_code, &request, error);
 }
 
-static kj_status load(const kj_llvm *llvm, const kj_text *code, const char *name, kj_loaded_kernel *kernel,
-                      kj_error **error)
+static kj_status load(const kj_text *code, const char *name, kj_loaded_kernel *kernel, kj_error **error)
 {
-    (void)llvm;
     return kj_gpu_device.load(code, name, &kernel->module, &kernel->handle, error);
 }
 
@@ -112,7 +100,8 @@ static void unload(kj_shared *shared)
     kj_free(kernel);
 }
 
-static kj_kernel_cache cache = {{.max_entries = 512, .keeps_held = true}, serialize, generate, load, unload};
+static kj_kernel_cache cache = {
+    {.max_entries = 512, .keeps_held = true}, serialize, generate, load, unload, false};
 
 kj_jit kj_gpu_jit = {
     .cache = &cache,
@@ -147,7 +136,7 @@ kj_status kj_gpu_examine(kj_text *findings, kj_error **error)
     (void)findings;
     device_source source = make_source(KJ_GPU_START, false);
     kj_text code = {0};
-    kj_status status = generate(NULL, &source, "kj_trial", &code, error);
+    kj_status status = generate(&source, "kj_trial", &code, error);
     kj_text_release(&code);
     return status;
 }

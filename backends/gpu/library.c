@@ -1,8 +1,9 @@
-#include "backends/gpu/library.h"
-
+/* Finding a driver at run time, so that none is needed to build, and choosing among its devices. */
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "backends/gpu/device.h"
 
 kj_status kj_open_library(const char *file, const char *what, const kj_symbol *symbols, size_t count,
                           kj_error **error)

@@ -7,12 +7,6 @@
 #include "backends/jit/llvm_loader.h"
 #include "passes/schedule/schedule.h"
 
-typedef struct gpu_listing {
-    kj_gpu_plan plan;
-    kj_gpu_request request;
-    kj_text *text;
-} gpu_listing;
-
 /* What a block may have on every GPU that CUDA supports. */
 kj_gpu_target kj_nvidia_target(bool single)
 {
@@ -20,7 +14,7 @@ kj_gpu_target kj_nvidia_target(bool single)
 }
 
 /* The stages' own kernels come first, and then those that every program shares. */
-static kj_status list_kernels(const kj_llvm *llvm, void *context, kj_error **error)
+static kj_status list_kernels(const kj_gpu_plan *plan, kj_code_request request, kj_error **error)
 {
     static const char *const shared[KJ_GPU_KINDS] = {
         [KJ_GPU_INTERPRET] = "interpret",    [KJ_GPU_WIDE] = "wide_matrix",
@@ -28,22 +22,21 @@ static kj_status list_kernels(const kj_llvm *llvm, void *context, kj_error **err
         [KJ_GPU_WEIGH] = "weigh_state",      [KJ_GPU_ADD] = "add_sums",
         [KJ_GPU_DESCEND] = "descend_sums",   [KJ_GPU_DRAW] = "draw_shots",
         [KJ_GPU_COLLAPSE] = "collapse_state"};
-    typedef char name[sizeof "stage_4294967295"];
-    gpu_listing *l = context;
-    uint32_t count = (uint32_t)l->plan.stages.ends.count;
-    kj_gpu_source *sources = kj_allocate(count + KJ_GPU_KINDS, sizeof *sources + sizeof(name));
+    size_t stages = plan->stages.ends.count;
+    request.kernel_count = stages + KJ_GPU_KINDS - KJ_GPU_INTERPRET;
+    kj_kernel_source *sources = kj_allocate(request.kernel_count, sizeof *sources), *source = sources;
     if (!sources)
         return kj_out_of_memory(error);
-    name *names = (name *)(sources + count + KJ_GPU_KINDS);
-    for (uint32_t i = 0; i < count; i++) {
-        snprintf(names[i], sizeof(name), "stage_%u", i);
-        sources[i] = (kj_gpu_source){names[i], KJ_GPU_STAGE, kj_gpu_distinct_stage(&l->plan, i)};
+    for (uint32_t i = 0; i < stages; i++, source++) {
+        *source = (kj_kernel_source){.kind = KJ_GPU_STAGE, .stage = kj_gpu_distinct_stage(plan, i)};
+        snprintf(source->name, sizeof source->name, "stage_%u", i);
     }
-    for (kj_gpu_kind kind = KJ_GPU_INTERPRET; kind < KJ_GPU_KINDS; kind++)
-        sources[count++] = (kj_gpu_source){shared[kind], kind, NULL};
-    l->request.kernels = sources;
-    l->request.kernel_count = count;
-    kj_status status = llvm->generate_gpu(&l->request, l->text, error);
+    for (kj_gpu_kind kind = KJ_GPU_INTERPRET; kind < KJ_GPU_KINDS; kind++, source++) {
+        source->kind = kind;
+        snprintf(source->name, sizeof source->name, "%s", shared[kind]);
+    }
+    request.kernels = sources;
+    kj_status status = kj_with_llvm(kj_generate_code, &request, error);
     kj_free(sources);
     return status;
 }
@@ -59,16 +52,18 @@ kj_status kj_gpu_list(const kj_fragment *fragment, const kj_gpu_target *target, 
         return kj_fail(error, KJ_INVALID, "the target of GPU code must be nvptx64-nvidia-cuda, not '%s'",
                        emission->target);
     bool nvidia = !target || ptx || *emission->target || *emission->cpu;
-    gpu_listing l = {.request = {nvidia ? kj_nvidia_target(fragment->settings.single) : *target,
-                                 *emission->cpu ? emission->cpu : "sm_75",
-                                 .kind = ir ? KJ_CODE_IR : KJ_CODE_ASSEMBLY},
-                     .text = text};
-    kj_status status =
-        kj_gpu_lower(fragment, l.request.target.tile_qubits, &l.plan) ? KJ_OK : kj_out_of_memory(error);
+    kj_gpu_target gpu = nvidia ? kj_nvidia_target(fragment->settings.single) : *target;
+    kj_code_request request = {.cpu = *emission->cpu ? emission->cpu : "sm_75",
+                               .layout.single = gpu.single,
+                               .kind = ir ? KJ_CODE_IR : KJ_CODE_ASSEMBLY,
+                               .code = text,
+                               .gpu = &gpu};
+    kj_gpu_plan lowered = {0};
+    kj_status status = kj_gpu_lower(fragment, gpu.tile_qubits, &lowered) ? KJ_OK : kj_out_of_memory(error);
     if (status == KJ_OK && plan)
-        kj_plan_print(&l.plan.plan, text);
+        kj_plan_print(&lowered.plan, text);
     else if (status == KJ_OK)
-        status = kj_with_llvm(list_kernels, &l, error);
-    kj_gpu_plan_release(&l.plan);
+        status = list_kernels(&lowered, request, error);
+    kj_gpu_plan_release(&lowered);
     return status;
 }

@@ -203,9 +203,9 @@ static uint32_t add_steps(stage_lowering *l, const kj_turns *turns)
                                      : i >= KJ_THREAD_STEPS   ? &turns->threads[i - KJ_THREAD_STEPS]
                                      : i >= KJ_REGISTER_STEPS ? &turns->registers[i - KJ_REGISTER_STEPS]
                                                               : &turns->origin;
-        kj_gpu_step step = {find_offset(l, turns->source, &turns->loads, point, KJ_LOADED),
-                            find_offset(l, turns->destination, &turns->stores, point, KJ_STORED),
-                            turns->sweep ? point->words[KJ_SELECTOR] : 0};
+        kj_gpu_step step = {{find_offset(l, turns->source, &turns->loads, point, KJ_LOADED),
+                             find_offset(l, turns->destination, &turns->stores, point, KJ_STORED),
+                             turns->sweep ? point->words[KJ_SELECTOR] : 0}};
         set_part(l, place, i, &step, sizeof step);
     }
     return place;

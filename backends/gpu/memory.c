@@ -106,24 +106,6 @@ static double with_working_room(double bytes)
     return bytes + bytes / WORKING_SHARE + fmin(bytes / 4, WORKING_BYTES);
 }
 
-static kj_status refuse(uint32_t qubits, uint32_t amplitude_bytes, double copies, double room,
-                        kj_error **error)
-{
-    kj_text message = {0};
-    kj_text_need(&message, copies, qubits, amplitude_bytes * copies);
-    kj_text_format(&message, " and some room to work; ");
-    kj_text_size(&message, room);
-    int fit = 0;
-    while (with_working_room(ldexp(amplitude_bytes * copies, fit + 1)) <= room)
-        fit++;
-    kj_text_format(&message, " is available on the device. %d qubits fit", fit);
-    if (amplitude_bytes > 8)
-        kj_text_format(&message, ", or %d in single precision", fit + 1);
-    kj_error_set(error, KJ_TOO_LARGE, "%s", kj_text_data(&message));
-    kj_text_release(&message);
-    return KJ_TOO_LARGE;
-}
-
 kj_status kj_gpu_check_states(uint32_t qubits, uint32_t amplitude_bytes, double copies, kj_error **error)
 {
     double bytes = with_working_room(ldexp(amplitude_bytes * copies, (int)qubits)), room;
@@ -137,5 +119,20 @@ kj_status kj_gpu_check_states(uint32_t qubits, uint32_t amplitude_bytes, double 
     shed(0);
     pthread_mutex_unlock(&lock);
     KJ_TRY(kj_gpu_device.room(&room, error));
-    return bytes <= room ? KJ_OK : refuse(qubits, amplitude_bytes, copies, room, error);
+    if (bytes <= room)
+        return KJ_OK;
+
+    kj_text message = {0};
+    kj_text_need(&message, copies, qubits, amplitude_bytes * copies);
+    kj_text_format(&message, " and some room to work; ");
+    kj_text_size(&message, room);
+    int fit = 0;
+    while (with_working_room(ldexp(amplitude_bytes * copies, fit + 1)) <= room)
+        fit++;
+    kj_text_format(&message, " is available on the device. %d qubits fit", fit);
+    if (amplitude_bytes > 8)
+        kj_text_format(&message, ", or %d in single precision", fit + 1);
+    kj_error_set(error, KJ_TOO_LARGE, "%s", kj_text_data(&message));
+    kj_text_release(&message);
+    return KJ_TOO_LARGE;
 }

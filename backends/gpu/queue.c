@@ -32,14 +32,6 @@ kj_address kj_queue_borrow(kj_queue *q, uint64_t bytes)
     return address;
 }
 
-void *kj_queue_host_memory(kj_queue *q, size_t bytes)
-{
-    void *memory = q->status == KJ_OK ? q->team->machine->acquire(bytes) : NULL;
-    if (q->status == KJ_OK && !memory)
-        q->status = kj_out_of_memory(q->error);
-    return memory;
-}
-
 void kj_queue_write(kj_queue *q, kj_address to, const void *from, uint64_t bytes)
 {
     if (q->status == KJ_OK && bytes)

@@ -25,8 +25,7 @@ kj_status kj_queue_end(kj_queue *q);
 
 /* Memory that lasts until the end. */
 kj_address kj_queue_borrow(kj_queue *q, uint64_t bytes);
-/* The same on the host, but the caller releases it to the team's machine. NULL after a failure. */
-void *kj_queue_host_memory(kj_queue *q, size_t bytes);
+
 void kj_queue_write(kj_queue *q, kj_address to, const void *from, uint64_t bytes);
 void kj_queue_read(kj_queue *q, void *to, kj_address from, uint64_t bytes);
 void kj_queue_copy(kj_queue *q, kj_address to, kj_address from, uint64_t bytes);

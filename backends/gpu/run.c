@@ -6,7 +6,6 @@
 
 #include "backends/gpu/memory.h"
 #include "backends/gpu/queue.h"
-#include "backends/gpu/store.h"
 #include "execute/stage.h"
 #include "support/bits.h"
 
@@ -151,11 +150,6 @@ static void start_states(device_run *r)
     }
 }
 
-static uint32_t wide_column_bits(const kj_wide *wide)
-{
-    return KJ_MIN(KJ_WIDE_BLOCK_BITS - wide->target_count, kj_count_bits(wide->others));
-}
-
 static void run_wide(device_run *r, const kj_wide *wide)
 {
     const double *matrix = r->work->numbers + wide->numbers;
@@ -168,7 +162,8 @@ static void run_wide(device_run *r, const kj_wide *wide)
             ((double *)r->message)[i] = part;
     }
     uint64_t bytes = matrix_bytes(r->plan, wide), *steps = (uint64_t *)(r->message + bytes);
-    uint32_t columns = wide_column_bits(wide), block_bits = columns + wide->target_count, others = 0;
+    uint32_t columns = KJ_MIN(KJ_WIDE_BLOCK_BITS - wide->target_count, kj_count_bits(wide->others));
+    uint32_t block_bits = columns + wide->target_count, others = 0;
     for (uint32_t i = 0; i < wide->target_count; i++)
         steps[columns + i] = amplitude_bytes << wide->targets[i];
     KJ_EACH_BIT (qubit, wide->others) {
@@ -242,22 +237,17 @@ static void run_group(device_run *r)
                       r->rows * r->state_bytes);
 }
 
-kj_status kj_gpu_run(const kj_gpu_plan *plan, const kj_loaded_slot *kernels, const kj_job *job,
-                     kj_error **error)
+kj_status kj_gpu_run(const kj_tiered_plan *tiered, const kj_job *job, kj_error **error)
 {
+    const kj_plan *plan = tiered->plan;
     const kj_work *work = &job->work;
-    bool single = plan->plan.layout.single;
-    device_run r = {plan,
-                    &plan->plan,
-                    kernels,
-                    work,
-                    single ? &kj_gpu_single_binder : &kj_gpu_double_binder,
-                    .in_place = job->held};
+    bool single = plan->layout.single;
+    const kj_variant *variant = single ? &kj_gpu_single_binder : &kj_gpu_double_binder;
+    device_run r = {(const kj_gpu_plan *)plan, plan, tiered->kernels, work, variant, .in_place = job->held};
     if (work->states && !job->held)
         KJ_TRY(kj_gpu_store.locate(work->states, &r.in_place, error));
     if (work->states && !r.in_place)
-        KJ_TRY(
-            kj_gpu_check_states(plan->plan.qubits, kj_amplitude_bytes(&job->fragment->settings), 1, error));
+        KJ_TRY(kj_gpu_check_states(plan->qubits, kj_amplitude_bytes(&job->fragment->settings), 1, error));
     measure(&r);
     r.q = kj_queue_begin(&work->team, single, job->usage, error);
     r.states =
@@ -265,8 +255,10 @@ kj_status kj_gpu_run(const kj_gpu_plan *plan, const kj_loaded_slot *kernels, con
     r.tables = kj_queue_borrow(&r.q, r.message_bytes);
     r.shares = kj_queue_borrow(&r.q, r.share_count * sizeof(double));
     r.scratch = kj_queue_borrow(&r.q, kj_sum_scratch_bytes(r.share_count));
-    r.totals = kj_queue_borrow(&r.q, plan->plan.results.count * r.most_rows * sizeof(double));
-    r.binders = kj_queue_host_memory(&r.q, r.most_rows * r.binder_bytes + r.message_bytes);
+    r.totals = kj_queue_borrow(&r.q, plan->results.count * r.most_rows * sizeof(double));
+    r.binders = work->team.machine->acquire(r.most_rows * r.binder_bytes + r.message_bytes);
+    if (r.q.status == KJ_OK && !r.binders)
+        r.q.status = kj_out_of_memory(error);
     for (; r.q.status == KJ_OK && r.first_row < work->batch.rows; r.first_row += r.rows) {
         r.message = r.binders + r.most_rows * r.binder_bytes;
         r.rows = KJ_MIN(r.most_rows, work->batch.rows - r.first_row);

@@ -6,9 +6,8 @@
 #include "backends/gpu/lower.h"
 #include "execute/variant.h"
 
-/* There is a slot for each distinct stage; an empty one is interpreted. */
-kj_status kj_gpu_run(const kj_gpu_plan *plan, const kj_loaded_slot *kernels, const kj_job *job,
-                     kj_error **error);
+/* A stage without a kernel of its own is interpreted. */
+kj_status kj_gpu_run(const kj_tiered_plan *tiered, const kj_job *job, kj_error **error);
 /* In the run of one row. */
 double kj_gpu_launches(const kj_gpu_plan *plan, bool given);
 

@@ -1,31 +1,25 @@
-#include "backends/gpu/store.h"
-
+/* The store of states on the device. */
 #include <string.h>
 
 #include "backends/gpu/memory.h"
 #include "backends/gpu/queue.h"
 #include "support/bits.h"
 
-static uint64_t state_bytes(uint32_t qubits, bool single)
-{
-    return 2 * (single ? sizeof(float) : sizeof(double)) << qubits;
-}
-
 static kj_address address_of(kj_held state)
 {
-    return (kj_address){state.states, state.row * state_bytes(state.qubits, state.single)};
+    return (kj_address){state.states, state.row * kj_state_bytes(state.qubits, state.single)};
 }
 
 static kj_status allocate(uint32_t qubits, bool single, uint64_t rows, void **states, kj_error **error)
 {
-    return kj_gpu_allocate(rows * state_bytes(qubits, single), states, error);
+    return kj_gpu_allocate(rows * kj_state_bytes(qubits, single), states, error);
 }
 
 static kj_status upload(const kj_team *team, kj_held to, const void *amplitudes, kj_error **error)
 {
     kj_queue q = kj_queue_begin(team, to.single, NULL, error);
     if (amplitudes)
-        kj_queue_write(&q, address_of(to), amplitudes, state_bytes(to.qubits, to.single));
+        kj_queue_write(&q, address_of(to), amplitudes, kj_state_bytes(to.qubits, to.single));
     else
         kj_queue_each(&q, KJ_GPU_START,
                       &(kj_gpu_arguments){{address_of(to)}, {kj_bit(to.qubits), to.qubits, to.qubits}});
@@ -35,14 +29,14 @@ static kj_status upload(const kj_team *team, kj_held to, const void *amplitudes,
 static kj_status fetch(const kj_team *team, kj_held from, void *amplitudes, kj_error **error)
 {
     kj_queue q = kj_queue_begin(team, from.single, NULL, error);
-    kj_queue_read(&q, amplitudes, address_of(from), state_bytes(from.qubits, from.single));
+    kj_queue_read(&q, amplitudes, address_of(from), kj_state_bytes(from.qubits, from.single));
     return kj_queue_end(&q);
 }
 
 static kj_status copy(const kj_team *team, kj_held to, kj_held from, kj_error **error)
 {
     kj_queue q = kj_queue_begin(team, to.single, NULL, error);
-    kj_queue_copy(&q, address_of(to), address_of(from), state_bytes(to.qubits, to.single));
+    kj_queue_copy(&q, address_of(to), address_of(from), kj_state_bytes(to.qubits, to.single));
     return kj_queue_end(&q);
 }
 

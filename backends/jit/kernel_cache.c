@@ -35,22 +35,21 @@ kj_status kj_kernel_is_on_disk(kj_text *source, bool *found, kj_error **error)
 
 /* A key is made without LLVM, so it cannot tell every processor from every other. The name does: code for
  * other features has no function of this name, so it fails to load, and is replaced. */
-static kj_status load_or_compile(const kj_llvm *llvm, const kernel_request *request, kj_loaded_kernel *kernel,
-                                 kj_error **error)
+static kj_status load_or_compile(const kernel_request *request, kj_loaded_kernel *kernel, kj_error **error)
 {
     const kj_kernel_cache *cache = request->cache;
     char hex[KJ_DIGEST_HEX_BYTES], name[2 * KJ_DIGEST_HEX_BYTES];
     kj_digest_hex(request->key, hex);
-    snprintf(name, sizeof name, "kj_%s_%" PRIx64, hex, llvm ? llvm->identify_processor() : 0);
+    snprintf(name, sizeof name, "kj_%s_%" PRIx64, hex,
+             cache->for_host ? kj_loaded_llvm->identify_processor() : 0);
     kj_text code = {0};
-    bool loaded =
-        kj_jit_host->load(request->key, &code) && cache->load(llvm, &code, name, kernel, NULL) == KJ_OK;
+    bool loaded = kj_jit_host->load(request->key, &code) && cache->load(&code, name, kernel, NULL) == KJ_OK;
     kj_status status = KJ_OK;
     if (!loaded) {
         kj_text_release(&code);
-        status = cache->generate(llvm, request->source, name, &code, error);
+        status = cache->generate(request->source, name, &code, error);
         if (status == KJ_OK)
-            status = cache->load(llvm, &code, name, kernel, error);
+            status = cache->load(&code, name, kernel, error);
         if (status == KJ_OK)
             kj_jit_host->store(request->key, code.bytes.items, code.bytes.count);
     }
@@ -60,7 +59,7 @@ static kj_status load_or_compile(const kj_llvm *llvm, const kernel_request *requ
     return status;
 }
 
-static kj_status serve_miss(const kj_llvm *llvm, void *context, kj_error **error)
+static kj_status serve_miss(void *context, kj_error **error)
 {
     kernel_request *request = context;
     request->found = kj_lru_find(&request->cache->loaded, request->key);
@@ -69,7 +68,7 @@ static kj_status serve_miss(const kj_llvm *llvm, void *context, kj_error **error
     kj_loaded_kernel *kernel = kj_allocate(1, sizeof *kernel);
     if (!kernel)
         return kj_out_of_memory(error);
-    kj_status status = load_or_compile(llvm, request, kernel, error);
+    kj_status status = load_or_compile(request, kernel, error);
     if (status != KJ_OK) {
         kj_free(kernel);
         return status;

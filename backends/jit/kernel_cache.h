@@ -19,14 +19,12 @@ typedef struct kj_loaded_kernel {
  * from the build of ketjit-llvm.so, since they are its key. */
 typedef struct kj_kernel_cache {
     kj_lru loaded; /* it must keep what is held; kj_jit_start sets its lock */
-    /* Runs tasks one at a time, each on a large stack. The next three are called only within one, with the
-     * `llvm` that it was given, which may be NULL. */
+    /* Runs tasks one at a time, each on a large stack. The next three are called only within one. */
     kj_status (*serialize)(kj_llvm_task task, void *context, kj_error **error);
-    kj_status (*generate)(const kj_llvm *llvm, const void *source, const char *name, kj_text *code,
-                          kj_error **error);
-    kj_status (*load)(const kj_llvm *llvm, const kj_text *code, const char *name, kj_loaded_kernel *kernel,
-                      kj_error **error);
+    kj_status (*generate)(const void *source, const char *name, kj_text *code, kj_error **error);
+    kj_status (*load)(const kj_text *code, const char *name, kj_loaded_kernel *kernel, kj_error **error);
     void (*unload)(kj_shared *kernel); /* and frees it */
+    bool for_host;                     /* the code is for this processor, and LLVM is loaded within a task */
 } kj_kernel_cache;
 
 /* Both of these release the source, which may have run out of memory. */

@@ -77,13 +77,12 @@ typedef struct errand {
 static void *run_errand(void *argument)
 {
     errand *e = argument;
-    e->status = e->task(NULL, e->context, e->error);
+    e->status = e->task(e->context, e->error);
     return NULL;
 }
 
-static kj_status enter_llvm(const kj_llvm *none, void *context, kj_error **error)
+static kj_status enter_llvm(void *context, kj_error **error)
 {
-    (void)none;
     static unsigned errands;
     const errand *e = context;
     if (!kj_loaded_llvm)
@@ -93,27 +92,10 @@ static kj_status enter_llvm(const kj_llvm *none, void *context, kj_error **error
     bool registers = !(errands & (errands - 1));
     if (!errands++)
         atexit(close_door);
-    kj_status status = e->task(kj_loaded_llvm, e->context, error);
+    kj_status status = e->task(e->context, error);
     if (registers)
         atexit(close_door);
     return status;
-}
-
-static int run_on_thread(void *(*function)(void *), void *argument)
-{
-    pthread_attr_t attributes;
-    int failure = pthread_attr_init(&attributes);
-    if (failure)
-        return failure;
-    sigset_t all, saved;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-    failure = pthread_create(&thread, &attributes, function, argument);
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
-    pthread_attr_destroy(&attributes);
-    return failure ? failure : pthread_join(thread, NULL);
 }
 
 /* LLVM ends the process if an allocation fails, so it is entered only with room to spare. */
@@ -127,7 +109,19 @@ static bool has_room(void)
 kj_status kj_on_large_stack(kj_llvm_task task, void *context, kj_error **error)
 {
     errand e = {task, context, error, KJ_OK};
-    int failure = run_on_thread(run_errand, &e);
+    pthread_attr_t attributes;
+    pthread_t thread;
+    int failure = pthread_attr_init(&attributes);
+    if (!failure) {
+        sigset_t all, saved;
+        sigfillset(&all);
+        pthread_attr_setstacksize(&attributes, STACK_BYTES);
+        pthread_sigmask(SIG_SETMASK, &all, &saved);
+        failure = pthread_create(&thread, &attributes, run_errand, &e);
+        pthread_sigmask(SIG_SETMASK, &saved, NULL);
+        pthread_attr_destroy(&attributes);
+    }
+    failure = failure ? failure : pthread_join(thread, NULL);
     if (failure)
         return kj_fail(error, KJ_TOO_LARGE, "the kernel compiler's thread cannot start: %s",
                        strerror(failure));
@@ -144,6 +138,11 @@ kj_status kj_with_llvm(kj_llvm_task task, void *context, kj_error **error)
                                : kj_on_large_stack(enter_llvm, &(errand){task, .context = context}, error);
     kj_jit_host->unlock_compiler();
     return status;
+}
+
+kj_status kj_generate_code(void *request, kj_error **error)
+{
+    return kj_loaded_llvm->generate(request, error);
 }
 
 void kj_report_fallback(const kj_error *reason)

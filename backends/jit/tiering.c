@@ -34,7 +34,7 @@ static int compare_candidates(const void *a, const void *b)
     return (left->number > right->number) - (left->number < right->number);
 }
 
-kj_candidate *kj_jit_rank(const kj_jit *jit, const void *plan, size_t kernel_count)
+kj_candidate *kj_jit_rank(const kj_jit *jit, const kj_plan *plan, size_t kernel_count)
 {
     kj_candidate *candidates = kj_allocate(kernel_count, sizeof *candidates);
     if (!candidates)
@@ -74,7 +74,7 @@ static kj_tiered_plan *make_plan(const kj_jit_code *code, bool rows_in_lanes)
     if (!t)
         return NULL;
     t->jit = jit;
-    t->plan = t + 1;
+    t->plan = (kj_plan *)(t + 1);
     size_t count = 0;
     if (jit->make_plan(code->fragment, rows_in_lanes, t->plan, &count)) {
         t->kernels = kj_allocate(count, sizeof *t->kernels);
@@ -198,7 +198,7 @@ static kj_status promote_due(kj_tiered_plan *t, const kj_job *job, kj_error **er
             wait = -own / saving_rate(c);
         rate += saving_rate(c);
     }
-    bool loaded = kj_llvm_is_loaded();
+    bool loaded = kj_loaded_llvm != NULL;
     if (!loaded && surplus < t->jit->start_cost) {
         wait = (t->jit->start_cost - surplus) / rate;
     } else {
@@ -256,7 +256,7 @@ kj_status kj_jit_advance(kj_tiered_plan *t, const kj_job *job, uint64_t runs, kj
     if (!runs)
         return KJ_OK;
     t->jobs++;
-    bool quiet = (t->runs += runs) < t->quiet_until[kj_llvm_is_loaded()];
+    bool quiet = (t->runs += runs) < t->quiet_until[kj_loaded_llvm != NULL];
     bool looks = begins_looking_call(t, job);
     return quiet && !looks ? KJ_OK : advance_when_due(t, job, looks, error);
 }

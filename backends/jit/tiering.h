@@ -22,11 +22,11 @@ typedef struct kj_jit {
     /* A plan is this many bytes, zeroed at first, and begins with a kj_plan. It is released even if making it
      * ran out of memory. */
     size_t plan_bytes;
-    bool (*make_plan)(const kj_fragment *fragment, bool rows_in_lanes, void *plan, size_t *kernel_count);
-    void (*release_plan)(void *plan);
-    void (*write_source)(const void *plan, uint32_t number, kj_text *source);
+    bool (*make_plan)(const kj_fragment *fragment, bool rows_in_lanes, kj_plan *plan, size_t *kernel_count);
+    void (*release_plan)(kj_plan *plan);
+    void (*write_source)(const kj_plan *plan, uint32_t number, kj_text *source);
     /* Adds to the three times of each candidate, which are in the order of their numbers. */
-    void (*estimate)(const void *plan, kj_candidate *candidates);
+    void (*estimate)(const kj_plan *plan, kj_candidate *candidates);
 
     double start_cost; /* of loading LLVM, if the interpreter does without it */
     /* A million gates must not become a million kernels. `now` compiles the `always_compiled` hottest, if
@@ -37,7 +37,7 @@ typedef struct kj_jit {
 
 typedef struct kj_tiered_plan {
     const kj_jit *jit;
-    void *plan;
+    kj_plan *plan;
     /* By number. Where these are empty, the plan is interpreted. */
     kj_loaded_slot *kernels;
     kj_kernel_slot *functions;
@@ -67,6 +67,6 @@ kj_tiered_plan *kj_jit_plan(kj_jit_code *code, bool rows_in_lanes, kj_usage *usa
  */
 kj_status kj_jit_advance(kj_tiered_plan *tiered, const kj_job *job, uint64_t runs, kj_error **error);
 /* The candidates of a plan, the soonest to repay first, for the caller to free. NULL if memory ran out. */
-kj_candidate *kj_jit_rank(const kj_jit *jit, const void *plan, size_t kernel_count);
+kj_candidate *kj_jit_rank(const kj_jit *jit, const kj_plan *plan, size_t kernel_count);
 
 #endif

@@ -1,4 +1,5 @@
 /* Generating kernels, and loading them with ORC. */
+#include <llvm-c/Analysis.h>
 #include <llvm-c/LLJIT.h>
 #include <string.h>
 
@@ -21,19 +22,79 @@ static uint64_t identify_processor(void)
     return known;
 }
 
+/* Without a handler, LLVM prints an error and ends the process. */
+static void record_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *text)
+{
+    if (LLVMGetDiagInfoSeverity(diagnostic) == LLVMDSError) {
+        char *description = LLVMGetDiagInfoDescription(diagnostic);
+        kj_text_format(text, "%s", description);
+        LLVMDisposeMessage(description);
+    }
+}
+
+static LLVMModuleRef emit_module(const kj_code_request *request, LLVMContextRef context,
+                                 LLVMTargetMachineRef machine)
+{
+    LLVMModuleRef module = LLVMModuleCreateWithNameInContext("ketjit", context);
+    char *triple = LLVMGetTargetMachineTriple(machine);
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
+    LLVMSetTarget(module, triple);
+    LLVMSetModuleDataLayout(module, layout);
+    LLVMDisposeTargetData(layout);
+    LLVMDisposeMessage(triple);
+
+    kj_emitter emitter;
+    kj_emitter_start(&emitter, module, LLVMCreateBuilderInContext(context), request->layout);
+    for (size_t i = 0; i < request->kernel_count; i++) {
+        if (request->gpu)
+            kj_emit_gpu_kernel(&emitter, *request->gpu, &request->kernels[i]);
+        else
+            kj_emit_sweep(&emitter, &request->kernels[i]);
+    }
+    LLVMDisposeBuilder(emitter.builder);
+    return module;
+}
+
 /* The emitter writes finished vector code, so no pass runs but the code generator. */
-static kj_status generate(const kj_code_request *request, kj_text *code, kj_error **error)
+static kj_status generate(const kj_code_request *request, kj_error **error)
 {
     LLVMTargetMachineRef machine;
-    KJ_TRY(kj_llvm_machine(request->target, request->cpu, &machine, error));
-    LLVMModuleRef module = kj_llvm_new_module(machine);
-    LLVMBuilderRef builder = LLVMCreateBuilderInContext(LLVMGetModuleContext(module));
-    kj_emitter emitter;
-    kj_emitter_start(&emitter, module, builder, request->layout);
-    for (size_t i = 0; i < request->kernel_count; i++)
-        kj_emit_sweep(&emitter, &request->kernels[i]);
-    LLVMDisposeBuilder(builder);
-    return kj_llvm_finish(module, machine, request->kind, code, error);
+    KJ_TRY(request->gpu ? kj_llvm_gpu_machine(request->gpu->language, request->cpu, &machine, error)
+                        : kj_llvm_machine(request->target, request->cpu, &machine, error));
+    /* Each module has a context of its own, since a context only grows. */
+    LLVMContextRef context = LLVMContextCreate();
+    kj_text diagnostics = {0};
+    LLVMContextSetDiagnosticHandler(context, record_diagnostic, &diagnostics);
+    LLVMModuleRef module = emit_module(request, context, machine);
+
+    char *message = NULL;
+    bool failed = LLVMVerifyModule(module, LLVMReturnStatusAction, &message);
+    LLVMMemoryBufferRef buffer = NULL;
+    if (!failed) {
+        LLVMDisposeMessage(message);
+        message = request->kind == KJ_CODE_IR ? LLVMPrintModuleToString(module) : NULL;
+        LLVMCodeGenFileType type = request->kind == KJ_CODE_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
+        if (message)
+            kj_text_format(request->code, "%s", message);
+        else
+            failed = LLVMTargetMachineEmitToMemoryBuffer(machine, module, type, &message, &buffer);
+    }
+    if (buffer) {
+        kj_text_append(request->code, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+        LLVMDisposeMemoryBuffer(buffer);
+    }
+
+    kj_status status = KJ_OK;
+    if (failed || diagnostics.bytes.count)
+        status = kj_fail(error, KJ_FAILED, "LLVM could not compile a kernel: %s",
+                         failed ? message : kj_text_data(&diagnostics));
+    else if (request->code->failed)
+        status = kj_out_of_memory(error);
+    LLVMDisposeMessage(message);
+    LLVMDisposeModule(module);
+    LLVMContextDispose(context);
+    kj_text_release(&diagnostics);
+    return status;
 }
 
 static kj_status report(LLVMErrorRef failure, kj_error **error)
@@ -85,6 +146,5 @@ static kj_status link_kernel(const kj_text *object, const char *name, kj_kernel 
     return KJ_OK;
 }
 
-const kj_llvm kj_llvm_module = {PACKAGE_VERSION,     identify_processor, generate,
-                                link_kernel,         unlink_kernel,      kj_llvm_vector_bits,
-                                kj_llvm_generate_gpu};
+const kj_llvm kj_llvm_module = {PACKAGE_VERSION, identify_processor, generate,
+                                link_kernel,     unlink_kernel,      kj_llvm_vector_bits};

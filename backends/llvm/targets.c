@@ -1,10 +1,10 @@
 #include "backends/llvm/targets.h"
 
-#include <llvm-c/Analysis.h>
 #include <llvm-c/Core.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <string.h>
+
+#include "backends/freezer.h"
 
 typedef struct processor {
     const char *name;
@@ -76,26 +76,11 @@ void kj_llvm_start(void)
     pthread_once(&once, register_targets);
 }
 
-static kj_status refuse_processor(const char *cpu, const processor *known, kj_error **error)
-{
-    kj_text names = {0};
-    for (const processor *p = known; p->name; p++)
-        kj_text_format(&names, "%s%s", p == known ? "" : ", ", p->name);
-    kj_error_set(error, KJ_INVALID, "there is no processor called '%s' for this target. There are: %s", cpu,
-                 kj_text_data(&names));
-    kj_text_release(&names);
-    return KJ_INVALID;
-}
-
 /* Only the architecture is taken from the target: kernels need no system, and LLVM fails hard on odd ones. */
 static kj_status find_processor(const char *target, const char *cpu, const char **triple,
                                 const processor **found, kj_error **error)
 {
-#if defined(__aarch64__)
-    target = *target ? target : "aarch64";
-#else
-    target = *target ? target : "x86_64";
-#endif
+    target = *target ? target : KJ_ARCHITECTURE;
     size_t length = strcspn(target, "-");
     bool x86 = length == strlen("x86_64") && strncmp(target, "x86_64", length) == 0;
     bool arm = length == strlen("aarch64") && strncmp(target, "aarch64", length) == 0;
@@ -107,7 +92,13 @@ static kj_status find_processor(const char *target, const char *cpu, const char 
     for (*found = known; (*found)->name; ++*found)
         if (!*cpu || strcmp((*found)->name, cpu) == 0)
             return KJ_OK;
-    return refuse_processor(cpu, known, error);
+    kj_text names = {0};
+    for (const processor *p = known; p->name; p++)
+        kj_text_format(&names, "%s%s", p == known ? "" : ", ", p->name);
+    kj_error_set(error, KJ_INVALID, "there is no processor called '%s' for this target. There are: %s", cpu,
+                 kj_text_data(&names));
+    kj_text_release(&names);
+    return KJ_INVALID;
 }
 
 kj_status kj_llvm_vector_bits(const char *target, const char *cpu, uint32_t *bits, kj_error **error)
@@ -119,8 +110,10 @@ kj_status kj_llvm_vector_bits(const char *target, const char *cpu, uint32_t *bit
     return KJ_OK;
 }
 
-LLVMTargetMachineRef kj_llvm_create_machine(const char *triple, const char *cpu, const char *features)
+/* NULL if this build lacks the target. */
+static LLVMTargetMachineRef create_machine(const char *triple, const char *cpu, const char *features)
 {
+    kj_llvm_start();
     LLVMTargetRef target;
     char *message = NULL;
     bool missing = LLVMGetTargetFromTriple(triple, &target, &message);
@@ -130,86 +123,56 @@ LLVMTargetMachineRef kj_llvm_create_machine(const char *triple, const char *cpu,
                                              LLVMRelocPIC, LLVMCodeModelSmall);
 }
 
+/* LLVM would warn of a name that it does not know, and then write PTX that is not valid. */
+static kj_status check_gpu(const char *cpu, kj_error **error)
+{
+    static const char *const known[] = {"sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_89", "sm_90"};
+    for (size_t i = 0; i < KJ_LENGTH(known); i++)
+        if (strcmp(cpu, known[i]) == 0)
+            return KJ_OK;
+    return kj_fail(error, KJ_INVALID,
+                   "there is no GPU called '%s'. There are: sm_60, sm_70, sm_75, sm_80, sm_86, sm_89, sm_90. "
+                   "Code for one also runs on any later GPU",
+                   cpu);
+}
+
+/* As create_machine, but it lasts only until the next call. */
+static LLVMTargetMachineRef foreign_machine(const char *triple, const char *cpu, const char *features)
+{
+    static LLVMTargetMachineRef foreign;
+    if (foreign)
+        LLVMDisposeTargetMachine(foreign);
+    return foreign = create_machine(triple, cpu, features);
+}
+
+kj_status kj_llvm_gpu_machine(kj_gpu_language language, const char *cpu, LLVMTargetMachineRef *machine,
+                              kj_error **error)
+{
+    bool ptx = language == KJ_PTX;
+    const char *triple = ptx ? "nvptx64-nvidia-cuda" : "spirv64v1.0-unknown-unknown";
+    if (ptx)
+        KJ_TRY(check_gpu(cpu, error));
+    /* Shuffles that name their threads came with PTX 6.0. LLVM raises that to what the GPU needs. */
+    *machine = foreign_machine(triple, ptx ? cpu : "", ptx && strcmp(cpu, "sm_60") == 0 ? "+ptx60" : "");
+    return *machine ? KJ_OK
+                    : kj_fail(error, KJ_UNSUPPORTED, "this build's LLVM cannot make code for %s", triple);
+}
+
 kj_status kj_llvm_machine(const char *target, const char *cpu, LLVMTargetMachineRef *machine,
                           kj_error **error)
 {
-    static LLVMTargetMachineRef native, foreign;
+    static LLVMTargetMachineRef native;
     const char *triple;
     const processor *found;
     KJ_TRY(find_processor(target, cpu, &triple, &found, error));
-    kj_llvm_start();
-    if (*target || *cpu) {
-        if (foreign)
-            LLVMDisposeTargetMachine(foreign);
-        *machine = foreign = kj_llvm_create_machine(triple, found->name, "");
-    } else if (!native) {
+    bool foreign = *target || *cpu;
+    if (!foreign && !native) {
         /* The name alone may imply features that a virtual machine has hidden. */
         char *name = LLVMGetHostCPUName(), *features = LLVMGetHostCPUFeatures();
-        *machine = native =
-            kj_llvm_create_machine(triple, strcmp(name, "generic") ? name : found->name, features);
+        native = create_machine(triple, strcmp(name, "generic") ? name : found->name, features);
         LLVMDisposeMessage(name);
         LLVMDisposeMessage(features);
-    } else {
-        *machine = native;
     }
+    *machine = foreign ? foreign_machine(triple, found->name, "") : native;
     return *machine ? KJ_OK : kj_fail(error, KJ_UNSUPPORTED, "LLVM cannot make code for %s", triple);
-}
-
-/* Without a handler, LLVM prints an error and ends the process. */
-static void record_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context)
-{
-    if (context && LLVMGetDiagInfoSeverity(diagnostic) == LLVMDSError) {
-        char *description = LLVMGetDiagInfoDescription(diagnostic);
-        kj_text_format(context, "%s", description);
-        LLVMDisposeMessage(description);
-    }
-}
-
-LLVMModuleRef kj_llvm_new_module(LLVMTargetMachineRef machine)
-{
-    LLVMContextRef context = LLVMContextCreate();
-    LLVMContextSetDiagnosticHandler(context, record_diagnostic, NULL);
-    LLVMModuleRef module = LLVMModuleCreateWithNameInContext("ketjit", context);
-    char *triple = LLVMGetTargetMachineTriple(machine);
-    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
-    LLVMSetTarget(module, triple);
-    LLVMSetModuleDataLayout(module, layout);
-    LLVMDisposeTargetData(layout);
-    LLVMDisposeMessage(triple);
-    return module;
-}
-
-kj_status kj_llvm_finish(LLVMModuleRef module, LLVMTargetMachineRef machine, kj_code_kind kind, kj_text *code,
-                         kj_error **error)
-{
-    LLVMContextRef context = LLVMGetModuleContext(module);
-    kj_text diagnostics = {0};
-    LLVMContextSetDiagnosticHandler(context, record_diagnostic, &diagnostics);
-    char *message = NULL;
-    bool failed = LLVMVerifyModule(module, LLVMReturnStatusAction, &message);
-    LLVMMemoryBufferRef buffer = NULL;
-    if (!failed) {
-        LLVMDisposeMessage(message);
-        message = kind == KJ_CODE_IR ? LLVMPrintModuleToString(module) : NULL;
-        if (message)
-            kj_text_format(code, "%s", message);
-        else
-            failed = LLVMTargetMachineEmitToMemoryBuffer(
-                machine, module, kind == KJ_CODE_OBJECT ? LLVMObjectFile : LLVMAssemblyFile, &message,
-                &buffer);
-    }
-    if (buffer) {
-        kj_text_append(code, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
-        LLVMDisposeMemoryBuffer(buffer);
-    }
-    kj_status status = failed || diagnostics.bytes.count
-                           ? kj_fail(error, KJ_FAILED, "LLVM could not compile a kernel: %s",
-                                     failed ? message : kj_text_data(&diagnostics))
-                       : code->failed ? kj_out_of_memory(error)
-                                      : KJ_OK;
-    LLVMDisposeMessage(message);
-    LLVMDisposeModule(module);
-    LLVMContextDispose(context);
-    kj_text_release(&diagnostics);
-    return status;
 }

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "backends/gpu/device.h"
-#include "backends/gpu/library.h"
 #include "backends/gpu/lower.h"
 #include "backends/opencl/runtime.h"
 

@@ -5,7 +5,7 @@
 #include "backends/llvm/gpu/builder.h"
 #include "backends/llvm/module.h"
 
-kj_status kj_llvm_generate_gpu(const kj_gpu_request *request, kj_text *code, kj_error **error);
+void kj_emit_gpu_kernel(const kj_emitter *e, kj_gpu_target target, const kj_kernel_source *source);
 
 /* Each of these emits the body of a kernel that has been begun. */
 void kj_emit_stage(kj_gpu *g, const kj_gpu_stage *stage);

@@ -68,11 +68,6 @@ void kj_emit_results(kj_gpu *g, const kj_tile *tile, const kj_summands *s)
     kj_gpu_end_loop(g, &loop);
 }
 
-static uint64_t word_of(const kj_gpu_step *step, int word)
-{
-    return word == SOURCE ? step->source : word == DESTINATION ? step->destination : step->selector;
-}
-
 /* Adds a matrix times `bits`, by its diagonals or by its columns, whichever are fewer. */
 static LLVMValueRef add_map(const kj_gpu *g, LLVMValueRef sum, LLVMValueRef bits, const kj_gpu_step *steps,
                             uint32_t count, int word)
@@ -80,8 +75,8 @@ static LLVMValueRef add_map(const kj_gpu *g, LLVMValueRef sum, LLVMValueRef bits
     uint64_t diagonals[128] = {0}; /* from a shift right by 64 */
     uint32_t diagonal_count = 0, column_count = 0;
     for (uint32_t i = 0; i < count; i++) {
-        column_count += word_of(&steps[i], word) != 0;
-        KJ_EACH_BIT (bit, word_of(&steps[i], word)) {
+        column_count += steps[i].words[word] != 0;
+        KJ_EACH_BIT (bit, steps[i].words[word]) {
             diagonal_count += !diagonals[64 + bit - i];
             diagonals[64 + bit - i] |= kj_bit(bit);
         }
@@ -90,7 +85,7 @@ static LLVMValueRef add_map(const kj_gpu *g, LLVMValueRef sum, LLVMValueRef bits
     LLVMTypeRef type = LLVMTypeOf(sum);
     bits = count > 32 || type == g->e.wide ? bits : kj_gpu_cast(g, bits, type);
     for (uint32_t i = 0; i < (by_columns ? count : KJ_LENGTH(diagonals)); i++) {
-        uint64_t mask = by_columns ? word_of(&steps[i], word) : diagonals[i];
+        uint64_t mask = by_columns ? steps[i].words[word] : diagonals[i];
         if (!mask)
             continue;
         LLVMValueRef term;
@@ -121,8 +116,8 @@ static LLVMValueRef find_cursor(const sweeping *s, int word)
     const kj_gpu_step *threads = s->steps + KJ_THREAD_STEPS, *tiles = threads + s->sweep->thread_bits;
     uint64_t reach = 0;
     for (const kj_gpu_step *step = s->steps; step < tiles + s->stage->tile_count_bits; step++)
-        reach |= word_of(step, word);
-    LLVMValueRef cursor = LLVMConstInt(reach >> 32 ? g->e.wide : g->e.word, word_of(s->steps, word), false);
+        reach |= step->words[word];
+    LLVMValueRef cursor = LLVMConstInt(reach >> 32 ? g->e.wide : g->e.word, s->steps->words[word], false);
     cursor = add_map(g, cursor, s->tile.number, tiles, s->stage->tile_count_bits, word);
     return add_map(g, cursor, g->thread, threads, s->sweep->thread_bits, word);
 }
@@ -131,7 +126,7 @@ static LLVMValueRef find_register(const sweeping *s, LLVMValueRef cursor, int wo
 {
     uint64_t offset = 0;
     KJ_EACH_BIT (bit, r)
-        offset ^= word_of(&s->steps[KJ_REGISTER_STEPS + bit], word);
+        offset ^= s->steps[KJ_REGISTER_STEPS + bit].words[word];
     uint32_t place = word == SOURCE ? s->sweep->source : s->sweep->destination;
     return kj_gpu_element(s->g, place == KJ_STATE ? s->tile.state : s->tile.scratch,
                           kj_gpu_op_by(s->g, LLVMXor, cursor, offset), 1);
@@ -204,27 +199,23 @@ static void emit_sweep(sweeping *s)
     kj_gpu_end_if(g, &guard);
 }
 
-static bool has_dense_matrix(const kj_gpu_stage *stage)
-{
-    const kj_gpu_sweep *sweeps = kj_gpu_sweeps(stage);
-    for (uint32_t i = 0; i < stage->sweep_count; i++) {
-        const kj_gpu_action *actions = kj_gpu_part(stage, sweeps[i].actions);
-        for (uint32_t j = 0; j < sweeps[i].action_count; j++)
-            if (actions[j].form.kind == KJ_FORM_MATRIX && actions[j].form.targets > 1)
-                return true;
-    }
-    return false;
-}
-
 void kj_emit_stage(kj_gpu *g, const kj_gpu_stage *stage)
 {
     /* One block computes while another waits for memory, unless a matrix's entries need the registers. */
-    kj_gpu_share_registers(g, has_dense_matrix(stage) ? 1 : 2);
+    const kj_gpu_sweep *sweeps = kj_gpu_part(stage, sizeof *stage);
+    bool dense = false;
+    for (uint32_t i = 0; i < stage->sweep_count; i++) {
+        const kj_gpu_action *actions = kj_gpu_part(stage, sweeps[i].actions);
+        for (uint32_t j = 0; j < sweeps[i].action_count; j++)
+            dense |= actions[j].form.kind == KJ_FORM_MATRIX && actions[j].form.targets > 1;
+    }
+    kj_gpu_share_registers(g, dense ? 1 : 2);
+
     sweeping s = {g, stage,
                   .tile = kj_emit_tile(g, kj_gpu_number(g, stage->tile_count_bits), stage->scratch_bytes)};
     g->e.coefficients = s.tile.tables;
     for (uint32_t i = 0; i < stage->sweep_count; i++) {
-        s.sweep = &kj_gpu_sweeps(stage)[i];
+        s.sweep = &sweeps[i];
         s.steps = kj_gpu_part(stage, s.sweep->steps);
         if (i)
             kj_gpu_barrier(g);
