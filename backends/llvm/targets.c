@@ -48,25 +48,19 @@ static const processor arm_processors[] = {
     {"neoverse-v1", 128}, {"neoverse-v2", 128}, {"a64fx", 128},       {"ampere1", 128},
     {"apple-m1", 128},    {"apple-m2", 128},    {"apple-m3", 128},    {NULL, 0}};
 
+#define REGISTER(Name) \
+    LLVMInitialize##Name##TargetInfo(); \
+    LLVMInitialize##Name##Target(); \
+    LLVMInitialize##Name##TargetMC(); \
+    LLVMInitialize##Name##AsmPrinter()
+
 static void register_targets(void)
 {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
-    LLVMInitializeAArch64TargetInfo();
-    LLVMInitializeAArch64Target();
-    LLVMInitializeAArch64TargetMC();
-    LLVMInitializeAArch64AsmPrinter();
-    LLVMInitializeNVPTXTargetInfo();
-    LLVMInitializeNVPTXTarget();
-    LLVMInitializeNVPTXTargetMC();
-    LLVMInitializeNVPTXAsmPrinter();
+    REGISTER(X86);
+    REGISTER(AArch64);
+    REGISTER(NVPTX);
 #if defined(KJ_HAVE_SPIRV)
-    LLVMInitializeSPIRVTargetInfo();
-    LLVMInitializeSPIRVTarget();
-    LLVMInitializeSPIRVTargetMC();
-    LLVMInitializeSPIRVAsmPrinter();
+    REGISTER(SPIRV);
 #endif
 }
 

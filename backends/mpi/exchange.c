@@ -1,19 +1,19 @@
 /* When k cells change places with k slots, a shard has 2^k parts, one for each value of the cells. A rank
  * keeps the part that matches its own slots, and trades each other part with the rank whose slots match that.
  * It does so in chunks that stay in the cache, and packs one while the one before is on its way. */
-#include "backends/mpi/exchange.h"
 
 #include <string.h>
 
+#include "backends/mpi/store.h"
 #include "support/hash.h"
 
 enum { CHUNK_BYTES = KJ_EXCHANGE_BUFFER_BYTES / (2 * KJ_OPEN_TRADES) };
 
 /* Every offset here is in bytes, so a mask of cells is shifted up, and the bytes of an amplitude lie below.
  */
-static uint64_t byte_mask(kj_local_shard shard, uint64_t cells)
+static uint64_t byte_mask(kj_held shard, uint64_t cells)
 {
-    return cells * shard.amplitude_bytes | (shard.amplitude_bytes - 1);
+    return (cells + 1) * kj_state_bytes(0, shard.single) - 1;
 }
 
 __attribute__((always_inline)) static inline void copy_runs(char *to, uint64_t to_mask, const char *from,
@@ -43,19 +43,20 @@ static void copy_part(char *to, uint64_t to_mask, const char *from, uint64_t fro
     }
 }
 
-static void split(uint32_t rank, kj_local_shard shard, const kj_transfer *transfer)
+static void split(uint32_t rank, kj_held shard, const kj_transfer *transfer)
 {
     uint64_t present = transfer->present;
     for (uint32_t i = 0; i < transfer->count; i++) {
-        uint64_t cell = kj_bit(transfer->cells[i]), half = byte_mask(shard, present & ~cell);
-        char *upper = shard.amplitudes + cell * shard.amplitude_bytes;
+        uint64_t cell = kj_bit(transfer->cells[i]), run = kj_state_bytes(transfer->cells[i], shard.single);
+        uint64_t half = byte_mask(shard, present & ~cell);
+        char *upper = (char *)shard.states + run;
         if (rank >> transfer->slots[i] & 1)
-            copy_part(shard.amplitudes, half, upper, half);
+            copy_part(shard.states, half, upper, half);
         if (transfer->cells[i] >= KJ_LANE_CELLS) {
             present &= ~cell;
             continue;
         }
-        uint64_t run = cell * shard.amplitude_bytes, offset = 0;
+        uint64_t offset = 0;
         do
             memset(upper + offset, 0, run);
         while ((offset = kj_next_subset(offset, half & ~(run - 1))));
@@ -97,15 +98,15 @@ static kj_status trade_chunk(trader *t, uint32_t partner, char *chunk, kj_error 
     return kj_link_start_trade(t->group, number, partner, outbox, inbox(t, number), t->chunk_bytes, error);
 }
 
-static kj_status trade_parts(trader *t, kj_local_shard shard, const kj_transfer *transfer, kj_error **error)
+static kj_status trade_parts(trader *t, kj_held shard, const kj_transfer *transfer, kj_error **error)
 {
     for (uint64_t difference = 1; difference < kj_bit(transfer->count); difference++) {
         uint32_t partner = t->group->rank;
-        char *part = shard.amplitudes;
+        char *part = shard.states;
         for (uint32_t i = 0; i < transfer->count; i++) {
             partner ^= (uint32_t)(difference >> i & 1) << transfer->slots[i];
-            part +=
-                partner >> transfer->slots[i] & 1 ? kj_bit(transfer->cells[i]) * shard.amplitude_bytes : 0;
+            if (partner >> transfer->slots[i] & 1)
+                part += kj_state_bytes(transfer->cells[i], shard.single);
         }
         uint64_t offset = 0;
         do
@@ -117,8 +118,7 @@ static kj_status trade_parts(trader *t, kj_local_shard shard, const kj_transfer 
     return KJ_OK;
 }
 
-kj_status kj_run_transfer(const kj_team *team, kj_local_shard shard, const kj_transfer *transfer,
-                          kj_error **error)
+kj_status kj_run_transfer(const kj_team *team, kj_held shard, const kj_transfer *transfer, kj_error **error)
 {
     if (transfer->splits) {
         split(team->group->rank, shard, transfer);

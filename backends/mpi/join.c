@@ -2,14 +2,12 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <pthread.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+pthread_mutex_t kj_mpi_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static int link_key = MPI_KEYVAL_INVALID; /* under which a communicator holds its link */
 static pid_t starter;                     /* the process in which ketjit, and not its host, started MPI */
 static bool interrupted;                  /* this is a child that was forked during a call of MPI */
@@ -17,24 +15,14 @@ static bool interrupted;                  /* this is a child that was forked dur
 /* A fork cannot wait for the lock, whose holder may be waiting for other ranks. */
 static void recover_in_child(void)
 {
-    if (pthread_mutex_trylock(&lock) != 0)
+    if (pthread_mutex_trylock(&kj_mpi_lock) != 0)
         interrupted = true;
-    lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    kj_mpi_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 }
 
 __attribute__((constructor)) static void watch_forks(void)
 {
     pthread_atfork(NULL, NULL, recover_in_child);
-}
-
-void kj_lock_mpi(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-void kj_unlock_mpi(void)
-{
-    pthread_mutex_unlock(&lock);
 }
 
 bool kj_mpi_has_ended(void)
@@ -54,24 +42,15 @@ kj_status kj_check_mpi(int code, kj_error **error)
     return kj_fail(error, KJ_FAILED, "MPI failed: %s", cause);
 }
 
-void kj_describe_mpi(char *text, size_t bytes)
-{
-    char version[MPI_MAX_LIBRARY_VERSION_STRING] = "MPI";
-    int length;
-    MPI_Get_library_version(version, &length);
-    snprintf(text, bytes, "the cpu backend on each rank's shard, through %.*s", (int)strcspn(version, ",\n"),
-             version);
-}
-
 static void release_link(kj_mpi_link *link)
 {
-    kj_lock_mpi();
+    pthread_mutex_lock(&kj_mpi_lock);
     if (!--link->references) {
         if (!kj_mpi_has_ended())
             MPI_Comm_free(&link->communicator);
         kj_free(link);
     }
-    kj_unlock_mpi();
+    pthread_mutex_unlock(&kj_mpi_lock);
 }
 
 void kj_release_group(kj_group *group)
@@ -103,9 +82,9 @@ static void finish(int exit_status, void *unused)
     (void)unused;
     if (exit_status || getpid() != starter || kj_mpi_has_ended())
         return;
-    kj_mpi_link *world = find_link(MPI_COMM_WORLD);
-    if (world)
-        kj_link_leave(world, KJ_OK, NULL);
+    kj_linked_group world = {.link = find_link(MPI_COMM_WORLD)};
+    if (world.link)
+        kj_link_methods.leave(&world.group, KJ_OK, NULL);
     MPI_Finalize();
 }
 
@@ -162,14 +141,6 @@ static int survey_host(kj_mpi_link *link)
     return code;
 }
 
-static kj_status attach(MPI_Comm communicator, kj_mpi_link *link, kj_error **error)
-{
-    if (link_key == MPI_KEYVAL_INVALID)
-        KJ_TRY(
-            kj_check_mpi(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, forget_link, &link_key, NULL), error));
-    return kj_check_mpi(MPI_Comm_set_attr(communicator, link_key, link), error);
-}
-
 /* `spare` is false if this rank has already run out of memory. It takes part all the same, to say so. */
 static kj_status make_link(MPI_Comm communicator, bool spare, kj_mpi_link **link, kj_error **error)
 {
@@ -181,14 +152,17 @@ static kj_status make_link(MPI_Comm communicator, bool spare, kj_mpi_link **link
     MPI_Comm_size(made.communicator, &size);
     made.rank = (uint32_t)rank;
     made.size = (uint32_t)size;
-    kj_status status = kj_check_mpi(survey_host(&made), error);
+    int code = survey_host(&made);
     *link = kj_duplicate(&made, sizeof made);
     int allocated = spare && *link;
-    if (status == KJ_OK)
-        status = kj_check_mpi(
-            MPI_Allreduce(MPI_IN_PLACE, &allocated, 1, MPI_INT, MPI_LAND, made.communicator), error);
-    if (status == KJ_OK)
-        status = allocated ? attach(communicator, *link, error) : kj_out_of_memory(error);
+    if (code == MPI_SUCCESS)
+        code = MPI_Allreduce(MPI_IN_PLACE, &allocated, 1, MPI_INT, MPI_LAND, made.communicator);
+    if (code == MPI_SUCCESS && allocated && link_key == MPI_KEYVAL_INVALID)
+        code = MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, forget_link, &link_key, NULL);
+    if (code == MPI_SUCCESS && allocated)
+        code = MPI_Comm_set_attr(communicator, link_key, *link);
+    kj_status status =
+        code == MPI_SUCCESS && !allocated ? kj_out_of_memory(error) : kj_check_mpi(code, error);
     if (status != KJ_OK) {
         MPI_Comm_free(&made.communicator);
         kj_free(*link);
@@ -218,9 +192,9 @@ static kj_status join_locked(const char *name, kj_linked_group *made, kj_error *
 kj_status kj_join(const char *communicator, kj_group **group, kj_error **error)
 {
     kj_linked_group *made = kj_allocate(1, sizeof *made);
-    kj_lock_mpi();
+    pthread_mutex_lock(&kj_mpi_lock);
     kj_status status = join_locked(communicator, made, error);
-    kj_unlock_mpi();
+    pthread_mutex_unlock(&kj_mpi_lock);
     *group = status == KJ_OK ? (kj_group *)made : NULL;
     if (status != KJ_OK)
         kj_free(made);

@@ -3,6 +3,7 @@
 #define KJ_BACKENDS_MPI_JOIN_H
 
 #include <mpi.h>
+#include <pthread.h>
 
 #include "backends/mpi/link.h"
 
@@ -26,12 +27,10 @@ typedef struct kj_linked_group {
 /* As kj_native's `join`. */
 kj_status kj_join(const char *communicator, kj_group **group, kj_error **error);
 void kj_release_group(kj_group *group);
-void kj_describe_mpi(char *text, size_t bytes);
 
 /* MPI is asked only for calls from one thread at a time, so the process has one lock. It may be taken again.
  */
-void kj_lock_mpi(void);
-void kj_unlock_mpi(void);
+extern pthread_mutex_t kj_mpi_lock;
 bool kj_mpi_has_ended(void);
 #define KJ_MPI_HAS_ENDED \
     "the backend 'mpi' cannot be used after MPI_Finalize, or in a child forked during one of its calls"
@@ -39,7 +38,5 @@ bool kj_mpi_has_ended(void);
 kj_status kj_check_mpi(int code, kj_error **error);
 
 extern const kj_group_methods kj_link_methods;
-/* Waits until every rank has left. */
-kj_status kj_link_leave(kj_mpi_link *link, kj_status status, kj_error **error);
 
 #endif

@@ -33,18 +33,6 @@ static void replace_error(kj_error **error, kj_status before, kj_status status, 
     kj_error_set(error, status, "%s", message);
 }
 
-static kj_status hold(const kj_mpi_link *link, meeting *m, int64_t subject)
-{
-    m->subject = subject;
-    m->negated_subject = -subject;
-    m->leaving = subject == LEAVING ? link->rank : NOBODY;
-    if (kj_mpi_has_ended())
-        return KJ_INVALID;
-    int code =
-        MPI_Allreduce(MPI_IN_PLACE, m, sizeof *m / sizeof(int64_t), MPI_INT64_T, MPI_MIN, link->communicator);
-    return kj_check_mpi(code, NULL);
-}
-
 /* Fills the link's message from that of `speaker`, and returns its status. */
 static kj_status hear(kj_mpi_link *link, int64_t speaker, bool alone, kj_status status, kj_error **error)
 {
@@ -63,13 +51,22 @@ static kj_status hear(kj_mpi_link *link, int64_t speaker, bool alone, kj_status 
     return heard ? status : KJ_FAILED;
 }
 
-/* Sets the link's failure if the meeting shows one. */
-static void judge(kj_mpi_link *link, const meeting *m, kj_status held, kj_status status, kj_error **error)
+/* Holds a meeting, and sets the link's failure if it shows one. False if the others could not be reached. */
+static bool hold(kj_mpi_link *link, meeting *m, int64_t subject, kj_status status, kj_error **error)
 {
-    if (held != KJ_OK) {
-        link->failure = held;
+    m->subject = subject;
+    m->negated_subject = -subject;
+    m->failed = status != KJ_OK ? link->rank : NOBODY;
+    m->sound = status == KJ_OK ? link->rank : NOBODY;
+    m->leaving = subject == LEAVING ? link->rank : NOBODY;
+    bool ended = kj_mpi_has_ended();
+    bool held = !ended && MPI_Allreduce(MPI_IN_PLACE, m, sizeof *m / sizeof(int64_t), MPI_INT64_T, MPI_MIN,
+                                        link->communicator) == MPI_SUCCESS;
+
+    if (!held) {
+        link->failure = ended ? KJ_INVALID : KJ_FAILED;
         snprintf(link->message, sizeof link->message, "%s",
-                 held == KJ_INVALID ? KJ_MPI_HAS_ENDED : "MPI failed to reach the other ranks");
+                 ended ? KJ_MPI_HAS_ENDED : "MPI failed to reach the other ranks");
     } else if (m->failed != NOBODY) {
         link->failure = hear(link, m->failed, m->sound != NOBODY, status, error);
     } else if (m->subject == -m->negated_subject) {
@@ -84,15 +81,14 @@ static void judge(kj_mpi_link *link, const meeting *m, kj_status held, kj_status
             link->message, sizeof link->message,
             "the ranks disagree: each must make the same calls, with the same circuit, options and values");
     }
+    return held;
 }
 
 /* `status` is a failure that ends the call. Where every rank has one, each keeps its own. */
 static kj_status meet(kj_mpi_link *link, meeting *m, int64_t subject, kj_status status, kj_error **error)
 {
-    m->failed = status != KJ_OK ? link->rank : NOBODY;
-    m->sound = status == KJ_OK ? link->rank : NOBODY;
     if (link->failure == KJ_OK) {
-        judge(link, m, hold(link, m, subject), status, error);
+        hold(link, m, subject, status, error);
         if (link->failure == KJ_OK || (status != KJ_OK && m->sound == NOBODY))
             return status;
     }
@@ -112,7 +108,7 @@ kj_status kj_link_meet(const kj_group *group, uint64_t subject, kj_error **error
 
 static void begin(const kj_group *group)
 {
-    kj_lock_mpi();
+    pthread_mutex_lock(&kj_mpi_lock);
     open_calls++;
     link_of(group)->failure = KJ_OK;
 }
@@ -128,7 +124,7 @@ static kj_status end(kj_group *group, uint64_t subject, kj_status status, kj_err
     link->traded = 0;
     link->failure = KJ_OK; /* an extern may have made this call, within another */
     open_calls--;
-    kj_unlock_mpi();
+    pthread_mutex_unlock(&kj_mpi_lock);
     return status;
 }
 
@@ -161,27 +157,18 @@ static kj_status share(const kj_group *group, void *bytes, size_t length, kj_err
 }
 
 /* Until the last rank has left, each meeting makes a call fail on those that have not. */
-kj_status kj_link_leave(kj_mpi_link *link, kj_status status, kj_error **error)
+static kj_status leave(kj_group *group, kj_status status, kj_error **error)
 {
-    kj_lock_mpi();
-    meeting m;
-    kj_status held;
-    do {
-        m = (meeting){.failed = status != KJ_OK ? link->rank : NOBODY,
-                      .sound = status == KJ_OK ? link->rank : NOBODY};
-        held = hold(link, &m, LEAVING);
-        judge(link, &m, held, status, error);
-    } while (held == KJ_OK && m.negated_subject != -LEAVING);
+    kj_mpi_link *link = link_of(group);
+    pthread_mutex_lock(&kj_mpi_lock);
+    meeting m = {0};
+    while (hold(link, &m, LEAVING, status, error) && m.negated_subject != -LEAVING)
+        m = (meeting){0};
     kj_status agreed = link->failure;
     if (agreed != KJ_OK)
         replace_error(error, status, agreed, link->message);
-    kj_unlock_mpi();
+    pthread_mutex_unlock(&kj_mpi_lock);
     return agreed;
-}
-
-static kj_status leave(kj_group *group, kj_status status, kj_error **error)
-{
-    return kj_link_leave(link_of(group), status, error);
 }
 
 const kj_group_methods kj_link_methods = {begin, end, vote, least, share, leave, kj_release_group};
@@ -197,27 +184,17 @@ kj_status kj_link_broadcast(const kj_group *group, uint32_t root, void *bytes, s
 }
 
 /* MPI_Allreduce may round differently on each rank, and then they could take different branches. */
-static kj_status add(const kj_group *group, char *values, size_t count, MPI_Datatype type, kj_error **error)
+kj_status kj_link_add(const kj_group *group, void *values, size_t count, bool real, kj_error **error)
 {
     size_t length = count * sizeof(uint64_t);
     for (size_t done = 0; done < length; done += MESSAGE_BYTES) {
-        int part = (int)(KJ_MIN(length - done, MESSAGE_BYTES) / sizeof(uint64_t));
-        KJ_TRY(kj_check_mpi(MPI_Reduce(group->rank ? values + done : MPI_IN_PLACE,
-                                       group->rank ? NULL : values + done, part, type, MPI_SUM, 0,
-                                       link_of(group)->communicator),
-                            error));
+        char *part = (char *)values + done;
+        int taken = (int)(KJ_MIN(length - done, MESSAGE_BYTES) / sizeof(uint64_t));
+        int code = MPI_Reduce(group->rank ? part : MPI_IN_PLACE, group->rank ? NULL : part, taken,
+                              real ? MPI_DOUBLE : MPI_UINT64_T, MPI_SUM, 0, link_of(group)->communicator);
+        KJ_TRY(kj_check_mpi(code, error));
     }
     return kj_link_broadcast(group, 0, values, length, error);
-}
-
-kj_status kj_link_add_reals(const kj_group *group, double *values, size_t count, kj_error **error)
-{
-    return add(group, (char *)values, count, MPI_DOUBLE, error);
-}
-
-kj_status kj_link_add_integers(const kj_group *group, uint64_t *values, size_t count, kj_error **error)
-{
-    return add(group, (char *)values, count, MPI_UINT64_T, error);
 }
 
 kj_status kj_link_start_trade(const kj_group *group, uint32_t number, uint32_t partner, const void *sent,

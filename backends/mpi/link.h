@@ -12,9 +12,9 @@ kj_status kj_link_meet(const kj_group *group, uint64_t subject, kj_error **error
 
 kj_status kj_link_broadcast(const kj_group *group, uint32_t root, void *bytes, size_t length,
                             kj_error **error);
-/* Both replace each value with its sum over the ranks, the same on each to the last bit. */
-kj_status kj_link_add_reals(const kj_group *group, double *values, size_t count, kj_error **error);
-kj_status kj_link_add_integers(const kj_group *group, uint64_t *values, size_t count, kj_error **error);
+/* Replaces each value with its sum over the ranks, the same on each to the last bit. The values are doubles
+ * if `real`, and otherwise uint64_t. */
+kj_status kj_link_add(const kj_group *group, void *values, size_t count, bool real, kj_error **error);
 
 /* Trades run in the background, each under a number below KJ_OPEN_TRADES, and are of less than 2 GiB. */
 enum { KJ_OPEN_TRADES = 2 };

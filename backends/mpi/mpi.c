@@ -1,7 +1,7 @@
 /* The mpi backend: it shards a fragment, has the cpu backend run each segment, and exchanges between them. */
+#include <stdio.h>
 #include <string.h>
 
-#include "backends/mpi/exchange.h"
 #include "backends/mpi/join.h"
 #include "backends/mpi/store.h"
 #include "backends/native.h"
@@ -19,6 +19,7 @@ typedef struct segment_code {
 typedef struct rank_code {
     struct rank_code *next;
     uint32_t number;
+    const kj_settings *settings;
     kj_sharding sharding;
     segment_code *segments;
 } rank_code;
@@ -75,22 +76,10 @@ static kj_status compile(const kj_native *self, kj_fragment *fragment, void **co
 
 static bool add_segment(void *context, size_t index, kj_ir *ir, uint32_t flags, kj_absence absent)
 {
-    segment_code *segment = &((rank_code *)context)->segments[index];
-    segment->fragment.ir = *ir;
-    segment->fragment.flags = flags;
-    segment->fragment.absent = absent;
+    rank_code *code = context;
+    segment_code *segment = &code->segments[index];
+    segment->fragment = (kj_fragment){*ir, *code->settings, flags, absent};
     return cpu->compile(cpu, &segment->fragment, &segment->compiled, NULL) == KJ_OK;
-}
-
-static bool make_code(const kj_fragment *fragment, kj_portion portion, rank_code *code)
-{
-    code->number = portion.number;
-    if (!kj_shard(&fragment->ir, &fragment->settings, fragment->flags, portion.qubits, &code->sharding))
-        return false;
-    code->segments = kj_allocate(code->sharding.segments.count, sizeof *code->segments);
-    for (size_t i = 0; code->segments && i < code->sharding.segments.count; i++)
-        code->segments[i].fragment.settings = fragment->settings;
-    return code->segments && kj_sharding_localize(&code->sharding, portion.number, add_segment, code);
 }
 
 /* NULL if memory ran out. */
@@ -100,15 +89,18 @@ static const rank_code *find_code(sharded_code *p, kj_portion portion, kj_usage 
         if (code->sharding.local_qubits == portion.qubits && code->number == portion.number)
             return code;
     uint64_t started = kj_now();
+    const kj_fragment *whole = p->fragment;
     rank_code *code = kj_allocate(1, sizeof *code);
-    if (code && !make_code(p->fragment, portion, code)) {
+    if (!code)
+        return NULL;
+    *code = (rank_code){p->codes, portion.number, .settings = &whole->settings};
+    if (kj_shard(&whole->ir, &whole->settings, whole->flags, portion.qubits, &code->sharding))
+        code->segments = kj_allocate(code->sharding.segments.count, sizeof *code->segments);
+    if (!code->segments || !kj_sharding_localize(&code->sharding, portion.number, add_segment, code)) {
         free_code(code);
-        code = NULL;
+        return NULL;
     }
-    if (code) {
-        code->next = p->codes;
-        p->codes = code;
-    }
+    p->codes = code;
     usage->plan += kj_now() - started;
     usage->compile += kj_now() - started;
     return code;
@@ -133,7 +125,7 @@ typedef struct row_run {
     const rank_code *code;
     kj_portion portion;
     uint64_t row;
-    char *shard;
+    kj_held shard;
     double *part; /* the outputs of one segment */
 } row_run;
 
@@ -143,10 +135,10 @@ static kj_status run_segment(const row_run *r, size_t index, kj_error **error)
     const segment_code *code = &r->code->segments[index];
     kj_job job = {&code->fragment, r->job->work, r->job->usage, false, NULL};
     for (size_t i = 0; i < segment->transfer_count; i++)
-        KJ_TRY(kj_run_transfer(&job.work.team, (kj_local_shard){r->shard, r->portion.amplitude_bytes},
+        KJ_TRY(kj_run_transfer(&job.work.team, r->shard,
                                &r->code->sharding.transfers.items[segment->first_transfer + i], error));
     job.work.batch = kj_batch_slice(job.work.batch, r->row, 1);
-    job.work.batch.initial = job.work.states = r->shard;
+    job.work.batch.initial = job.work.states = r->shard.states;
     job.work.batch.initial_stride = 0;
     job.work.outputs = r->part;
     KJ_TRY(cpu->run(code->compiled, &job, error));
@@ -157,23 +149,6 @@ static kj_status run_segment(const row_run *r, size_t index, kj_error **error)
     return KJ_OK;
 }
 
-static void start_shard(const row_run *r)
-{
-    const kj_job *job = r->job;
-    const char *initial = kj_batch_initial(&job->work.batch, r->row);
-    if (!initial) {
-        memset(r->shard, 0, (size_t)r->portion.amplitude_bytes << KJ_LANE_CELLS);
-        if (job->fragment->settings.single)
-            *(float *)r->shard = 1;
-        else
-            *(double *)r->shard = 1;
-    } else if (!job->held || job->work.batch.initial != job->work.states) {
-        initial += r->portion.number * r->portion.bytes;
-        if (initial != r->shard)
-            memcpy(r->shard, initial, r->portion.bytes);
-    }
-}
-
 static double weigh_segment(const kj_segment *segment)
 {
     return (double)(segment->task_count + 1) * (double)kj_bit(kj_count_bits(segment->present_after));
@@ -182,11 +157,19 @@ static double weigh_segment(const kj_segment *segment)
 static kj_status run_row(const row_run *r, double start, double span, kj_error **error)
 {
     const kj_sharding *sharding = &r->code->sharding;
-    kj_watch *watch = r->job->work.team.watch;
+    const kj_work *work = &r->job->work;
+    kj_watch *watch = work->team.watch;
     double total = 0;
     for (size_t i = 0; i < sharding->segments.count; i++)
         total += weigh_segment(&sharding->segments.items[i]);
-    start_shard(r);
+    /* From all zeros, only the lanes are set: the births fill in the rest. */
+    const char *initial = kj_batch_initial(&work->batch, r->row);
+    kj_held lanes = {r->shard.states, 0, KJ_LANE_CELLS, r->shard.single};
+    if (!initial)
+        KJ_TRY(host->host_store->upload(&work->team, lanes, NULL, error));
+    else if (!r->job->held || work->batch.initial != work->states)
+        KJ_TRY(host->host_store->upload(&work->team, r->shard, initial + r->portion.number * r->portion.bytes,
+                                        error));
     for (size_t i = 0; i < sharding->segments.count; i++) {
         watch->start = start;
         start += watch->span = span * weigh_segment(&sharding->segments.items[i]) / total;
@@ -206,7 +189,7 @@ static kj_status run_rows(row_run *r, char *own_shard, kj_error **error)
         char *state = own_shard
                           ? own_shard
                           : (char *)work->states + r->row * portion.bytes * (gathers ? portion.shards : 1);
-        r->shard = state + (gathers ? portion.number * portion.bytes : 0);
+        r->shard.states = state + (gathers ? portion.number * portion.bytes : 0);
         KJ_TRY(run_row(r, start + span * (double)r->row / rows, span / rows, error));
         if (gathers)
             KJ_TRY(kj_gather_shards(work->team.group, portion, state, error));
@@ -220,7 +203,8 @@ static kj_status run_sharded(sharded_code *p, const kj_job *job, kj_portion port
 {
     const kj_work *work = &job->work;
     const kj_machine *machine = work->team.machine;
-    row_run r = {job, find_code(p, portion, job->usage), .portion = portion};
+    row_run r = {job, find_code(p, portion, job->usage), portion,
+                 .shard = {NULL, 0, portion.qubits, p->fragment->settings.single}};
     if (!r.code)
         return kj_out_of_memory(error);
     for (size_t i = 0; !work->batch.rows && i < r.code->sharding.segments.count; i++)
@@ -251,12 +235,7 @@ static kj_status run(void *compiled, kj_job *job, kj_error **error)
         KJ_TRY(kj_link_meet(group, digest_job(p, work), error));
     KJ_TRY(portion.shards > 1 ? run_sharded(p, job, portion, error) : cpu->run(p->whole, job, error));
     size_t outputs = work->batch.rows * p->fragment->ir.outputs;
-    if (!outputs)
-        return KJ_OK;
-    if (!portion.counts)
-        memset(work->outputs, 0, outputs * sizeof(double));
-    KJ_TRY(kj_link_meet(group, outputs, error));
-    return kj_link_add_reals(group, work->outputs, outputs, error);
+    return outputs ? kj_add_shards(&work->team, portion, outputs, work->outputs, outputs, error) : KJ_OK;
 }
 
 /* The runtime itself describes how a fragment is sharded, so these two tell of it as one process would run
@@ -288,7 +267,10 @@ kj_status kj_native_entry(const kj_host *runtime, const kj_native **backend, kj_
     host = runtime;
     kj_reallocate = *host->reallocate;
     mpi.store = kj_make_sharded_store(host->host_store);
-    kj_describe_mpi(description, sizeof description);
+    char version[MPI_MAX_LIBRARY_VERSION_STRING] = "MPI";
+    MPI_Get_library_version(version, &(int){0});
+    snprintf(description, sizeof description, "the cpu backend on each rank's shard, through %.*s",
+             (int)strcspn(version, ",\n"), version);
     *backend = &mpi;
     return KJ_OK;
 }

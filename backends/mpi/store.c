@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "backends/mpi/exchange.h"
 #include "execute/measure/readout.h"
 #include "support/hash.h"
 
@@ -19,9 +18,8 @@ static uint64_t subject_of(uint64_t purpose, const void *arguments, size_t bytes
 kj_portion kj_portion_of(const kj_group *group, uint32_t qubits, bool single)
 {
     uint32_t local = kj_shard_qubits(group, qubits), shards = 1U << (qubits - local);
-    uint32_t amplitude_bytes = single ? 2 * sizeof(float) : 2 * sizeof(double);
-    return (kj_portion){local,           group->rank % shards,           shards, group->rank < shards,
-                        amplitude_bytes, amplitude_bytes * kj_bit(local)};
+    return (kj_portion){local, group->rank % shards, shards, group->rank < shards,
+                        kj_state_bytes(local, single)};
 }
 
 static kj_portion portion_of(const kj_team *team, kj_held state)
@@ -40,13 +38,13 @@ static kj_state plain_state(kj_held shard)
     return (kj_state){shard.states, shard.qubits, shard.single};
 }
 
-static kj_status add_up(const kj_team *team, kj_portion portion, uint64_t subject, double *values,
+kj_status kj_add_shards(const kj_team *team, kj_portion portion, uint64_t subject, double *values,
                         size_t count, kj_error **error)
 {
     if (!portion.counts && count)
         memset(values, 0, count * sizeof *values);
     KJ_TRY(kj_link_meet(team->group, subject, error));
-    return kj_link_add_reals(team->group, values, count, error);
+    return kj_link_add(team->group, values, count, true, error);
 }
 
 static kj_status upload(const kj_team *team, kj_held to, const void *amplitudes, kj_error **error)
@@ -92,8 +90,8 @@ static kj_status pick(const kj_team *team, kj_held state, const uint64_t *indice
         parts[i] = indices[i / 2] >> portion.qubits == portion.number
                        ? kj_state_part(shard, indices[i / 2] & kj_low_bits(portion.qubits), i % 2)
                        : 0;
-    return add_up(team, portion, subject_of(PICKING, indices, count * sizeof *indices), parts, 2 * count,
-                  error);
+    return kj_add_shards(team, portion, subject_of(PICKING, indices, count * sizeof *indices), parts,
+                         2 * count, error);
 }
 
 static kj_status marginal(const kj_team *team, kj_held state, const uint32_t *qubits, uint32_t count,
@@ -114,8 +112,8 @@ static kj_status marginal(const kj_team *team, kj_held state, const uint32_t *qu
     /* From the last, since an entry can only move up. */
     for (uint64_t index = kj_bit(count), packed = kj_bit(local_count); fixed && index--;)
         probabilities[index] = (index & fixed) == own ? probabilities[--packed] : 0;
-    return add_up(team, portion, subject_of(SUMMING, qubits, count * sizeof *qubits), probabilities,
-                  kj_bit(count), error);
+    return kj_add_shards(team, portion, subject_of(SUMMING, qubits, count * sizeof *qubits), probabilities,
+                         kj_bit(count), error);
 }
 
 typedef struct drawer {
@@ -131,7 +129,7 @@ static kj_status start_drawer(const kj_team *team, kj_held state, drawer *d, kj_
     if (!weights)
         return kj_out_of_memory(error);
     weights[portion.number] = d->sampler.ends[d->sampler.blocks - 1];
-    kj_status status = add_up(team, portion, SURVEYING, weights, portion.shards, error);
+    kj_status status = kj_add_shards(team, portion, SURVEYING, weights, portion.shards, error);
     for (uint32_t shard = 0; shard < portion.shards; shard++) {
         d->start = shard == portion.number ? d->total : d->start;
         d->total += weights[shard];
@@ -164,7 +162,7 @@ static kj_status draw(const kj_team *team, kj_draws *draws, uint64_t first_shot,
             return kj_explain(KJ_CANCELLED, error);
     }
     KJ_TRY(kj_link_meet(team->group, subject_of(DRAWING, &count, sizeof count), error));
-    return kj_link_add_integers(team->group, indices, count, error);
+    return kj_link_add(team->group, indices, count, false, error);
 }
 
 static void end_draws(kj_draws *draws)
@@ -203,8 +201,7 @@ static kj_status swap_in(const kj_team *team, const local_split *s, uint32_t qub
                             .count = 1,
                             .cells = {(uint8_t)s->split.qubit},
                             .slots = {(uint8_t)(qubit - s->portion.qubits)}};
-    return kj_run_transfer(team, (kj_local_shard){s->shard.states, s->portion.amplitude_bytes}, &transfer,
-                           error);
+    return kj_run_transfer(team, s->shard, &transfer, error);
 }
 
 static kj_status weigh(const kj_team *team, kj_held state, kj_split split, bool overlap,
@@ -220,8 +217,8 @@ static kj_status weigh(const kj_team *team, kj_held state, kj_split split, bool 
         sums[s.bit] = weights->of[0] + weights->of[1];
         sums[!s.bit] = 0;
     }
-    KJ_TRY(add_up(team, s.portion, subject_of(WEIGHING, &split.qubit, sizeof split.qubit), sums,
-                  KJ_LENGTH(sums), error));
+    KJ_TRY(kj_add_shards(team, s.portion, subject_of(WEIGHING, &split.qubit, sizeof split.qubit), sums,
+                         KJ_LENGTH(sums), error));
     *weights =
         (kj_half_weights){{sums[0], sums[1]}, sums[2] * sums[2] + sums[3] * sums[3], {sums[2], sums[3]}};
     return KJ_OK;

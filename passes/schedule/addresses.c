@@ -44,13 +44,6 @@ static void order_loop(kj_cursor *steps, uint32_t count, bool by_destination)
     }
 }
 
-/* Counting up clears every bit below the one that it sets. */
-static void accumulate(kj_cursor *steps, uint32_t count)
-{
-    for (uint32_t i = 1; i < count; i++)
-        kj_cursor_add(&steps[i], &steps[i - 1]);
-}
-
 static void settle_cursors(kj_planner *p, const kj_draft *draft)
 {
     kj_cursor *cursors = &p->plan->cursors.items[draft->sweep.first_cursor];
@@ -141,8 +134,10 @@ bool kj_finish_stage(kj_planner *p, bool stores)
         plan_prefetch(p);
     for (size_t i = 0; i < p->drafts.count; i++) {
         kj_draft *draft = &p->drafts.items[i];
-        accumulate(&plan->cursors.items[draft->sweep.first_cursor + 1 + draft->shape.register_bits],
-                   draft->sweep.loop_bits);
+        /* Counting up clears every bit below the one that it sets. */
+        kj_cursor *steps = &plan->cursors.items[draft->sweep.first_cursor + 1 + draft->shape.register_bits];
+        for (uint32_t bit = 1; bit < draft->sweep.loop_bits; bit++)
+            kj_cursor_add(&steps[bit], &steps[bit - 1]);
 
         if (!find_shape(p, draft) || !KJ_PUSH(plan->sweeps, draft->sweep))
             return false;

@@ -24,11 +24,9 @@ kj_item kj_item_read(const kj_ir *ir, size_t index)
 
 void kj_item_move(kj_item *item, const uint8_t *places)
 {
-    uint64_t *masks[] = {&item->x, &item->z, &item->controls, &item->ones, &item->targets};
-    for (size_t i = 0; i < KJ_LENGTH(masks); i++) {
-        uint64_t moved = 0;
-        KJ_EACH_BIT (qubit, *masks[i])
-            moved |= kj_bit(places[qubit]);
-        *masks[i] = moved;
-    }
+    item->x = kj_mask_move(item->x, places);
+    item->z = kj_mask_move(item->z, places);
+    item->controls = kj_mask_move(item->controls, places);
+    item->ones = kj_mask_move(item->ones, places);
+    item->targets = kj_mask_move(item->targets, places);
 }

@@ -61,7 +61,16 @@ static inline uint64_t kj_item_reads(const kj_item *item)
 
 /* The IR has no GATE op, and at most KJ_MAX_ITEM_QUBITS qubits. */
 kj_item kj_item_read(const kj_ir *ir, size_t op);
-/* Moves each qubit q to places[q]. */
+
+/* These two move each qubit q to places[q]. */
+static inline uint64_t kj_mask_move(uint64_t mask, const uint8_t *places)
+{
+    uint64_t moved = 0;
+    KJ_EACH_BIT (qubit, mask)
+        moved |= kj_bit(places[qubit]);
+    return moved;
+}
+
 void kj_item_move(kj_item *item, const uint8_t *places);
 
 #endif

@@ -123,22 +123,6 @@ bool kj_pool_hinders(const kj_planner *p, const kj_move *move)
     return false;
 }
 
-static bool flush_for(kj_planner *p, kj_move **moves, uint32_t count)
-{
-    uint32_t needed = 0;
-    for (uint32_t i = 0; i < p->pooled; i++) {
-        kj_move *pooled = p->pool[i];
-        uint32_t j = 0;
-        while (j < count && !kj_moves_conflict(p, pooled, moves[j]))
-            j++;
-        if (j < count) {
-            p->pool[i] = p->pool[needed];
-            p->pool[needed++] = pooled;
-        }
-    }
-    return flush(p, needed, false);
-}
-
 /* Gathers at the front of the list the terms that can share the first one's action. */
 static uint32_t gather_terms(kj_planner *p, kj_move **moves, uint32_t count)
 {
@@ -161,8 +145,21 @@ static uint32_t gather_terms(kj_planner *p, kj_move **moves, uint32_t count)
 
 bool kj_add_round(kj_planner *p, kj_move **moves, uint32_t count)
 {
-    if (count && !flush_for(p, moves, count))
+    /* The pooled moves that these must follow come to the front, and are applied. */
+    uint32_t needed = 0;
+    for (uint32_t i = 0; count && i < p->pooled; i++) {
+        kj_move *pooled = p->pool[i];
+        uint32_t j = 0;
+        while (j < count && !kj_moves_conflict(p, pooled, moves[j]))
+            j++;
+        if (j < count) {
+            p->pool[i] = p->pool[needed];
+            p->pool[needed++] = pooled;
+        }
+    }
+    if (needed && !flush(p, needed, false))
         return false;
+
     for (uint32_t done = 0, step; done < count; done += step) {
         kj_move *move = moves[done];
         bool term = move->kind == KJ_MEMBER_WEIGHT || move->kind == KJ_MEMBER_EXPECT;

@@ -59,13 +59,6 @@ static bool plan_stages(kj_planner *p)
     return KJ_PUSH(plan->cursors, (kj_cursor){0});
 }
 
-/* If nobody sees the state, what follows the last output is of no use. */
-static void trim_items(kj_planner *p)
-{
-    while (!(p->flags & KJ_KEEP) && p->items.count && p->items.items[p->items.count - 1].kind != KJ_OP_EXPECT)
-        p->items.count--;
-}
-
 /* Until here, the plan's angles are nodes of the IR. */
 static bool copy_angles(const kj_ir *ir, kj_plan *plan)
 {
@@ -85,27 +78,21 @@ static bool copy_angles(const kj_ir *ir, kj_plan *plan)
 bool kj_schedule(const kj_ir *ir, const kj_settings *settings, uint32_t flags, const kj_target *target,
                  kj_plan *plan)
 {
-    kj_planner *p = kj_allocate(1, sizeof *p);
-    if (!p)
-        return false;
     *plan = (kj_plan){
         .layout = target->layout, .qubits = ir->qubits, .elements = ir->elements, .outputs = ir->outputs};
-    p->ir = ir;
-    p->settings = settings;
-    p->flags = flags;
-    p->target = *target;
-    p->plan = plan;
-    p->lanes = kj_low_bits(target->layout.lane_bits);
-    p->slots = kj_allocate(ir->nodes.count, sizeof *p->slots);
-    bool ok = p->slots && kj_order_items(p);
-    trim_items(p);
-    ok = ok && plan_stages(p) && copy_angles(ir, plan);
-    void *arrays[] = {p->slots,       p->items.items,       p->taken.items,  p->moves.items,
-                      p->tests.items, p->local_tests.items, p->drafts.items, p->forms.items};
+    kj_planner p = {ir, settings, flags, *target, plan, .lanes = kj_low_bits(target->layout.lane_bits)};
+    p.slots = kj_allocate(ir->nodes.count, sizeof *p.slots);
+    bool ok = p.slots && kj_order_items(&p);
+    /* If nobody sees the state, what follows the last output is of no use. */
+    while (!(flags & KJ_KEEP) && p.items.count && p.items.items[p.items.count - 1].kind != KJ_OP_EXPECT)
+        p.items.count--;
+    ok = ok && plan_stages(&p) && copy_angles(ir, plan);
+
+    void *arrays[] = {p.slots,       p.items.items,       p.taken.items,  p.moves.items,
+                      p.tests.items, p.local_tests.items, p.drafts.items, p.forms.items};
     for (size_t i = 0; i < KJ_LENGTH(arrays); i++)
         kj_free(arrays[i]);
-    kj_table_release(&p->shapes);
-    kj_free(p);
+    kj_table_release(&p.shapes);
     return ok;
 }
 

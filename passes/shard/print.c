@@ -2,7 +2,7 @@
 #include "passes/shard/shard.h"
 
 /* A rank has a part for each value of the cells that move, and keeps one of them. */
-double kj_transfer_amplitudes(const kj_transfer *transfer)
+static double count_sent(const kj_transfer *transfer)
 {
     uint64_t all = kj_bit(kj_count_bits(transfer->present));
     return transfer->splits ? 0 : (double)(all - (all >> transfer->count));
@@ -12,7 +12,7 @@ double kj_sharding_amplitudes(const kj_sharding *sharding)
 {
     double total = 0;
     for (size_t i = 0; i < sharding->transfers.count; i++)
-        total += kj_transfer_amplitudes(&sharding->transfers.items[i]);
+        total += count_sent(&sharding->transfers.items[i]);
     return total;
 }
 
@@ -20,12 +20,9 @@ static void print_transfer(const kj_transfer *transfer, uint32_t amplitude_bytes
 {
     kj_text_format(text, "%s %u qubit%s: ", transfer->splits ? "split on" : "exchange", transfer->count,
                    transfer->count == 1 ? "" : "s");
-    if (transfer->splits) {
-        kj_text_format(text, "nothing is sent\n");
-        return;
-    }
-    kj_text_format(text, "each rank sends ");
-    kj_text_size(text, amplitude_bytes * kj_transfer_amplitudes(transfer));
+    kj_text_format(text, "%s", transfer->splits ? "nothing is sent" : "each rank sends ");
+    if (!transfer->splits)
+        kj_text_size(text, amplitude_bytes * count_sent(transfer));
     kj_text_format(text, "\n");
 }
 
@@ -36,17 +33,6 @@ static uint32_t find_qubit(const kj_sharding *sharding, uint32_t name)
         if (sharding->names[qubit] == name && qubit != name)
             return qubit;
     return name;
-}
-
-static void print_segment(const kj_sharding *sharding, size_t index, kj_text *text)
-{
-    const kj_segment *segment = &sharding->segments.items[index];
-    kj_text_format(text, "segment %zu: %zu operation%s, %u live qubits on each rank; global:", index,
-                   segment->task_count, segment->task_count == 1 ? "" : "s",
-                   kj_count_bits(segment->present_after));
-    KJ_EACH_BIT (name, segment->global)
-        kj_text_format(text, " q%u", find_qubit(sharding, (uint32_t)name));
-    kj_text_format(text, "%s\n", segment->used_slots ? "" : " none");
 }
 
 void kj_sharding_print(const kj_sharding *sharding, uint32_t amplitude_bytes, kj_text *text)
@@ -60,6 +46,11 @@ void kj_sharding_print(const kj_sharding *sharding, uint32_t amplitude_bytes, kj
         const kj_segment *segment = &sharding->segments.items[i];
         for (size_t j = 0; j < segment->transfer_count; j++)
             print_transfer(&sharding->transfers.items[segment->first_transfer + j], amplitude_bytes, text);
-        print_segment(sharding, i, text);
+        kj_text_format(text, "segment %zu: %zu operation%s, %u live qubits on each rank; global:", i,
+                       segment->task_count, segment->task_count == 1 ? "" : "s",
+                       kj_count_bits(segment->present_after));
+        KJ_EACH_BIT (name, segment->global)
+            kj_text_format(text, " q%u", find_qubit(sharding, (uint32_t)name));
+        kj_text_format(text, "%s\n", segment->used_slots ? "" : " none");
     }
 }

@@ -26,14 +26,6 @@ static uint32_t slot_of(const sharder *c, uint64_t qubit)
     return c->places[qubit] - c->sharding->local_qubits;
 }
 
-static uint64_t live_cells(const sharder *c)
-{
-    uint64_t cells = 0;
-    KJ_EACH_BIT (qubit, c->local)
-        cells |= kj_bit(c->places[qubit]);
-    return cells;
-}
-
 static uint32_t unused_slots(const sharder *c)
 {
     return c->sharding->rank_bits - kj_count_bits(c->used_slots);
@@ -102,13 +94,13 @@ static bool add_segment(sharder *c, size_t first_transfer)
     kj_segment segment = {.first_transfer = first_transfer,
                           .transfer_count = sharding->transfers.count - first_transfer,
                           .first_task = sharding->tasks.count,
-                          .present_before = live_cells(c),
+                          .present_before = kj_mask_move(c->local, c->places),
                           .used_slots = c->used_slots,
                           .global = c->global};
     if (!take_tasks(c))
         return false;
     segment.task_count = sharding->tasks.count - segment.first_task;
-    segment.present_after = live_cells(c);
+    segment.present_after = kj_mask_move(c->local, c->places);
     memcpy(segment.places, c->places, sizeof c->places);
     return KJ_PUSH(sharding->segments, segment);
 }
@@ -169,10 +161,10 @@ static bool add_transfer(sharder *c, const kj_transfer *transfer)
 
 static bool move_to_slots(sharder *c, uint64_t global)
 {
-    kj_transfer split = {.splits = true, .present = live_cells(c)};
+    kj_transfer split = {.splits = true, .present = kj_mask_move(c->local, c->places)};
     while (kj_count_bits(c->global) < kj_count_bits(global))
         pair_up(c, &split, kj_highest(global & ~c->global), kj_lowest(~c->used_slots));
-    kj_transfer exchange = {.present = live_cells(c)};
+    kj_transfer exchange = {.present = kj_mask_move(c->local, c->places)};
     uint64_t slots = 0;
     KJ_EACH_BIT (qubit, c->global & ~global)
         slots |= kj_bit(slot_of(c, qubit));
@@ -201,7 +193,7 @@ static bool restore_slots(sharder *c)
 {
     uint32_t cells = c->sharding->local_qubits;
     for (;;) {
-        kj_transfer exchange = {.present = live_cells(c)};
+        kj_transfer exchange = {.present = kj_mask_move(c->local, c->places)};
         uint64_t strays = 0;
         KJ_EACH_BIT (qubit, c->top)
             strays |= c->places[qubit] == qubit ? 0 : kj_bit(qubit);
@@ -258,14 +250,6 @@ static bool cut(sharder *c)
            (first == sharding->transfers.count || add_segment(c, first)) && (!given || restore_cells(c));
 }
 
-static uint64_t renumber_mask(uint64_t mask, const uint8_t *numbers)
-{
-    uint64_t moved = 0;
-    KJ_EACH_BIT (bit, mask)
-        moved |= kj_bit(numbers[bit]);
-    return moved;
-}
-
 static void number_places(const sharder *c)
 {
     kj_sharding *sharding = c->sharding;
@@ -276,15 +260,15 @@ static void number_places(const sharder *c)
     uint64_t lanes = kj_low_bits(KJ_LANE_CELLS);
     for (size_t i = 0; i < sharding->segments.count; i++) {
         kj_segment *segment = &sharding->segments.items[i];
-        segment->present_before = renumber_mask(segment->present_before, numbers) | lanes;
-        segment->present_after = renumber_mask(segment->present_after, numbers) | lanes;
-        segment->used_slots = renumber_mask(segment->used_slots << cells, numbers) >> cells;
+        segment->present_before = kj_mask_move(segment->present_before, numbers) | lanes;
+        segment->present_after = kj_mask_move(segment->present_after, numbers) | lanes;
+        segment->used_slots = kj_mask_move(segment->used_slots << cells, numbers) >> cells;
         for (uint32_t qubit = 0; qubit < sharding->ir->qubits; qubit++)
             segment->places[qubit] = numbers[segment->places[qubit]];
     }
     for (size_t i = 0; i < sharding->transfers.count; i++) {
         kj_transfer *transfer = &sharding->transfers.items[i];
-        transfer->present = renumber_mask(transfer->present, numbers) | lanes;
+        transfer->present = kj_mask_move(transfer->present, numbers) | lanes;
         for (uint32_t j = 0; j < transfer->count; j++) {
             transfer->cells[j] = numbers[transfer->cells[j]];
             transfer->slots[j] = (uint8_t)(numbers[cells + transfer->slots[j]] - cells);

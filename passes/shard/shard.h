@@ -76,7 +76,6 @@ typedef bool (*kj_each_segment)(void *context, size_t index, kj_ir *ir, uint32_t
 bool kj_sharding_localize(const kj_sharding *sharding, uint32_t rank, kj_each_segment each, void *context);
 
 /* The amplitudes that one rank sends. */
-double kj_transfer_amplitudes(const kj_transfer *transfer);
 double kj_sharding_amplitudes(const kj_sharding *sharding);
 void kj_sharding_print(const kj_sharding *sharding, uint32_t amplitude_bytes, kj_text *text);
 

@@ -15,15 +15,11 @@ uint32_t kj_least_local_qubits(const kj_ir *ir)
 static kj_task_item make_task(const kj_sharding *sharding, kj_item item)
 {
     kj_task_item task = {item, kj_item_flips(&item) & ~KJ_ORDER_LINE};
-    if (kj_item_resizes(&item))
+    if (kj_item_resizes(&item) || item.kind == KJ_OP_BLOCK)
         task.flips = 0;
-    if (item.kind != KJ_OP_BLOCK)
-        return task;
-    task.flips = 0;
-    for (uint32_t i = 1; i <= item.argument; i++) {
+    for (uint32_t i = 1; item.kind == KJ_OP_BLOCK && i <= item.argument; i++) {
         kj_item member = kj_item_read(sharding->ir, item.op + i);
-        KJ_EACH_BIT (qubit, kj_item_flips(&member))
-            task.flips |= kj_bit(sharding->names[qubit]);
+        task.flips |= kj_mask_move(kj_item_flips(&member), sharding->names);
     }
     return task;
 }
@@ -103,30 +99,14 @@ static bool defer_tail(const kj_sharding *sharding, kj_backlog *backlog)
 bool kj_list_tasks(kj_sharding *sharding, const kj_settings *settings, kj_backlog *backlog)
 {
     kj_plan unused = {0};
-    kj_planner *planner = kj_allocate(1, sizeof *planner);
-    if (!planner)
-        return false;
-    planner->ir = sharding->ir;
-    planner->settings = settings;
-    planner->flags = sharding->flags;
-    planner->plan = &unused;
-    bool ok = kj_order_items(planner) && KJ_RESERVE(backlog->tasks, planner->items.count + 1);
-    memcpy(sharding->names, planner->positions, sizeof sharding->names);
+    kj_planner planner = {sharding->ir, settings, sharding->flags, .plan = &unused};
+    bool ok = kj_order_items(&planner) && KJ_RESERVE(backlog->tasks, planner.items.count + 1);
+    memcpy(sharding->names, planner.positions, sizeof sharding->names);
     backlog->most_flips = 1;
-    for (size_t i = 0; ok && i < planner->items.count; i++)
-        ok = add_task(sharding, backlog, planner->items.items[i]);
-    kj_free(planner->items.items);
-    kj_free(planner);
+    for (size_t i = 0; ok && i < planner.items.count; i++)
+        ok = add_task(sharding, backlog, planner.items.items[i]);
+    kj_free(planner.items.items);
     return ok && defer_tail(sharding, backlog);
-}
-
-static void end_terms(kj_tracer *tracer)
-{
-    KJ_EACH_BIT (line, tracer->term_lines) {
-        tracer->flipped[0][line] |= tracer->flipped[1][line];
-        tracer->read[0][line] |= tracer->read[1][line];
-    }
-    tracer->term_lines = 0;
 }
 
 uint64_t kj_trace_needs(kj_tracer *tracer, const kj_task_item *task)
@@ -135,8 +115,13 @@ uint64_t kj_trace_needs(kj_tracer *tracer, const kj_task_item *task)
     /* What was put off until after a birth would run on twice the state. */
     if (item->kind == KJ_ITEM_BIRTH)
         tracer->floor = tracer->all;
-    if (item->kind != tracer->term_kind || item->targets != tracer->term_targets)
-        end_terms(tracer);
+    if (item->kind != tracer->term_kind || item->targets != tracer->term_targets) {
+        KJ_EACH_BIT (line, tracer->term_lines) {
+            tracer->flipped[0][line] |= tracer->flipped[1][line];
+            tracer->read[0][line] |= tracer->read[1][line];
+        }
+        tracer->term_lines = 0;
+    }
     tracer->term_kind = item->kind;
     tracer->term_targets = item->targets;
 

@@ -129,16 +129,6 @@ static int start_shell(char *const *words, int output, pid_t *child)
     return failure;
 }
 
-static void read_messages(int input, kj_text *messages)
-{
-    char chunk[256];
-    for (ssize_t count; (count = read(input, chunk, sizeof chunk)) > 0 || (count && errno == EINTR);)
-        if (count > 0 && messages->bytes.count < SHOWN_BYTES)
-            kj_text_append(messages, chunk, (size_t)count);
-    while (messages->bytes.count && messages->bytes.items[messages->bytes.count - 1] == '\n')
-        messages->bytes.items[--messages->bytes.count] = '\0';
-}
-
 static kj_status run_compiler(workshop *w, const char *compiler, const char *product, kj_error **error)
 {
     char *words[] = {"sh", "-c", w->command.bytes.items, "sh", w->folder, (char *)compiler, NULL};
@@ -149,7 +139,12 @@ static kj_status run_compiler(workshop *w, const char *compiler, const char *pro
     int failure = start_shell(words, ends[1], &child);
     close(ends[1]);
     kj_text messages = {0};
-    read_messages(ends[0], &messages);
+    char chunk[256];
+    for (ssize_t count; (count = read(ends[0], chunk, sizeof chunk)) > 0 || (count && errno == EINTR);)
+        if (count > 0 && messages.bytes.count < SHOWN_BYTES)
+            kj_text_append(&messages, chunk, (size_t)count);
+    while (messages.bytes.count && messages.bytes.items[messages.bytes.count - 1] == '\n')
+        messages.bytes.items[--messages.bytes.count] = '\0';
     close(ends[0]);
     /* A host that reaps its children leaves no status, and then only the product tells. */
     while (!failure && waitpid(child, &ending, 0) < 0 && errno == EINTR) {

@@ -34,6 +34,7 @@ typedef struct plugin_slice {
 typedef struct plugin_code {
     const kj_backend *plugin;
     KJ_ARRAY(plugin_slice) slices;
+    size_t compiled; /* of those, so far */
 } plugin_code;
 
 /* For the result of a plugin's function, which may have left `cause` NULL. Takes over the cause. */
@@ -50,16 +51,6 @@ static kj_status plugin_status(kj_status status, kj_error **cause, kj_error **er
 
 /* Compiling */
 
-/* Blocks and drops are only advice, and the public interface has no word for them. */
-static void remove_hints(kj_ir *ir)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < ir->ops.count; i++)
-        if (ir->ops.items[i].kind != KJ_OP_BLOCK && ir->ops.items[i].kind != KJ_OP_DROP)
-            ir->ops.items[kept++] = ir->ops.items[i];
-    ir->ops.count = kept;
-}
-
 static bool is_for_host(const kj_backend *plugin, const kj_fragment *fragment, size_t op)
 {
     uint32_t kind = services->kind(fragment, op), targets = 0;
@@ -70,36 +61,32 @@ static bool is_for_host(const kj_backend *plugin, const kj_fragment *fragment, s
     return !(kind & plugin->kinds) || (plugin->widest_matrix && targets > plugin->widest_matrix);
 }
 
-static size_t find_end(const kj_backend *plugin, const kj_fragment *fragment, size_t first, bool *by_host)
-{
-    *by_host = is_for_host(plugin, fragment, first);
-    size_t end = first + 1;
-    while (end < fragment->ir.ops.count && is_for_host(plugin, fragment, end) == *by_host)
-        end++;
-    return end;
-}
-
 static kj_status compile_slices(plugin_code *code, kj_fragment *fragment, kj_error **error)
 {
     const kj_backend *plugin = code->plugin;
-    remove_hints(&fragment->ir);
+    kj_ir *ir = &fragment->ir;
+    /* Blocks and drops are only advice, and the public interface has no word for them. */
+    size_t kept = 0;
+    for (size_t i = 0; i < ir->ops.count; i++)
+        if (ir->ops.items[i].kind != KJ_OP_BLOCK && ir->ops.items[i].kind != KJ_OP_DROP)
+            ir->ops.items[kept++] = ir->ops.items[i];
+    ir->ops.count = kept;
+    if (!(plugin->kinds & KJ_OPERATION_ROTATION) && !kj_expand_rotations(ir))
+        return kj_out_of_memory(error);
 
-    if (!(plugin->kinds & KJ_OPERATION_ROTATION) && !kj_expand_rotations(&fragment->ir))
-        return kj_out_of_memory(error);
-    /* The plugin may keep the address of a slice's fragment, so the array must never move. */
-    size_t count = 0;
-    bool by_host;
-    for (size_t first = 0; first < fragment->ir.ops.count; count++)
-        first = find_end(plugin, fragment, first, &by_host);
-    if (!KJ_RESERVE(code->slices, count))
-        return kj_out_of_memory(error);
-    for (size_t first = 0; code->slices.count < count; code->slices.count++) {
-        plugin_slice *slice = &code->slices.items[code->slices.count];
-        *slice = (plugin_slice){.fragment = *fragment};
-        kj_ir *ir = &slice->fragment.ir;
-        ir->ops.items += first;
-        ir->ops.count = find_end(plugin, fragment, first, &slice->by_host) - first;
-        first += ir->ops.count;
+    for (size_t first = 0, end = 0; first < ir->ops.count; first = end) {
+        plugin_slice slice = {*fragment, .by_host = is_for_host(plugin, fragment, end++)};
+        while (end < ir->ops.count && is_for_host(plugin, fragment, end) == slice.by_host)
+            end++;
+        slice.fragment.ir.ops.items += first;
+        slice.fragment.ir.ops.count = end - first;
+        if (!KJ_PUSH(code->slices, slice))
+            return kj_out_of_memory(error);
+    }
+
+    /* The plugin may keep the address of a slice's fragment, so it sees none until the array is complete. */
+    for (; code->compiled < code->slices.count; code->compiled++) {
+        plugin_slice *slice = &code->slices.items[code->compiled];
         kj_error *cause = NULL;
         if (!slice->by_host && plugin->compile)
             KJ_TRY(plugin_status(plugin->compile(&slice->fragment, &slice->compiled, &cause), &cause, error));
@@ -110,7 +97,7 @@ static kj_status compile_slices(plugin_code *code, kj_fragment *fragment, kj_err
 static void release(void *compiled)
 {
     plugin_code *code = compiled;
-    for (size_t i = 0; i < code->slices.count; i++)
+    for (size_t i = 0; i < code->compiled; i++)
         if (!code->slices.items[i].by_host && code->plugin->release)
             code->plugin->release(code->slices.items[i].compiled);
     kj_free(code->slices.items);

@@ -118,16 +118,6 @@ static void count_kernels(kj_usage *usage, uint64_t compiled, uint64_t loaded)
     kj_count(KJ_KERNELS_LOADED, loaded);
 }
 
-static void lock_compiler(void)
-{
-    kj_lock_for(KJ_LOCK_COMPILER);
-}
-
-static void unlock_compiler(void)
-{
-    kj_unlock_for(KJ_LOCK_COMPILER);
-}
-
 static void warn_of_fallback(const char *reason)
 {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
@@ -144,8 +134,8 @@ const kj_host kj_this_host = {
     .load = kj_disk_cache_load,
     .store = kj_disk_cache_store,
     .count_kernels = count_kernels,
-    .lock_compiler = lock_compiler,
-    .unlock_compiler = unlock_compiler,
+    .lock_compiler = kj_lock_compiler,
+    .unlock_compiler = kj_unlock_compiler,
     .host_store = &kj_host_store,
     .find_backend = kj_backend_find,
     .lock_caches = kj_lock,

@@ -1,5 +1,6 @@
 #include "runtime/plugins/load.h"
 
+#include <argz.h>
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -50,14 +51,9 @@ static void list_folders(kj_text *folders)
         kj_text_format(folders, "%s/ketjit%c%s%c", own_folder, '\0', own_folder, '\0');
 }
 
-#define EACH_FOLDER(folder, folders) \
-    for (const char *folder = (folders).bytes.items, *end = folder ? folder + (folders).bytes.count : NULL; \
-         folder != end; folder += strlen(folder) + 1)
-
 static void list_names(kj_text *folders, kj_table *names)
 {
-    EACH_FOLDER(folder, *folders)
-    {
+    for (char *folder = NULL; (folder = argz_next(folders->bytes.items, folders->bytes.count, folder));) {
         struct dirent **entries;
         int count = scandir(folder, &entries, NULL, alphasort);
         for (int i = 0; i < count; i++) {
@@ -153,13 +149,11 @@ static kj_status load(const char *name, const kj_native **backend, kj_error **er
     kj_text folders = {0}, path = {0};
     list_folders(&folders);
     bool found = false;
-    EACH_FOLDER(folder, folders)
-    {
+    char *folder = NULL;
+    while (!found && (folder = argz_next(folders.bytes.items, folders.bytes.count, folder))) {
         path.bytes.count = 0;
         kj_text_format(&path, "%s/" PREFIX "%s" SUFFIX, folder, name);
         found = access(kj_text_data(&path), F_OK) == 0;
-        if (found)
-            break;
     }
     kj_status status = folders.failed || path.failed ? kj_out_of_memory(error)
                        : found                       ? open_plugin(kj_text_data(&path), backend, error)
@@ -188,9 +182,9 @@ static kj_status find_locked(const char *name, const kj_native **backend, kj_err
 
 kj_status kj_backend_find(const char *name, const kj_native **backend, kj_error **error)
 {
-    kj_lock_for(KJ_LOCK_PLUGINS);
+    kj_lock_plugins();
     kj_status status = find_locked(name, backend, error);
-    kj_unlock_for(KJ_LOCK_PLUGINS);
+    kj_unlock_plugins();
     return status;
 }
 

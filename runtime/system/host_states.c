@@ -7,14 +7,9 @@
 #include "runtime/system/memory_limits.h"
 #include "support/memory.h"
 
-static size_t state_bytes(uint32_t qubits, bool single)
-{
-    return 2 * (single ? sizeof(float) : sizeof(double)) << qubits;
-}
-
 static void *place_of(kj_held state)
 {
-    return (char *)state.states + state.row * state_bytes(state.qubits, state.single);
+    return (char *)state.states + state.row * kj_state_bytes(state.qubits, state.single);
 }
 
 static kj_state state_of(kj_held state)
@@ -24,7 +19,7 @@ static kj_state state_of(kj_held state)
 
 static kj_status allocate(uint32_t qubits, bool single, uint64_t rows, void **states, kj_error **error)
 {
-    *states = kj_buffer_acquire(rows * state_bytes(qubits, single));
+    *states = kj_buffer_acquire(rows * kj_state_bytes(qubits, single));
     return *states ? KJ_OK : kj_out_of_memory(error);
 }
 
@@ -34,10 +29,10 @@ static kj_status upload(const kj_team *team, kj_held to, const void *amplitudes,
     void *place = place_of(to);
     if (amplitudes) {
         if (amplitudes != place)
-            memcpy(place, amplitudes, state_bytes(to.qubits, to.single));
+            memcpy(place, amplitudes, kj_state_bytes(to.qubits, to.single));
         return KJ_OK;
     }
-    memset(place, 0, state_bytes(to.qubits, to.single));
+    memset(place, 0, kj_state_bytes(to.qubits, to.single));
     if (to.single)
         *(float *)place = 1;
     else

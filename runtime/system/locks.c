@@ -6,8 +6,9 @@
 
 #include "support/error.h"
 
-static pthread_mutex_t locks[KJ_LOCKS] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
-                                          PTHREAD_MUTEX_INITIALIZER};
+static pthread_mutex_t plugins = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t compiler = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t caches = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic uint64_t counters[KJ_COUNTERS];
 
 /* A mutex is not fair: without this gate, threads that compile in turn could keep a fork waiting for ever. */
@@ -16,49 +17,56 @@ static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
 /* A plugin's entry point may fork, as a GPU's driver can when it starts. Its thread then has this lock. */
 static _Thread_local bool loads_plugin;
 
-void kj_lock_for(kj_lock_name name)
+void kj_lock_plugins(void)
 {
-    if (name == KJ_LOCK_PLUGINS)
-        loads_plugin = true;
-    if (name == KJ_LOCK_COMPILER)
-        pthread_mutex_lock(&gate);
-    pthread_mutex_lock(&locks[name]);
-    if (name == KJ_LOCK_COMPILER)
-        pthread_mutex_unlock(&gate);
+    loads_plugin = true;
+    pthread_mutex_lock(&plugins);
 }
 
-void kj_unlock_for(kj_lock_name name)
+void kj_unlock_plugins(void)
 {
-    if (name == KJ_LOCK_PLUGINS)
-        loads_plugin = false;
-    pthread_mutex_unlock(&locks[name]);
+    loads_plugin = false;
+    pthread_mutex_unlock(&plugins);
+}
+
+void kj_lock_compiler(void)
+{
+    pthread_mutex_lock(&gate);
+    pthread_mutex_lock(&compiler);
+    pthread_mutex_unlock(&gate);
+}
+
+void kj_unlock_compiler(void)
+{
+    pthread_mutex_unlock(&compiler);
 }
 
 void kj_lock(void)
 {
-    kj_lock_for(KJ_LOCK_CACHES);
+    pthread_mutex_lock(&caches);
 }
 
 void kj_unlock(void)
 {
-    kj_unlock_for(KJ_LOCK_CACHES);
+    pthread_mutex_unlock(&caches);
 }
 
 static void lock_all(void)
 {
     if (!loads_plugin)
-        pthread_mutex_lock(&locks[KJ_LOCK_PLUGINS]);
+        pthread_mutex_lock(&plugins);
     pthread_mutex_lock(&gate);
-    pthread_mutex_lock(&locks[KJ_LOCK_COMPILER]);
+    pthread_mutex_lock(&compiler);
     kj_lock();
 }
 
 static void unlock_all(void)
 {
-    for (int name = KJ_LOCKS; name--;)
-        if (name != KJ_LOCK_PLUGINS || !loads_plugin)
-            pthread_mutex_unlock(&locks[name]);
+    kj_unlock();
+    pthread_mutex_unlock(&compiler);
     pthread_mutex_unlock(&gate);
+    if (!loads_plugin)
+        pthread_mutex_unlock(&plugins);
 }
 
 __attribute__((constructor)) static void watch_forks(void)

@@ -9,10 +9,10 @@
  * These are the locks that the runtime and the backends share. The others are private, and a fork does not
  * wait for them: the child resets the thread pool's and MPI's, and is refused before it reaches those of a
  * GPU. */
-typedef enum kj_lock_name { KJ_LOCK_PLUGINS, KJ_LOCK_COMPILER, KJ_LOCK_CACHES, KJ_LOCKS } kj_lock_name;
-
-void kj_lock_for(kj_lock_name name);
-void kj_unlock_for(kj_lock_name name);
+void kj_lock_plugins(void);
+void kj_unlock_plugins(void);
+void kj_lock_compiler(void);
+void kj_unlock_compiler(void);
 /* The lock of the caches, which is held only briefly. */
 void kj_lock(void);
 void kj_unlock(void);

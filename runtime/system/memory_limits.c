@@ -14,11 +14,12 @@
 /* Asking the system takes longer than running a job below this size. */
 static const double UNCHECKED_BYTES = 1 << 25;
 
-static double rlimit_room(rlim_t limit, const char *label)
+static double rlimit_room(int resource, const char *label)
 {
-    return limit == RLIM_INFINITY
-               ? INFINITY
-               : (double)limit - 1024 * kj_read_number("/proc/self", "status", label, false, 0);
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+        return INFINITY;
+    return (double)limit.rlim_cur - 1024 * kj_read_number("/proc/self", "status", label, false, 0);
 }
 
 /* NaN if the variable is not a size. */
@@ -44,22 +45,14 @@ static double user_limit(void)
     return known;
 }
 
-double kj_memory_share(uint32_t neighbours)
+/* The least of the free memory, the cgroup's and the rlimits' room, and KETJIT_MAX_MEMORY. */
+static double memory_share(uint32_t neighbours)
 {
     double physical = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     double room = 1024 * kj_read_number("/proc", "meminfo", "MemAvailable:", false, physical / 1024);
     room = fmin(room, kj_cgroup_memory("")) / neighbours;
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_AS, &limit) == 0)
-        room = fmin(room, rlimit_room(limit.rlim_cur, "VmSize:"));
-    if (getrlimit(RLIMIT_DATA, &limit) == 0)
-        room = fmin(room, rlimit_room(limit.rlim_cur, "VmData:"));
+    room = fmin(room, fmin(rlimit_room(RLIMIT_AS, "VmSize:"), rlimit_room(RLIMIT_DATA, "VmData:")));
     return fmax(fmin(room, user_limit()), 0);
-}
-
-double kj_available_memory(void)
-{
-    return kj_memory_share(1);
 }
 
 static bool fits(double bytes, uint32_t neighbours)
@@ -67,15 +60,14 @@ static bool fits(double bytes, uint32_t neighbours)
     if (!(bytes <= user_limit()) || bytes > 0x1p62)
         return false;
     return bytes * neighbours < UNCHECKED_BYTES || kj_buffer_is_spare((size_t)bytes) ||
-           bytes <= kj_memory_share(neighbours) ||
-           (kj_buffers_trim() && bytes <= kj_memory_share(neighbours));
+           bytes <= memory_share(neighbours) || (kj_buffers_trim() && bytes <= memory_share(neighbours));
 }
 
 /* Ends a message that so far says what is needed. */
 static kj_status refuse(kj_text *message, double state_bytes, bool single, uint32_t neighbours,
                         kj_error **error)
 {
-    double available = kj_memory_share(neighbours);
+    double available = memory_share(neighbours);
     kj_text_format(message, "; ");
     kj_text_size(message, available);
     kj_text_format(message, " is available%s", available == user_limit() ? " under KETJIT_MAX_MEMORY" : "");

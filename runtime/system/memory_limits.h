@@ -7,8 +7,6 @@
 /* No machine holds more, and masks of qubits have bits to spare. */
 enum { KJ_MAX_STATE_QUBITS = 48 };
 
-/* The least of the free memory, the cgroup's and the rlimits' room, and KETJIT_MAX_MEMORY. */
-double kj_available_memory(void);
 /* For `copies` states. The message says how many qubits would fit. */
 kj_status kj_check_states(uint32_t qubits, uint32_t amplitude_bytes, double copies, kj_error **error);
 
@@ -19,8 +17,7 @@ typedef struct kj_spread {
     uint32_t neighbours; /* those on this host, which all need the same */
 } kj_spread;
 
-/* As the two above. The free memory and the cgroup's room are divided between neighbours. */
-double kj_memory_share(uint32_t neighbours);
+/* As kj_check_states. The free memory and the cgroup's room are divided between neighbours. */
 kj_status kj_check_shards(uint32_t qubits, uint32_t amplitude_bytes, double copies, kj_spread spread,
                           kj_error **error);
 
