@@ -17,32 +17,28 @@ static size_t name_length(const char *text)
     return length;
 }
 
-static void add_listed(column_list *columns, const parameter_names *names, const char *list)
-{
-    do {
-        list += strspn(list, " ");
-        size_t length = name_length(list), kept = length;
-        while (kept && list[kept - 1] == ' ')
-            kept--;
-        char *name = formatted("%.*s", (int)kept, list);
-        element_range range;
-        if (!find_elements(names, name, &range))
-            fail(KJ_INVALID, "--wrt names '%s', but %s", name, describe_parameters(names));
-        if (columns->count > names->elements)
-            fail(KJ_INVALID, "--wrt names an element twice");
-        add_columns(columns, range);
-        list += length;
-    } while (*list++);
-}
-
 column_list read_columns(const arguments *given, const parameter_names *names)
 {
     /* A list that repeats itself is stopped before it is twice as long as all the elements. */
     column_list columns = {.elements = allocate(2 * names->elements, sizeof *columns.elements)};
-    const char *list;
     if (!flag_value(given, "--wrt"))
         add_columns(&columns, (element_range){0, names->elements});
-    for (size_t cursor = 0; (list = next_flag_value(given, "--wrt", &cursor));)
-        add_listed(&columns, names, list);
+    const char *list;
+    for (size_t cursor = 0; (list = next_flag_value(given, "--wrt", &cursor));) {
+        do {
+            list += strspn(list, " ");
+            size_t length = name_length(list), kept = length;
+            while (kept && list[kept - 1] == ' ')
+                kept--;
+            char *name = formatted("%.*s", (int)kept, list);
+            element_range range;
+            if (!find_elements(names, name, &range))
+                fail(KJ_INVALID, "--wrt names '%s', but %s", name, describe_parameters(names));
+            if (columns.count > names->elements)
+                fail(KJ_INVALID, "--wrt names an element twice");
+            add_columns(&columns, range);
+            list += length;
+        } while (*list++);
+    }
     return columns;
 }

@@ -100,25 +100,6 @@ static void bind_values(call_inputs *inputs, kj_call *call)
     }
 }
 
-static void read_initial_state(call_inputs *inputs, const char *path, uint32_t qubits)
-{
-    inputs->state_file = read_file(path);
-    const char *name = inputs->state_file.name;
-    npy_array array = npy_parse(&inputs->state_file);
-    if (array.rank < 1 || array.rank > 2 || !array.count || qubits >= 64 ||
-        array.shape[array.rank - 1] != (uint64_t)1 << qubits)
-        fail(KJ_INVALID, "'%s' has the shape %s, but this circuit needs (2^%u,) or (rows, 2^%u)", name,
-             npy_shape_text(array.shape, array.rank), qubits, qubits);
-    size_t rows = array.count >> qubits;
-    if (array.rank == 2 && !inputs->batched) {
-        inputs->batched = true;
-        inputs->rows = rows;
-    }
-    if (rows != 1 && rows != inputs->rows)
-        fail(KJ_INVALID, "'%s' has %zu states, but --params has %s", name, rows,
-             spell_count(inputs->rows, "row").text);
-}
-
 void bind_inputs(call_inputs *inputs, const arguments *given, const kj_circuit *circuit, unsigned leniency,
                  kj_call *call)
 {
@@ -138,8 +119,24 @@ void bind_inputs(call_inputs *inputs, const arguments *given, const kj_circuit *
         inputs->column_names[i] = element_name(&inputs->names, inputs->table.elements[i]);
     complete_values(inputs, leniency, taken);
     value = flag_value(given, "--initial-state");
-    if (value)
-        read_initial_state(inputs, value, kj_circuit_qubits(circuit));
+    if (value) {
+        inputs->state_file = read_file(value);
+        const char *name = inputs->state_file.name;
+        npy_array array = npy_parse(&inputs->state_file);
+        uint32_t qubits = kj_circuit_qubits(circuit);
+        if (array.rank < 1 || array.rank > 2 || !array.count || qubits >= 64 ||
+            array.shape[array.rank - 1] != (uint64_t)1 << qubits)
+            fail(KJ_INVALID, "'%s' has the shape %s, but this circuit needs (2^%u,) or (rows, 2^%u)", name,
+                 npy_shape_text(array.shape, array.rank), qubits, qubits);
+        size_t rows = array.count >> qubits;
+        if (array.rank == 2 && !inputs->batched) {
+            inputs->batched = true;
+            inputs->rows = rows;
+        }
+        if (rows != 1 && rows != inputs->rows)
+            fail(KJ_INVALID, "'%s' has %zu states, but --params has %s", name, rows,
+                 spell_count(inputs->rows, "row").text);
+    }
     kj_call_set_rows(call, inputs->rows);
     bind_values(inputs, call);
 }

@@ -139,21 +139,6 @@ static void print_json(const bench_results *results)
     json_close('}');
 }
 
-static void compare_with_ceilings(const arguments *given, bench_results *results)
-{
-    const char *precision = flag_value(given, "--precision");
-    show_status("measuring the machine's ceilings");
-    results->machine =
-        measure_ceilings(flag_value(given, "--threads"), precision && strcmp(precision, "single") == 0);
-    clear_status();
-    for (measurement *file = results->files; file < results->files + results->file_count; file++) {
-        double most_arithmetic = file->warm[MEDIAN] * results->machine.fma_per_second;
-        double most_traffic = file->warm[MEDIAN] * results->machine.bytes_per_second;
-        file->fma_share = file->arithmetic > 0 ? file->arithmetic / most_arithmetic : NAN;
-        file->bandwidth_share = file->traffic_bytes > 0 ? file->traffic_bytes / most_traffic : NAN;
-    }
-}
-
 static int bench(const arguments *given)
 {
     if (has_ranks())
@@ -181,7 +166,18 @@ static int bench(const arguments *given)
             fprintf(stderr, "%s: ", file->path);
         fprintf(stderr, "%s\n", file->error);
     }
-    compare_with_ceilings(given, &results);
+
+    const char *precision = flag_value(given, "--precision");
+    show_status("measuring the machine's ceilings");
+    results.machine =
+        measure_ceilings(flag_value(given, "--threads"), precision && strcmp(precision, "single") == 0);
+    clear_status();
+    for (measurement *file = results.files; file < results.files + results.file_count; file++) {
+        double most_arithmetic = file->warm[MEDIAN] * results.machine.fma_per_second;
+        double most_traffic = file->warm[MEDIAN] * results.machine.bytes_per_second;
+        file->fma_share = file->arithmetic > 0 ? file->arithmetic / most_arithmetic : NAN;
+        file->bandwidth_share = file->traffic_bytes > 0 ? file->traffic_bytes / most_traffic : NAN;
+    }
 
     if (page.stream) {
         write_bench_page(page.stream, &results);

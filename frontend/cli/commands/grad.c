@@ -52,24 +52,6 @@ static double *allocate_result(const circuit_job *job, double each, size_t *leng
     return allocate(*length, sizeof(double));
 }
 
-static void differentiate(const circuit_job *job, derivatives *d)
-{
-    double values = job->observable_count, columns = (double)d->columns;
-    size_t value_length, length;
-    d->values = allocate_result(job, values, &value_length);
-    d->jacobian = allocate_result(job, values * columns, &length);
-    MUST(kj_program_jacobian(job->program, job->call, d->values, value_length, d->jacobian, length, &error));
-    if (flag_value(job->given, "--hessian")) {
-        d->hessian = allocate_result(job, values * columns * columns, &length);
-        MUST(kj_program_hessian(job->program, job->call, d->hessian, length, &error));
-    }
-    if (flag_value(job->given, "--metric")) {
-        d->metric = allocate_result(job, columns * columns, &length);
-        MUST(kj_program_metric(job->program, job->call, d->metric, length, &error));
-    }
-    clear_status();
-}
-
 static bool is_random(const arguments *given)
 {
     const char *method = flag_value(given, "--method");
@@ -151,7 +133,22 @@ static int grad(const arguments *given)
     choose_columns(&job, &d);
     set_method(&job);
     compile_job(&job);
-    differentiate(&job, &d);
+
+    double values = job.observable_count, columns = (double)d.columns;
+    size_t value_length, length;
+    d.values = allocate_result(&job, values, &value_length);
+    d.jacobian = allocate_result(&job, values * columns, &length);
+    MUST(kj_program_jacobian(job.program, job.call, d.values, value_length, d.jacobian, length, &error));
+    if (flag_value(given, "--hessian")) {
+        d.hessian = allocate_result(&job, values * columns * columns, &length);
+        MUST(kj_program_hessian(job.program, job.call, d.hessian, length, &error));
+    }
+    if (flag_value(given, "--metric")) {
+        d.metric = allocate_result(&job, columns * columns, &length);
+        MUST(kj_program_metric(job.program, job.call, d.metric, length, &error));
+    }
+    clear_status();
+
     for (size_t row = 0; !given->json && row < job.inputs.rows; row++)
         print_row(&job, &d, row);
     if (given->json)
