@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import reprlib
 from collections.abc import Iterable, Iterator
+from itertools import starmap
 from numbers import Integral, Number
 from typing import TYPE_CHECKING, Any
 
@@ -164,4 +165,4 @@ def _encode_term(scale: float, term: Operator) -> tuple[str, float, Any, tuple[i
 
 def encode(sums: list[Terms]) -> list[Any]:
     """As the extension's `compile` takes them."""
-    return [(f"observables[{i}]", [_encode_term(*pair) for pair in terms]) for i, terms in enumerate(sums)]
+    return [(f"observables[{i}]", [*starmap(_encode_term, terms)]) for i, terms in enumerate(sums)]

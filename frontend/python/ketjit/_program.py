@@ -250,12 +250,10 @@ class Program(Derivatives):
         A plan or its kernels are those of `readout`, such as "state" or "jacobian", with the other arguments
         as that takes them. By default it is the expectations or, with no observable, the samples.
         """
-        if readout is None:
-            if method != "adjoint" or wrt is not None or probabilities is not None:
-                raise InputError("method, wrt and probabilities need a readout, such as 'jacobian'")
-            return self._handle.emit(kind)
+        if readout is None and (method != "adjoint" or wrt is not None or probabilities is not None):
+            raise InputError("method, wrt and probabilities need a readout, such as 'jacobian'")
         elements = None if wrt is None else self._columns(wrt, None).elements
-        return self._handle.emit_readout(kind, readout, method, elements, self._values(probabilities)[1])
+        return self._handle.emit(kind, readout, method, elements, self._values(probabilities)[1])
 
     def stats(self) -> dict[str, float]:
         """Totals since the program was compiled, and the cost of one run."""

@@ -43,24 +43,6 @@ static bool acquire(kjpy_input *input, PyObject *value, const char *format)
     return borrow_converted(input, kjpy_convert("input_array", "(OOs)", value, input->layout->name, format));
 }
 
-static int batch_rank(const kjpy_input *input)
-{
-    return input->view.ndim - (int)PyTuple_Size(input->layout->shape);
-}
-
-static bool has_layout(const kjpy_input *input)
-{
-    int first = batch_rank(input);
-    if (first < 0)
-        return false;
-    for (int axis = first; axis < input->view.ndim; axis++) {
-        PyObject *length = PyTuple_GetItem(input->layout->shape, axis - first);
-        if (PyLong_AsUnsignedLongLongMask(length) != (unsigned long long)input->view.shape[axis])
-            return false;
-    }
-    return true;
-}
-
 static PyObject *batch_tuple(const batch_axes *batch)
 {
     PyObject *tuple = PyTuple_New(batch->rank);
@@ -76,9 +58,13 @@ static bool add_axes(batch_axes *batch, const kjpy_input *input, PyObject *value
 {
     const kjpy_layout *layout = input->layout;
     PyObject *array = input->view.obj ? input->view.obj : value;
-    if (!has_layout(input))
+    int rank = input->view.ndim - layout->rank; /* of the batch */
+    bool fits = rank >= 0;
+    for (int axis = 0; fits && axis < layout->rank; axis++)
+        fits = PyLong_AsUnsignedLongLongMask(PyTuple_GetItem(layout->shape, axis)) ==
+               (unsigned long long)input->view.shape[rank + axis];
+    if (!fits)
         return kjpy_convert("refuse_shape", "(OOO)", array, layout->name, layout->shape);
-    int rank = batch_rank(input);
     for (int i = 0; i < rank && i < batch->rank; i++) {
         Py_ssize_t length = input->view.shape[rank - 1 - i];
         if (length != 1 && batch->reversed[i] != 1 && batch->reversed[i] != length)
@@ -191,7 +177,7 @@ static bool add_parameter_inputs(kjpy_call *self, batch_axes *batch, PyObject *x
 static bool set_stride(const kjpy_call *self, kjpy_input *input)
 {
     uint64_t rows = 1;
-    for (int axis = 0, rank = batch_rank(input); axis < rank; axis++)
+    for (int axis = 0; axis < input->view.ndim - input->layout->rank; axis++)
         rows *= (uint64_t)input->view.shape[axis];
     input->stride = rows == 1 ? 0 : input->layout->elements;
     if (rows == 1 || rows == self->rows)

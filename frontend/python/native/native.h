@@ -34,6 +34,7 @@ typedef struct kjpy_angle {
 typedef struct kjpy_layout {
     PyObject *name, *shape; /* a str and a tuple of int, both borrowed from the program */
     uint64_t elements;
+    uint8_t rank;
 } kjpy_layout;
 
 typedef struct kjpy_program {

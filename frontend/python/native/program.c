@@ -18,7 +18,8 @@ static kjpy_layout next_layout(PyObject *shapes, Py_ssize_t *position)
 {
     kjpy_layout layout = {.elements = 1};
     PyDict_Next(shapes, position, &layout.name, &layout.shape);
-    for (Py_ssize_t axis = 0; axis < PyTuple_Size(layout.shape); axis++)
+    layout.rank = (uint8_t)PyTuple_Size(layout.shape);
+    for (int axis = 0; axis < layout.rank; axis++)
         layout.elements *= PyLong_AsUnsignedLongLongMask(PyTuple_GetItem(layout.shape, axis));
     return layout;
 }
@@ -158,48 +159,39 @@ static PyObject *copy_circuit(kjpy_program *self, PyObject *Py_UNUSED(unused))
     return kjpy_check(kj_program_circuit(self->program, &copy, &kjpy.error)) ? kjpy_wrap_circuit(copy) : NULL;
 }
 
-static PyObject *emit(kjpy_program *self, PyObject *value)
+/* emit(kind, readout or None, method, columns, qubits). Each of the last two is an array or None. */
+static PyObject *emit(kjpy_program *self, PyObject *arguments)
 {
-    const char *kind = kjpy_string(value, "kind");
-    if (!kind || !kjpy_may_enter())
+    PyObject *words[3];
+    Py_buffer wrt, qubits;
+    if (!PyArg_ParseTuple(arguments, "OOOz*z*", &words[0], &words[1], &words[2], &wrt, &qubits))
         return NULL;
-    kj_text *text;
-    kjpy_unlocked unlocked = kjpy_unlock();
-    if (!kjpy_relock(&unlocked, kj_program_emit(self->program, kind, &text, &unlocked.error)))
+    const char *kind = kjpy_string(words[0], "kind");
+    const char *readout = kind && words[1] != Py_None ? kjpy_string(words[1], "readout") : NULL;
+    const char *method = PyErr_Occurred() ? NULL : kjpy_string(words[2], "method");
+    kj_call *call = NULL;
+    kj_text *text = NULL;
+    bool ok = kind && method && kjpy_may_enter() && kjpy_check(kj_call_create(&call, &kjpy.error)) &&
+              kjpy_check(kj_call_set_option(call, "method", method, &kjpy.error));
+    if (ok) {
+        kj_call_set_wrt(call, wrt.buf, (uint32_t)((size_t)wrt.len / sizeof(uint32_t)));
+        kj_call_set_marginal(call, qubits.buf, (uint32_t)((size_t)qubits.len / sizeof(uint32_t)));
+        kjpy_unlocked unlocked = kjpy_unlock();
+        kj_status status =
+            readout ? kj_program_emit_readout(self->program, call, readout, kind, &text, &unlocked.error)
+                    : kj_program_emit(self->program, kind, &text, &unlocked.error);
+        ok = kjpy_relock(&unlocked, status);
+    }
+    kj_call_free(call);
+    PyBuffer_Release(&wrt);
+    PyBuffer_Release(&qubits);
+    if (!ok)
         return NULL;
     if (strcmp(kind, "object") != 0 && strcmp(kind, "shared") != 0)
         return kjpy_take_text(text);
     PyObject *bytes = PyBytes_FromStringAndSize(kj_text_data(text), (Py_ssize_t)kj_text_length(text));
     kj_text_free(text);
     return bytes;
-}
-
-/* The kind, the readout and the method, and then the columns and the qubits, each an array or None. */
-static PyObject *emit_readout(kjpy_program *self, PyObject *const *arguments, Py_ssize_t count)
-{
-    const char *kind = kjpy_expect_arguments(count, 5) ? kjpy_string(arguments[0], "kind") : NULL;
-    const char *readout = kind ? kjpy_string(arguments[1], "readout") : NULL;
-    const char *method = readout ? kjpy_string(arguments[2], "method") : NULL;
-    Py_buffer lists[2] = {0};
-    bool ok = method && kjpy_may_enter();
-    for (int i = 0; ok && i < 2; i++)
-        ok = arguments[3 + i] == Py_None ||
-             PyObject_GetBuffer(arguments[3 + i], &lists[i], PyBUF_CONTIG_RO) == 0;
-    kj_call *call = NULL;
-    kj_text *text = NULL;
-    ok = ok && kjpy_check(kj_call_create(&call, &kjpy.error)) &&
-         kjpy_check(kj_call_set_option(call, "method", method, &kjpy.error));
-    if (ok) {
-        kj_call_set_wrt(call, lists[0].buf, (uint32_t)((size_t)lists[0].len / sizeof(uint32_t)));
-        kj_call_set_marginal(call, lists[1].buf, (uint32_t)((size_t)lists[1].len / sizeof(uint32_t)));
-        kjpy_unlocked unlocked = kjpy_unlock();
-        ok = kjpy_relock(&unlocked,
-                         kj_program_emit_readout(self->program, call, readout, kind, &text, &unlocked.error));
-    }
-    kj_call_free(call);
-    PyBuffer_Release(&lists[0]);
-    PyBuffer_Release(&lists[1]);
-    return ok ? kjpy_take_text(text) : NULL;
 }
 
 static PyObject *statistic(kjpy_program *self, PyObject *name)
@@ -220,8 +212,7 @@ static PyMethodDef methods[] = {
     KJPY_METHOD("hash", hash, METH_NOARGS),
     KJPY_METHOD("circuit", copy_circuit, METH_NOARGS),
     KJPY_METHOD("closure", kjpy_create_closure, METH_FASTCALL),
-    KJPY_METHOD("emit", emit, METH_O),
-    KJPY_METHOD("emit_readout", emit_readout, METH_FASTCALL),
+    KJPY_METHOD("emit", emit, METH_VARARGS),
     KJPY_METHOD("statistic", statistic, METH_O),
     {0},
 };

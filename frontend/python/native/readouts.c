@@ -1,6 +1,8 @@
 /* The readouts of a bound call. Python allocates each result, and the library checks its length. */
 #include "frontend/python/native/native.h"
 
+#include <stddef.h>
+#include <structmember.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -217,12 +219,7 @@ static PyType_Slot states_slots[] = {
 PyType_Spec kjpy_states_spec = {"ketjit._native.States", sizeof(kjpy_states), 0, KJPY_HANDLE_FLAGS,
                                 states_slots};
 
-static PyObject *batch(kjpy_call *self, void *Py_UNUSED(closure))
-{
-    return Py_NewRef(self->batch);
-}
-
-static PyGetSetDef attributes[] = {{.name = "batch", .get = (getter)batch}, {0}};
+static PyMemberDef attributes[] = {{"batch", T_OBJECT_EX, offsetof(kjpy_call, batch), READONLY, NULL}, {0}};
 
 static PyMethodDef methods[] = {
     KJPY_METHOD("allocate_states", allocate_states, METH_NOARGS),
@@ -240,7 +237,7 @@ static PyMethodDef methods[] = {
 
 static PyType_Slot slots[] = {
     {Py_tp_methods, methods},
-    {Py_tp_getset, attributes},
+    {Py_tp_members, attributes},
     KJPY_SLOT(Py_tp_dealloc, kjpy_call_free),
     {0},
 };
