@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ketjit import _convert
+from ketjit._convert import Shape
 from ketjit._errors import InputError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-Shape = tuple[int, ...]
 
 _INDEXED = re.compile(r"([^\[\]]+)((?:\[ *[0-9]{1,18} *(?:, *[0-9]{1,18} *)*\])+)")
 _MAX_CACHED = 64
@@ -58,14 +57,14 @@ def _shape(value: Any) -> Shape:
 class Layout:
     """A gradient by the entries of a dict, as the library gives it: [summed], and then [row][the others].
 
-    The entries that every row shares come first, so that the library sums them.
+    The entries that every row shares come first, so that the library sums them. `order` lists them so.
     """
 
     def __init__(self, entries: tuple[Entry, ...], batch: Shape, shapes: tuple[Shape, ...]) -> None:
         owns = [shape[: len(shape) - entry.rank] for entry, shape in zip(entries, shapes, strict=True)]
         shared = [math.prod(own) == 1 for own in owns]
-        order = sorted(range(len(entries)), key=lambda i: not shared[i])
-        self.columns = Columns(entries[i] for i in order)
+        self.order = sorted(range(len(entries)), key=lambda i: not shared[i])
+        self.columns = Columns(entries[i] for i in self.order)
         ends = [0, 0]
         self._parts: list[tuple[Entry, slice, Shape, Shape | None]] = []
         for entry, own, is_shared in zip(entries, owns, shared, strict=True):
@@ -78,14 +77,15 @@ class Layout:
         self._row_shape = (*batch, others)
         self.length = self.summed + math.prod(self._row_shape)
 
-    def to_dict(self, result: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
+    def to_dict(self, result: NDArray[np.float64], copy: Any = np.ascontiguousarray) -> dict[str, Any]:
+        """`copy` is applied to each part that is a strided view of `result`."""
         gradients: dict[str, NDArray[Any]] = {}
         for entry, span, shape, axes in self._parts:
             if axes is None:
                 part = result[span].reshape(shape)
             else:
                 part = result[self.summed :].reshape(self._row_shape)[..., span]
-                part = (part.sum(axes) if axes else np.ascontiguousarray(part)).reshape(shape)
+                part = (part.sum(axes) if axes else copy(part)).reshape(shape)
             gradients[entry.key] = np.asarray(gradients[entry.key] + 1j * part) if entry.imaginary else part
         return gradients
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 import numpy as np
 
 from ketjit import _columns, _convert, _native
-from ketjit._columns import Columns, Parameters, Shape
-from ketjit._convert import empty
+from ketjit._columns import Columns, Parameters
+from ketjit._convert import Shape, empty
 from ketjit._errors import InputError, TooLargeError
 
 if TYPE_CHECKING:

@@ -53,9 +53,8 @@ def _as_rows(primal: Primal, request: Request, slot: int) -> Any:
     array, size = request.inputs[slot], primal.sizes[slot]
     if math.prod(primal.own_axes(slot, array.shape)) == 1:
         return array.reshape(1, size)
-    return jnp.broadcast_to(array, request.batch + primal.shapes[slot]).reshape(
-        math.prod(request.batch), size
-    )
+    whole = jnp.broadcast_to(array, request.batch + primal.shapes[slot])
+    return whole.reshape(math.prod(request.batch), size)
 
 
 def _run_through_ffi(primal: Primal, request: Request) -> Any:
@@ -135,36 +134,18 @@ def _push(operands: Sequence[Any], changes: Sequence[Any], *, primal: Primal, fo
 
 
 def _transpose(weights: Sequence[Any], *operands: Any, primal: Primal, form: Form) -> list[Any]:
-    derivative = form.with_operands(operands)
-    given = {
-        slot: w for slot, w in zip(derivative.result_slots, _present(weights), strict=True) if w is not None
-    }
-    gradients: list[calculus.Group] = []
-    for index, group in enumerate(derivative.groups):
-        slots = [slot for slot, array in group.items() if ad.is_undefined_primal(array)]
-        results = _bind(primal, derivative.pull(index, slots, given)) if slots and given else []
-        gradients.append(dict(zip(slots, results, strict=False)))
-    return form.join(gradients)
+    needed = map(ad.is_undefined_primal, operands)
+    return form.with_operands(operands).pull_each(needed, _present(weights), functools.partial(_bind, primal))
 
 
 def _map(operands: Sequence[Any], axes: Sequence[int | None], *, primal: Primal, form: Form) -> Any:
-    arrays = [
-        array if axis is None else jnp.moveaxis(array, axis, 0)
-        for array, axis in zip(operands, axes, strict=True)
-    ]
-    size = next(len(array) for array, axis in zip(arrays, axes, strict=True) if axis is not None)
-    shapes = [array.shape[axis is not None :] for array, axis in zip(arrays, axes, strict=True)]
-    plans, result_shapes = evaluation.batch_plan(primal, form.with_operands(arrays), shapes, axes, size)
-    mapped = [
-        jnp.broadcast_to(array.reshape(plan[0]), plan[1]) if plan else array
-        for array, plan in zip(arrays, plans, strict=False)
-    ]
+    size = next(array.shape[axis] for array, axis in zip(operands, axes, strict=True) if axis is not None)
+    derivative = form.with_operands(operands)
+    derivative, shapes = evaluation.vectorize(primal, derivative, axes, size, jnp.moveaxis, jnp.broadcast_to)
     if form.seeded:  # The rows of one call draw independently.
-        mapped.append(arrays[-1].sum(dtype=jnp.uint32))
-    results = _bind(primal, form.with_operands(mapped))
-    return [result.reshape(shape) for result, shape in zip(results, result_shapes, strict=True)], [0] * len(
-        results
-    )
+        derivative = derivative._replace(seed=derivative.seed.sum(dtype=jnp.uint32))
+    results = _bind(primal, derivative)
+    return [result.reshape(shape) for result, shape in zip(results, shapes, strict=True)], [0] * len(shapes)
 
 
 jax.ffi.register_ffi_target(_TARGET, _native.xla_handler(), platform="cpu")

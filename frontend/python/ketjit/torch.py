@@ -109,36 +109,22 @@ def _apply(primal: Primal, derivative: Derivative) -> tuple[Tensor, ...]:
     return tuple(_Evaluate.apply(primal.text, calculus.encode(derivative.form), *derivative.operands))
 
 
-def _pull(
-    primal: Primal, derivative: Derivative, needed: Sequence[bool], weights: Sequence[Any]
-) -> list[Any]:
-    """The operands' gradients, with one run for each group that needs any."""
-    form = derivative.form
-    given = {slot: w for slot, w in zip(derivative.result_slots, weights, strict=True) if w is not None}
-    gradients: list[calculus.Group] = []
-    for index, group in enumerate(form.split([flag or None for flag in needed])):
-        beyond = index == INPUTS and derivative.order == primal.highest_order  # _Limit reports it.
-        results = (
-            _apply(primal, derivative.pull(index, group, given)) if group and given and not beyond else ()
-        )
-        gradients.append(dict(zip(group, results, strict=False)))
-    return form.join(gradients)
+def _pull(primal: Primal, derivative: Derivative, needed: Sequence[bool], weights: Any) -> list[Any]:
+    if derivative.order == primal.highest_order:  # If an input's gradient is wanted, _Limit reports it.
+        inputs = len(derivative.groups[INPUTS])
+        needed = [*[False] * inputs, *needed[inputs:]]
+    return derivative.pull_each(needed, weights, functools.partial(_apply, primal))
 
 
 def _map(
-    primal: Primal, derivative: Derivative, size: int, axes: Sequence[int | None]
-) -> tuple[Derivative, list[Any]]:
-    pairs = list(zip(derivative.operands, axes, strict=True))
-    tensors = [tensor if axis is None else tensor.movedim(axis, 0) for tensor, axis in pairs]
-    shapes = [tensor.shape[axis is not None :] for tensor, axis in zip(tensors, axes, strict=True)]
-    plans, results = evaluation.batch_plan(primal, derivative, shapes, axes, size)
-    operands = [
-        tensor.reshape(plan[0]).expand(plan[1]) if plan else tensor
-        for tensor, plan in zip(tensors, plans, strict=False)
-    ]
-    if derivative.seed is not None:  # The rows of one call draw independently.
-        operands.append(tensors[-1] if axes[-1] is None else tensors[-1].sum() % 2**31)
-    return derivative.form.with_operands(operands), results
+    run: Any, size: int, axes: Any, function: str, form: str, operands: Sequence[Tensor]
+) -> list[Tensor]:
+    """The results of `run`, which takes a list of operands, with the mapped axis first."""
+    primal, derivative = from_text(function), calculus.decode(form).with_operands(operands)
+    derivative, shapes = evaluation.vectorize(primal, derivative, axes, size, torch.movedim, Tensor.expand)
+    if derivative.seed is not None and axes[-1] is not None:  # The rows of one call draw independently.
+        derivative = derivative._replace(seed=derivative.seed.sum() % 2**31)
+    return [result.reshape(shape) for result, shape in zip(run(derivative.operands), shapes, strict=True)]
 
 
 class _Limit(torch.autograd.Function):  # type: ignore[misc]
@@ -206,11 +192,8 @@ class _Evaluate(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, *weights: Any) -> tuple[Any, ...]:
-        return (
-            None,
-            None,
-            *_pull(ctx.primal, ctx.form.with_operands(ctx.saved_tensors), ctx.needs_input_grad[2:], weights),
-        )
+        derivative = ctx.form.with_operands(ctx.saved_tensors)
+        return None, None, *_pull(ctx.primal, derivative, ctx.needs_input_grad[2:], weights)
 
     @staticmethod
     def jvp(ctx: Any, *changes: Any) -> tuple[Tensor, ...]:
@@ -223,12 +206,10 @@ class _Evaluate(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def vmap(info: Any, axes: tuple[Any, ...], function: str, form: str, *operands: Tensor) -> Any:
-        primal = from_text(function)
-        derivative, shapes = _map(
-            primal, calculus.decode(form).with_operands(operands), info.batch_size, axes[2:]
-        )
-        results = _Evaluate.apply(function, form, *derivative.operands)
-        return tuple(result.reshape(shape) for result, shape in zip(results, shapes, strict=True)), 0
+        def run(mapped: list[Tensor]) -> Any:
+            return _Evaluate.apply(function, form, *mapped)
+
+        return tuple(_map(run, info.batch_size, axes[2:], function, form, operands)), 0
 
 
 # PyTorch asks for this at every call, and working it out takes as long as a small circuit.
@@ -251,11 +232,9 @@ def _backward(ctx: Any, weights: list[Tensor]) -> tuple[Any, ...]:
 
 
 def _vmap(info: Any, axes: tuple[Any, ...], function: str, form: str, operands: list[Tensor]) -> Any:
-    derivative, shapes = _map(
-        from_text(function), calculus.decode(form).with_operands(operands), info.batch_size, axes[2]
-    )
-    results = _operator(function, form, derivative.operands)
-    return [result.reshape(shape) for result, shape in zip(results, shapes, strict=True)], [0] * len(shapes)
+    run = functools.partial(_operator, function, form)
+    results = _map(run, info.batch_size, axes[2], function, form, operands)
+    return results, [0] * len(results)
 
 
 # `function` is the whole program as text, so a graph needs nothing from the process that traced it.

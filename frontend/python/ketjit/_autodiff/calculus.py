@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 Group = dict[int, Any]  # tensors by slot; values and their cotangent have the one slot 0
@@ -37,11 +37,6 @@ class Form(NamedTuple):
 
     def with_operands(self, operands: Sequence[Any]) -> Derivative:
         return Derivative(tuple(self.split(operands)), self.wrt, operands[-1] if self.seeded else None)
-
-    def join(self, groups: Sequence[Group]) -> list[Any]:
-        """The reverse of `split`."""
-        items = [group.get(slot) for group, slots in zip(groups, self.groups, strict=True) for slot in slots]
-        return items + [None] * self.seeded
 
 
 class Derivative(NamedTuple):
@@ -84,6 +79,18 @@ class Derivative(NamedTuple):
         if index == COTANGENT:
             return Derivative((inputs, {}, *tangents, weights), (), self.seed)
         return Derivative((inputs, cotangent, *tangents, weights), tuple(slots), self.seed)
+
+    def pull_each(
+        self, needed: Iterable[bool], weights: Sequence[Any], apply: Callable[[Derivative], Sequence[Any]]
+    ) -> list[Any]:
+        """Each operand's gradient or None, with one `apply` for each group that needs any."""
+        form = self.form
+        given = {slot: w for slot, w in zip(self.result_slots, weights, strict=True) if w is not None}
+        gradients: list[Any] = []
+        for index, wanted in enumerate(form.split([flag or None for flag in needed])):
+            results = apply(self.pull(index, wanted, given)) if wanted and given else ()
+            gradients += map(dict(zip(wanted, results, strict=False)).get, form.groups[index])
+        return gradients + [None] * form.seeded
 
 
 def values(inputs: Iterable[Any], seed: Any) -> Derivative:

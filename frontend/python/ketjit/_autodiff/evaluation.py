@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ import numpy as np
 
 from ketjit._autodiff.calculus import COTANGENT, FIRST_TANGENT, INPUTS, Derivative, Group
 from ketjit._autodiff.primal import Primal
+from ketjit._columns import Layout
 from ketjit._convert import Shape, empty
 from ketjit._errors import InputError
 
@@ -31,6 +31,7 @@ class Request(NamedTuple):
 
 
 Run = Callable[[Primal, Request], Any]
+_layout = functools.lru_cache(64)(Layout)
 
 
 def _seed(primal: Primal, derivative: Derivative) -> tuple[Any, Any] | None:
@@ -38,11 +39,6 @@ def _seed(primal: Primal, derivative: Derivative) -> tuple[Any, Any] | None:
         # The values and their derivative draw apart, or the chain rule would multiply correlated noise.
         return derivative.order, derivative.seed
     return None if primal.seed is None else divmod(primal.seed, 1 << 32)
-
-
-@functools.lru_cache(64)
-def _elements(spans: tuple[tuple[int, int], ...]) -> Any:
-    return np.concatenate([np.arange(*span, dtype=np.uint32) for span in spans])
 
 
 def _tangents(xp: Any, primal: Primal, parts: Group, columns: list[int], batch: Shape) -> Any:
@@ -57,28 +53,6 @@ def _tangents(xp: Any, primal: Primal, parts: Group, columns: list[int], batch: 
         for slot in columns
     ]
     return xp.concatenate(pieces, axis=-1) if len(pieces) > 1 else pieces[0]
-
-
-def _gradients(
-    primal: Primal, derivative: Derivative, columns: list[int], request: Request, result: Any
-) -> list[Any]:
-    """Splits the library's [summed][row][others], and sums each part over the axes that its input lacks."""
-    batch, summed = request.batch, request.summed
-    starts = dict(zip(columns, itertools.accumulate([0, *(primal.sizes[s] for s in columns)]), strict=False))
-    gradients = []
-    for slot in derivative.wrt:
-        shape, start, size = request.inputs[slot].shape, starts[slot], primal.sizes[slot]
-        if start < summed or not size:
-            part = result[start : start + size]
-        else:
-            by_row = result[summed:].reshape(*batch, len(request.elements) - summed)
-            part = by_row[..., start - summed : start - summed + size]
-            own = primal.own_axes(slot, shape)
-            own = (1,) * (len(batch) - len(own)) + own
-            if axes := tuple(axis for axis, length in enumerate(own) if length != batch[axis]):
-                part = part.sum(axes)
-        gradients.append(part.reshape(shape))
-    return gradients
 
 
 def _second_change(xp: Any, run: Run, primal: Primal, derivative: Derivative, batch: Shape) -> Any:
@@ -114,20 +88,19 @@ def evaluate(xp: Any, run: Run, primal: Primal, derivative: Derivative) -> list[
         return [_second_change(xp, run, primal, derivative, batch)]
 
     slots = sorted({*derivative.wrt, *(tangents[0] if tangents else ())})
-    shared = [slot for slot in slots if inputs[slot].size == primal.sizes[slot]]
-    columns = shared + [slot for slot in slots if slot not in shared]
-    elements = _elements(tuple([(primal.firsts[slot], primal.firsts[slot + 1]) for slot in columns]))
+    entries = tuple([primal.entries[slot] for slot in slots])
+    layout = _layout(entries, batch, tuple([inputs[slot].shape for slot in slots]))
+    columns, elements = [slots[i] for i in layout.order], layout.columns.elements
     vectors = _tangents(xp, primal, tangents[0], columns, batch) if tangents else None
     if not derivative.wrt:
         request = Request("jvp", inputs, batch, rows * primal.count, seed, elements, tangents=vectors)
         return [run(primal, request).reshape(*batch, primal.count)]
 
-    summed = sum(primal.sizes[slot] for slot in shared)
-    length = summed + rows * (len(elements) - summed)
     cotangents = derivative.groups[COTANGENT][0].reshape(rows, primal.count)
     kind = "hvp" if tangents else "vjp"
-    request = Request(kind, inputs, batch, length, seed, elements, summed, cotangents, vectors)
-    return _gradients(primal, derivative, columns, request, run(primal, request))
+    request = Request(kind, inputs, batch, layout.length, seed, elements, layout.summed, cotangents, vectors)
+    gradients = layout.to_dict(run(primal, request), xp.asarray)
+    return [gradients[str(slot)] for slot in derivative.wrt]
 
 
 def run_on_host(primal: Primal, request: Request) -> Any:
@@ -141,18 +114,11 @@ def run_on_host(primal: Primal, request: Request) -> Any:
         if primal.qubits is not None:
             return call.probabilities(result, tuple(primal.qubits.tolist()))
         return call.estimate(result, primal.shots) if primal.shots else call.expectation(result)
-    given = (request.cotangents, request.tangents)
+    kind, given = request.kind, (request.cotangents, request.tangents)
     vectors = [None if array is None else np.require(array, np.float64, ["C", "A"]) for array in given]
     try:
         call.derive(
-            request.kind,
-            primal.options,
-            request.summed,
-            request.elements,
-            primal.qubits,
-            *vectors,
-            None,
-            result,
+            kind, primal.options, request.summed, request.elements, primal.qubits, *vectors, None, result
         )
     except InputError:
         # Loss scaling overflows on purpose, and expects to find that in the gradients.
@@ -162,28 +128,27 @@ def run_on_host(primal: Primal, request: Request) -> Any:
     return result
 
 
-def batch_plan(
-    primal: Primal, derivative: Derivative, shapes: Sequence[Shape], axes: Sequence[int | None], size: int
-) -> tuple[list[tuple[Shape, Shape] | None], list[Shape]]:
-    """How `vmap` becomes one more batch axis, in front. `shapes` are the operands', without that axis.
+def vectorize(
+    primal: Primal, derivative: Derivative, axes: Sequence[int | None], size: int, move: Any, expand: Any
+) -> tuple[Derivative, list[Shape]]:
+    """Makes the axis of a `vmap` one more batch axis, in front, and gives the shapes that its results take.
 
-    For each operand but the seed it gives None, or a shape to reshape to and one to broadcast that to. It
-    also gives the results' shapes.
+    `axes` has that axis, or None, for each operand. `move` and `expand` are the framework's `moveaxis` and
+    `broadcast_to`. The seed is left to the caller.
     """
-    form = derivative.form
-    own, mapped = form.split(shapes), form.split(axes)
+    form, pairs = derivative.form, zip(derivative.operands, axes, strict=True)
+    arrays = [array if axis is None else move(array, axis, 0) for array, axis in pairs]
+    own = form.split([array.shape[axis is not None :] for array, axis in zip(arrays, axes, strict=True)])
+    groups, mapped = form.split(arrays), form.split(axes)
     batch = primal.batch(own[INPUTS].values())
     slots = {*derivative.wrt, *mapped[INPUTS], *(slot for group in mapped[FIRST_TANGENT:] for slot in group)}
     if not slots:  # Only the seed is mapped, and some input must carry the axis.
         slots = {0}
-    plans: list[tuple[Shape, Shape] | None] = []
-    for index, group in enumerate(own):
-        for slot, shape in group.items():
-            if index != COTANGENT and slot not in slots:
-                plans.append(None)
-                continue
-            missing = 0 if index == COTANGENT else len(batch) + len(primal.shapes[slot]) - len(shape)
-            rest = (*(1,) * missing, *shape)
-            plans.append(((size if slot in mapped[index] else 1, *rest), (size, *rest)))
+    for index, group in enumerate(groups):
+        for slot, shape in own[index].items():
+            if index == COTANGENT or slot in slots:
+                missing = 0 if index == COTANGENT else len(batch) + len(primal.shapes[slot]) - len(shape)
+                rest, rows = (*(1,) * missing, *shape), size if slot in mapped[index] else 1
+                group[slot] = expand(group[slot].reshape((rows, *rest)), (size, *rest))
     results = [own[INPUTS][slot] for slot in derivative.wrt] or [(*batch, primal.count)]
-    return plans, [(size, *shape) for shape in results]
+    return derivative._replace(groups=tuple(groups)), [(size, *shape) for shape in results]

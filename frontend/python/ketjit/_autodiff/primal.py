@@ -14,6 +14,7 @@ import numpy as np
 
 from ketjit import _convert, _derivatives
 from ketjit._circuit import Circuit
+from ketjit._columns import Entry
 from ketjit._convert import Shape
 from ketjit._errors import InputError, UnsupportedError
 from ketjit._observables import Hermitian, Operator, Projector
@@ -44,7 +45,11 @@ class Primal:
             self.names.append(self.names[self.state])
             self.shapes.append(self.shapes[self.state])
         self.sizes = [math.prod(shape) for shape in self.shapes]
-        self.firsts = list(itertools.accumulate(self.sizes, initial=0))
+        firsts = itertools.accumulate(self.sizes, initial=0)
+        self.entries = [
+            Entry(str(slot), self.names[slot], len(shape), next(firsts), self.sizes[slot], shape)
+            for slot, shape in enumerate(self.shapes)
+        ]
         self._validate()
 
         qubits = None if self.qubits is None else self.qubits.tolist()
@@ -62,9 +67,8 @@ class Primal:
             raise UnsupportedError("probabilities are exact, and take no shots")
         if self.declared:
             no_rows = {name: np.empty((0, *shape)) for name, shape in self.declared.items()}
-            call, nothing = self.program._handle.bind(no_rows, None, 0), np.empty(0)
-            call.derive(
-                "jacobian", self.options, 0, np.empty(0, np.uint32), self.qubits, *[None] * 3, nothing
+            self.program._handle.bind(no_rows, None, 0).derive(
+                "jacobian", self.options, 0, np.empty(0, np.uint32), self.qubits, *[None] * 3, np.empty(0)
             )
 
     def __eq__(self, other: object) -> bool:
