@@ -59,7 +59,7 @@ static bool add_axes(batch_axes *batch, const kjpy_input *input, PyObject *value
     const kjpy_layout *layout = input->layout;
     PyObject *array = input->view.obj ? input->view.obj : value;
     int rank = input->view.ndim - layout->rank; /* of the batch */
-    bool fits = rank >= 0;
+    bool fits = input->view.ndim >= layout->rank;
     for (int axis = 0; fits && axis < layout->rank; axis++)
         fits = PyLong_AsUnsignedLongLongMask(PyTuple_GetItem(layout->shape, axis)) ==
                (unsigned long long)input->view.shape[rank + axis];
