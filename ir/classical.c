@@ -8,6 +8,71 @@
 
 enum { MAX_EXTERNS = 1024 };
 
+#define REAL(function) (KJ_COMPUTE_REAL + KJ_NODE_##function - KJ_NODE_NEGATE)
+
+/* clang-format off */
+const kj_form kj_computation_forms[KJ_COMPUTATIONS] = {
+    [KJ_COMPUTE_CONSTANT]             = {"constant",             "=w",  false, ""},
+    [KJ_COMPUTE_INPUT]                = {"input",                "=n",  true,  ""},
+    [KJ_COMPUTE_LOAD]                 = {"load",                 "=cn", false, ""},
+    [KJ_COMPUTE_STORE]                = {"store",                "vcn", false, ""},
+    [KJ_COMPUTE_ARGUMENT]             = {"argument",             "v",   false, ""},
+    [KJ_COMPUTE_CALL]                 = {"call",                 "=n",  false, ""},
+    [KJ_COMPUTE_COPY]                 = {"copy",                 "=v",  false, "A"},
+    [KJ_COMPUTE_POPCOUNT]             = {"popcount",             "=v",  false, "popcount(uint[64](A))"},
+    [KJ_COMPUTE_SIGNED_TO_REAL]       = {"signed_to_real",       "=v",  true,  "float(A)"},
+    [KJ_COMPUTE_UNSIGNED_TO_REAL]     = {"unsigned_to_real",     "=v",  true,  "float(uint[64](A))"},
+    [KJ_COMPUTE_TRUNCATE]             = {"truncate",             "=v",  false, "int(X)"},
+    [KJ_COMPUTE_WHOLE]                = {"whole",                "=v",  false, "int(X)"},
+    [KJ_COMPUTE_TURNS]                = {"turns",                "=v",  false, "int(bit[64](angle[64](X)))"},
+    [KJ_COMPUTE_FLOOR]                = {"real_floor",           "=v",  true,  "floor(X)"},
+    [KJ_COMPUTE_ADD]                  = {"add",                  "=vv", false, "A + B"},
+    [KJ_COMPUTE_SUBTRACT]             = {"subtract",             "=vv", false, "A - B"},
+    [KJ_COMPUTE_MULTIPLY]             = {"multiply",             "=vv", false, "A * B"},
+    [KJ_COMPUTE_DIVIDE]               = {"divide",               "=vv", false, "A / B"},
+    [KJ_COMPUTE_DIVIDE_UNSIGNED]      = {"divide_unsigned",      "=vv", false, "int(uint[64](A) / uint[64](B))"},
+    [KJ_COMPUTE_REMAINDER]            = {"remainder",            "=vv", false, "A % B"},
+    [KJ_COMPUTE_REMAINDER_UNSIGNED]   = {"remainder_unsigned",   "=vv", false, "int(uint[64](A) % uint[64](B))"},
+    [KJ_COMPUTE_POWER]                = {"power",                "=vv", false, "A ** B"},
+    [KJ_COMPUTE_AND]                  = {"and",                  "=vv", false, "A & B"},
+    [KJ_COMPUTE_OR]                   = {"or",                   "=vv", false, "A | B"},
+    [KJ_COMPUTE_XOR]                  = {"xor",                  "=vv", false, "A ^ B"},
+    [KJ_COMPUTE_SHIFT_LEFT]           = {"shift_left",           "=vv", false, "A << B"},
+    [KJ_COMPUTE_SHIFT_RIGHT]          = {"shift_right",          "=vv", false, "A >> B"},
+    [KJ_COMPUTE_SHIFT_RIGHT_UNSIGNED] = {"shift_right_unsigned", "=vv", false, "int(uint[64](A) >> B)"},
+    [KJ_COMPUTE_EQUAL]                = {"equal",                "=vv", false, "A == B"},
+    [KJ_COMPUTE_LESS]                 = {"less",                 "=vv", false, "A < B"},
+    [KJ_COMPUTE_LESS_UNSIGNED]        = {"less_unsigned",        "=vv", false, "uint[64](A) < uint[64](B)"},
+    [KJ_COMPUTE_INDEX]                = {"index",                "=vv", false, "A + B * int(A < 0)"},
+    [KJ_COMPUTE_REAL_EQUAL]           = {"real_equal",           "=vv", false, "X == Y"},
+    [KJ_COMPUTE_REAL_LESS]            = {"real_less",            "=vv", false, "X < Y"},
+    [KJ_COMPUTE_REAL_REMAINDER]       = {"real_remainder",       "=vv", true,  "X % Y"},
+    [REAL(NEGATE)]                    = {"real_negate",          "=v",  true,  "-X"},
+    [REAL(HALVE)]                     = {"real_halve",           "=v",  true,  "X / 2"},
+    [REAL(SIN)]                       = {"real_sin",             "=v",  true,  "sin(X)"},
+    [REAL(COS)]                       = {"real_cos",             "=v",  true,  "cos(X)"},
+    [REAL(TAN)]                       = {"real_tan",             "=v",  true,  "tan(X)"},
+    [REAL(ASIN)]                      = {"real_asin",            "=v",  true,  "arcsin(X)"},
+    [REAL(ACOS)]                      = {"real_acos",            "=v",  true,  "arccos(X)"},
+    [REAL(ATAN)]                      = {"real_atan",            "=v",  true,  "arctan(X)"},
+    [REAL(EXP)]                       = {"real_exp",             "=v",  true,  "exp(X)"},
+    [REAL(LOG)]                       = {"real_log",             "=v",  true,  "log(X)"},
+    [REAL(SQRT)]                      = {"real_sqrt",            "=v",  true,  "sqrt(X)"},
+    [REAL(ADD)]                       = {"real_add",             "=vv", true,  "X + Y"},
+    [REAL(SUBTRACT)]                  = {"real_subtract",        "=vv", true,  "X - Y"},
+    [REAL(MULTIPLY)]                  = {"real_multiply",        "=vv", true,  "X * Y"},
+    [REAL(DIVIDE)]                    = {"real_divide",          "=vv", true,  "X / Y"},
+    [REAL(POWER)]                     = {"real_power",           "=vv", true,  "X ** Y"},
+};
+/* clang-format on */
+
+const kj_form kj_control_forms[KJ_CONTROLS] = {
+    [KJ_CONTROL_IF] = {"if", "v{", false, "if "},    [KJ_CONTROL_LOOP] = {"loop", "{", false, "loop {"},
+    [KJ_CONTROL_SCOPE] = {"scope", "{", false, "{"}, [KJ_CONTROL_ELSE] = {"} else", "{", false, "} else {"},
+    [KJ_CONTROL_END] = {"}", "", false, "}"},        [KJ_CONTROL_BREAK] = {"break", "n", false, "break"},
+    [KJ_CONTROL_STOP] = {"stop", "", false, "end"},  [KJ_CONTROL_CLASH] = {"clash", "", false, "fail"},
+};
+
 unsigned kj_computation_arity(kj_computation computation)
 {
     if (kj_is_real_function(computation))
@@ -143,14 +208,6 @@ kj_status kj_ir_add_extern(kj_ir *ir, const char *name, size_t name_length, cons
     return kj_out_of_memory(error);
 }
 
-static kj_status verify_variable(const kj_ir *ir, uint32_t variable, kj_error **error)
-{
-    if (variable >= ir->variables)
-        return kj_fail(error, KJ_INVALID, "there is no variable %u: the circuit has %u", variable,
-                       ir->variables);
-    return KJ_OK;
-}
-
 kj_status kj_verify_classical(const kj_ir *ir, const kj_op *op, kj_error **error)
 {
     const uint32_t *arguments = kj_arguments(ir, op);
@@ -162,7 +219,9 @@ kj_status kj_verify_classical(const kj_ir *ir, const kj_op *op, kj_error **error
         return KJ_OK;
     uint32_t operands = op->kind == KJ_OP_COMPUTE ? kj_computation_arity(op->variant) : 0;
     for (uint32_t i = 0; i <= operands; i++)
-        KJ_TRY(verify_variable(ir, arguments[i], error));
+        if (arguments[i] >= ir->variables)
+            return kj_fail(error, KJ_INVALID, "there is no variable %u: the circuit has %u", arguments[i],
+                           ir->variables);
     if (op->kind != KJ_OP_COMPUTE)
         return KJ_OK;
     uint32_t a = arguments[1], b = arguments[2];
@@ -177,29 +236,24 @@ kj_status kj_verify_classical(const kj_ir *ir, const kj_op *op, kj_error **error
     return KJ_OK;
 }
 
-static kj_status follow_control(kj_nesting *nesting, kj_control control, uint32_t argument, kj_error **error)
+kj_status kj_nesting_follow(kj_nesting *nesting, const kj_ir *ir, const kj_op *op, kj_error **error)
 {
     size_t depth = nesting->open.count;
-    if (kj_opens_structure(control))
-        return KJ_PUSH(nesting->open, (uint8_t)control) ? KJ_OK : kj_out_of_memory(error);
-    if (control == KJ_CONTROL_BREAK && (argument < 1 || argument > depth))
+    if (op->kind == KJ_OP_CONTROL && kj_opens_structure(op->variant))
+        return KJ_PUSH(nesting->open, (uint8_t)op->variant) ? KJ_OK : kj_out_of_memory(error);
+    if (kj_controls(op, KJ_CONTROL_BREAK) && (*kj_arguments(ir, op) < 1 || *kj_arguments(ir, op) > depth))
         return kj_fail(error, KJ_INVALID,
                        "a break leaves from 1 to all of the structures around it, and here there are %zu",
                        depth);
-    if (control == KJ_CONTROL_END && !depth)
-        return kj_fail(error, KJ_INVALID, "this '}' closes nothing");
-    if (control == KJ_CONTROL_ELSE && (!depth || nesting->open.items[depth - 1] != KJ_CONTROL_IF))
-        return kj_fail(error, KJ_INVALID, "this 'else' follows no 'if'");
-    if (control == KJ_CONTROL_ELSE)
+    if (kj_controls(op, KJ_CONTROL_END)) {
+        if (!depth)
+            return kj_fail(error, KJ_INVALID, "this '}' closes nothing");
+        nesting->open.count--;
+    } else if (kj_controls(op, KJ_CONTROL_ELSE)) {
+        if (!depth || nesting->open.items[depth - 1] != KJ_CONTROL_IF)
+            return kj_fail(error, KJ_INVALID, "this 'else' follows no 'if'");
         nesting->open.items[depth - 1] = KJ_CONTROL_ELSE;
-    nesting->open.count -= control == KJ_CONTROL_END;
-    return KJ_OK;
-}
-
-kj_status kj_nesting_follow(kj_nesting *nesting, const kj_ir *ir, const kj_op *op, kj_error **error)
-{
-    if (op->kind == KJ_OP_CONTROL)
-        return follow_control(nesting, op->variant, *kj_arguments(ir, op), error);
+    }
     if (!kj_computes(op, KJ_COMPUTE_CALL))
         return KJ_OK;
     const kj_extern *called = &ir->externs.items[kj_arguments(ir, op)[1]];

@@ -93,6 +93,26 @@ typedef enum kj_control {
     KJ_CONTROLS
 } kj_control;
 
+/* How a computation or a control is written. */
+typedef struct kj_form {
+    const char *name; /* in saved IR */
+    /* A letter for each argument: = for a variable that is set, v for one that is read, c for a classical
+     * bit, n for a number and w for a number of two arguments. A { stands for itself. */
+    const char *shape;
+    bool gives_real;
+    /* In OpenQASM, with A and B for the operands as signed integers, and X and Y as doubles. For a control,
+     * its label in a diagram. */
+    const char *formula;
+} kj_form;
+
+extern const kj_form kj_computation_forms[KJ_COMPUTATIONS], kj_control_forms[KJ_CONTROLS];
+
+/* For a COMPUTE or a CONTROL op. */
+static inline const kj_form *kj_form_of(const kj_op *op)
+{
+    return op->kind == KJ_OP_CONTROL ? &kj_control_forms[op->variant] : &kj_computation_forms[op->variant];
+}
+
 static inline bool kj_opens_structure(kj_control control)
 {
     return control == KJ_CONTROL_IF || control == KJ_CONTROL_LOOP || control == KJ_CONTROL_SCOPE;
@@ -108,6 +128,11 @@ kj_status kj_check_signature(const char *signature, kj_error **error);
 static inline bool kj_computes(const kj_op *op, kj_computation computation)
 {
     return op->kind == KJ_OP_COMPUTE && op->variant == computation;
+}
+
+static inline bool kj_controls(const kj_op *op, kj_control control)
+{
+    return op->kind == KJ_OP_CONTROL && op->variant == control;
 }
 
 /* The arguments of an OBSERVE, COMPUTE or CONTROL op. */

@@ -31,15 +31,10 @@ typedef struct drawing {
     kj_text labels;                   /* each ends in a NUL */
 } drawing;
 
-static void put(kj_text *text, const char *string)
-{
-    kj_text_append(text, string, strlen(string));
-}
-
 static void repeat(kj_text *text, const char *string, size_t times)
 {
     while (times--)
-        put(text, string);
+        kj_text_put(text, string);
 }
 
 static bool starts_character(char byte)
@@ -57,7 +52,8 @@ static uint32_t count_characters(const char *string)
 
 /* Labels */
 
-static bool put_pi_fraction(kj_text *text, double value, int level)
+/* As a simple fraction of pi if it is one, and else to four digits. */
+static void put_number(kj_text *text, double value, int level)
 {
     for (int below = 1; below <= 4096; below = below < 16 ? below + 1 : 2 * below) {
         double above = value / KJ_PI * below, whole = fabs(round(above));
@@ -67,18 +63,11 @@ static bool put_pi_fraction(kj_text *text, double value, int level)
         kj_text_format(text, "%s%s", enclosed ? "(" : "", above < 0 ? "-" : "");
         if (whole > 1)
             kj_text_format(text, "%d", (int)whole);
-        put(text, "π");
+        kj_text_put(text, "π");
         if (below > 1)
             kj_text_format(text, "/%d%s", below, enclosed ? ")" : "");
-        return true;
-    }
-    return false;
-}
-
-static void put_number(kj_text *text, double value, int level)
-{
-    if (put_pi_fraction(text, value, level))
         return;
+    }
     /* Written and read in the host's locale, then written again in ours. */
     char digits[32];
     snprintf(digits, sizeof digits, "%.3e", value);
@@ -97,24 +86,35 @@ static void put_angle(const kj_ir *ir, kj_angle angle, int level, int depth, kj_
     } else if (node.kind == KJ_NODE_VARIABLE) {
         kj_text_format(text, "v%u", node.left);
     } else if (depth == MAX_ANGLE_DEPTH) {
-        put(text, "…");
+        kj_text_put(text, "…");
     } else if (node.kind == KJ_NODE_NEGATE) {
-        put(text, "-");
+        kj_text_put(text, "-");
         put_angle(ir, node.left, KJ_ATOM_LEVEL, depth + 1, text);
     } else if (own < KJ_ATOM_LEVEL) {
-        put(text, own < level ? "(" : "");
+        kj_text_put(text, own < level ? "(" : "");
         put_angle(ir, node.left, own, depth + 1, text);
         kj_text_format(text, "%c", kj_node_operator(node.kind));
         put_angle(ir, node.right, own + 1, depth + 1, text);
-        put(text, own < level ? ")" : "");
+        kj_text_put(text, own < level ? ")" : "");
     } else {
         kj_text_format(text, "%s(", kj_function_name(node.kind));
         for (unsigned i = 0; i < kj_node_arity(node.kind); i++) {
-            put(text, i ? "," : "");
+            kj_text_put(text, i ? "," : "");
             put_angle(ir, i ? node.right : node.left, KJ_SUM_LEVEL, depth + 1, text);
         }
-        put(text, ")");
+        kj_text_put(text, ")");
     }
+}
+
+/* Cuts the text short, with an ellipsis, if it runs past `end`. */
+static void abridge(kj_text *text, size_t end)
+{
+    if (text->bytes.count <= end)
+        return;
+    while (!starts_character(text->bytes.items[end]))
+        end--;
+    text->bytes.count = end;
+    kj_text_put(text, "…");
 }
 
 static void put_angles(const kj_ir *ir, const kj_op *op, kj_text *text)
@@ -122,80 +122,51 @@ static void put_angles(const kj_ir *ir, const kj_op *op, kj_text *text)
     size_t end = text->bytes.count + MAX_LABEL_BYTES;
     uint32_t count = kj_angle_count(op);
     for (uint32_t i = 0; i < count; i++) {
-        put(text, i ? "," : "(");
+        kj_text_put(text, i ? "," : "(");
         put_angle(ir, kj_arguments(ir, op)[i], KJ_SUM_LEVEL, 0, text);
     }
-    if (text->bytes.count > end) {
-        while (!starts_character(text->bytes.items[end]))
-            end--;
-        text->bytes.count = end;
-        put(text, "…");
-    }
-    put(text, count ? ")" : "");
-}
-
-/* What is left of a name such as ccx or c3x without its controls. */
-static const char *target_name(const kj_gate *gate)
-{
-    return gate->name + (gate->controls > 2 ? 2 : gate->controls);
-}
-
-static void put_box(const kj_ir *ir, const kj_op *op, const char *name, kj_text *text)
-{
-    kj_text_format(text, "┤%s", name);
-    put_angles(ir, op, text);
+    abridge(text, end);
+    kj_text_put(text, count ? ")" : "");
 }
 
 /* `position` counts the op's operands that are not controls. */
-static void put_gate(const kj_ir *ir, const kj_op *op, uint32_t position, kj_text *text)
-{
-    const kj_gate *gate = &kj_gates[op->variant];
-    const char *name = target_name(gate);
-    bool controlled = op->operand_count > gate->targets;
-    if (position < gate->controls || (controlled && strcmp(name, "z") == 0)) {
-        put(text, "●");
-    } else if (controlled && strcmp(name, "x") == 0) {
-        put(text, "⊕");
-    } else if (strcmp(name, "swap") == 0) {
-        put(text, "×");
-    } else {
-        put_box(ir, op, name, text);
-        if (gate->targets > 1)
-            kj_text_format(text, ":%u", position - gate->controls);
-        put(text, "├");
-    }
-}
-
 static void put_label(const kj_ir *ir, const kj_op *op, uint32_t index, uint32_t position, kj_text *text)
 {
     kj_role role = kj_role_of(kj_operands(ir, op)[index]);
+    const kj_gate *gate = op->kind == KJ_OP_GATE ? &kj_gates[op->variant] : NULL;
+    uint32_t controls = gate ? gate->controls : 0, targets = gate ? gate->targets : op->operand_count;
+    /* What is left of a name such as ccx or c3x without its controls. */
+    const char *name = kj_op_name(op) + KJ_MIN(controls, 2);
+    bool controlled = op->operand_count > targets;
     if (kj_is_control(role)) {
-        put(text, role == KJ_ROLE_IF_ONE ? "●" : "○");
+        kj_text_put(text, role == KJ_ROLE_IF_ONE ? "●" : "○");
         /* A controlled phase has no target to carry its angle. */
         if (position == 0 && index + 1 == op->operand_count && kj_angle_count(op))
             put_angles(ir, op, text);
-    } else if (op->kind == KJ_OP_GATE) {
-        put_gate(ir, op, position, text);
+    } else if (position < controls || (controlled && strcmp(name, "z") == 0)) {
+        kj_text_put(text, "●");
+    } else if (controlled && strcmp(name, "x") == 0) {
+        kj_text_put(text, "⊕");
     } else if (op->kind == KJ_OP_FLIP) {
-        put(text, op->operand_count > 1 ? "⊕" : "┤x├");
-    } else if (op->kind == KJ_OP_ROTATION) {
-        put_box(ir, op, "rotation", text);
-        kj_text_format(text, ":%c├", kj_role_letters[role]);
+        kj_text_put(text, op->operand_count > 1 ? "⊕" : "┤x├");
+    } else if (strcmp(name, "swap") == 0) {
+        kj_text_put(text, "×");
     } else if (op->kind == KJ_OP_MEASURE || op->kind == KJ_OP_OBSERVE) {
         kj_text_format(text, "┤M→%c%u├", op->kind == KJ_OP_MEASURE ? 'c' : 'v', *kj_arguments(ir, op));
     } else {
-        put_box(ir, op, kj_op_name(op), text);
-        if (op->operand_count > 1)
-            kj_text_format(text, ":%u", position);
-        put(text, "├");
+        kj_text_format(text, "┤%s", name);
+        put_angles(ir, op, text);
+        if (op->kind == KJ_OP_ROTATION)
+            kj_text_format(text, ":%c", kj_role_letters[role]);
+        else if (targets > 1)
+            kj_text_format(text, ":%u", position - controls);
+        kj_text_put(text, "├");
     }
 }
 
 static void put_control(const kj_ir *ir, const kj_op *op, kj_text *text)
 {
-    static const char *const labels[KJ_CONTROLS] = {"if ", "loop {", "{",   "} else {",
-                                                    "}",   "break",  "end", "fail"};
-    put(text, labels[op->variant]);
+    kj_text_put(text, kj_form_of(op)->formula);
     if (op->variant != KJ_CONTROL_IF)
         return;
     uint32_t inlined = 0;
@@ -204,11 +175,8 @@ static void put_control(const kj_ir *ir, const kj_op *op, kj_text *text)
         inlined++;
     size_t start = text->bytes.count;
     kj_infix_condition(&(kj_infix){ir, "", text}, op, inlined);
-    if (text->bytes.count > start + MAX_LABEL_BYTES) {
-        text->bytes.count = start + MAX_LABEL_BYTES;
-        put(text, "…");
-    }
-    put(text, " {");
+    abridge(text, start + MAX_LABEL_BYTES);
+    kj_text_put(text, " {");
 }
 
 /* Layout */
@@ -257,7 +225,7 @@ static kj_status place_control(drawing *d, const kj_op *op, kj_error **error)
         d->cells.items[layer * d->wire_count + wire].joined = wire + 1 < d->wire_count;
     }
     uint32_t label = d->cells.items[layer * d->wire_count].label = (uint32_t)d->labels.bytes.count;
-    put(&d->labels, "╡");
+    kj_text_put(&d->labels, "╡");
     put_control(d->ir, op, &d->labels);
     kj_text_append(&d->labels, "╞", sizeof "╞");
     if (d->labels.failed)
@@ -316,10 +284,10 @@ static void put_wire(const drawing *d, fold part, uint32_t wire, kj_text *text)
         uint32_t width = d->widths.items[layer], length = count_characters(label);
         uint32_t before = (width - 1) / 2 - (length - 1) / 2;
         repeat(text, "─", before);
-        put(text, label);
+        kj_text_put(text, label);
         repeat(text, "─", width - length - before + 1);
     }
-    put(text, part.end < d->widths.count ? "»\n" : "\n");
+    kj_text_put(text, part.end < d->widths.count ? "»\n" : "\n");
 }
 
 static void put_joins(const drawing *d, fold part, uint32_t wire, kj_text *text)
@@ -329,13 +297,13 @@ static void put_joins(const drawing *d, fold part, uint32_t wire, kj_text *text)
         uint32_t width = d->widths.items[layer], before = (width - 1) / 2;
         if (d->cells.items[layer * d->wire_count + wire].joined) {
             repeat(text, " ", blanks + before);
-            put(text, "│");
+            kj_text_put(text, "│");
             blanks = width - before;
         } else {
             blanks += width + 1;
         }
     }
-    put(text, "\n");
+    kj_text_put(text, "\n");
 }
 
 static void put_folds(const drawing *d, uint32_t columns, kj_text *text)
@@ -348,7 +316,7 @@ static void put_folds(const drawing *d, uint32_t columns, kj_text *text)
             if (columns && used > columns && part.end > part.first)
                 break;
         }
-        put(text, part.first ? "\n\n" : "");
+        kj_text_put(text, part.first ? "\n\n" : "");
         for (uint32_t wire = 0; wire < d->wire_count; wire++) {
             if (wire)
                 put_joins(d, part, wire - 1, text);
@@ -370,16 +338,16 @@ static void put_global_phase(const kj_ir *ir, kj_text *text)
         if (kj_ir_constant(ir, *kj_arguments(ir, op), &value)) {
             constant += value;
         } else if (terms++ < MAX_PHASE_TERMS) {
-            put(text, terms == 1 ? "\nglobal phase: " : " + ");
+            kj_text_put(text, terms == 1 ? "\nglobal phase: " : " + ");
             put_angle(ir, *kj_arguments(ir, op), KJ_SUM_LEVEL, 0, text);
         }
     }
-    put(text, terms > MAX_PHASE_TERMS ? " + …" : "");
+    kj_text_put(text, terms > MAX_PHASE_TERMS ? " + …" : "");
     if (constant != 0) {
-        put(text, terms++ ? " + " : "\nglobal phase: ");
+        kj_text_put(text, terms++ ? " + " : "\nglobal phase: ");
         put_number(text, constant, KJ_SUM_LEVEL);
     }
-    put(text, terms ? "\n" : "");
+    kj_text_put(text, terms ? "\n" : "");
 }
 
 kj_status kj_ir_draw(const kj_ir *ir, uint32_t columns, kj_text *text, kj_error **error)

@@ -13,17 +13,13 @@ typedef struct kj_infix {
 
 enum { KJ_MAX_INLINED_OPS = 10 };
 
-/* With X and Y for its operands. */
-const char *kj_infix_function(kj_node_kind function);
-/* Whether the function makes a double. */
-bool kj_gives_real(kj_computation computation);
 /* Whether the op is a CONSTANT, a LOAD or a function, on integers alone. */
 bool kj_is_integer_expression(const kj_op *op);
 
-/* The value of a CONSTANT (as an integer), a LOAD or a function. The `inlined` ops just before it, which must
- * be integer expressions, are written into it and not named. */
-void kj_infix_value(const kj_infix *infix, const kj_op *op, uint32_t inlined);
-/* The same for the variable that an IF or a STORE reads. */
+/* The value of a CONSTANT (as an integer), a LOAD or a function. */
+void kj_infix_value(const kj_infix *infix, const kj_op *op);
+/* The variable that an IF reads. The `inlined` ops just before it, which must be integer expressions, are
+ * written into it and not named. */
 void kj_infix_condition(const kj_infix *infix, const kj_op *op, uint32_t inlined);
 void kj_infix_bits(const kj_infix *infix, uint32_t first, uint32_t count);
 

@@ -245,7 +245,9 @@ kj_status kj_ir_add_parameter(kj_ir *ir, const char *name, size_t name_length, c
 kj_status kj_ir_add_state_input(kj_ir *ir, const char *name, size_t name_length, kj_error **error);
 /* NULL if there is none. */
 const kj_parameter *kj_ir_find_parameter(const kj_ir *ir, const char *name, size_t name_length);
-/* Appends an element's name, such as "w[1,2]". */
+const kj_parameter *kj_ir_parameter_of(const kj_ir *ir, uint32_t element);
+/* These append an element's indices, such as "[1,2]", and its whole name, such as "w[1,2]". */
+void kj_parameter_indices(const kj_parameter *parameter, uint32_t element, kj_text *text);
 void kj_ir_element_name(const kj_ir *ir, uint32_t element, kj_text *text);
 
 #endif

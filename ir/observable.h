@@ -3,6 +3,7 @@
 #define KJ_IR_OBSERVABLE_H
 
 #include "ir/ir.h"
+#include "support/lists.h"
 
 typedef struct kj_term {
     double coefficient;
@@ -12,13 +13,14 @@ typedef struct kj_term {
 
 struct kj_observable {
     KJ_ARRAY(kj_term) terms;
-    KJ_ARRAY(kj_operand)
-    factors; /* on distinct qubits within a term: all Paulis, or all controls (projectors) */
+    kj_words
+        factors; /* operands, on distinct qubits within a term: all Paulis, or all controls (projectors) */
 };
 
-/* Refuses a coefficient that is not finite, and a qubit that is named twice. */
-kj_status kj_observable_append(kj_observable *observable, double coefficient, const kj_operand *factors,
-                               uint32_t factor_count, kj_error **error);
+/* Makes a term of the factors from `first`, which have been pushed since the last, or else removes them.
+ * Refuses a coefficient that is not finite, and a qubit that is named twice. */
+kj_status kj_observable_close_term(kj_observable *observable, double coefficient, size_t first,
+                                   kj_error **error);
 void kj_observable_release(kj_observable *observable);
 
 #endif

@@ -10,23 +10,17 @@ const kj_parameter *kj_ir_find_parameter(const kj_ir *ir, const char *name, size
     return index == KJ_NOT_FOUND ? NULL : &ir->parameters.items[index];
 }
 
-static kj_status check_name(const kj_ir *ir, const char *name, size_t length, kj_error **error)
-{
-    if (length == 0)
-        return kj_fail(error, KJ_INVALID, "a parameter needs a name");
-    for (size_t i = 0; i < length; i++)
-        if ((unsigned char)name[i] < ' ' || name[i] == '[' || name[i] == ']')
-            return kj_fail(error, KJ_INVALID,
-                           "a parameter's name cannot hold brackets or control characters");
-    if (kj_ir_find_parameter(ir, name, length))
-        return kj_fail(error, KJ_INVALID, "the parameter '%.*s' is already declared", (int)length, name);
-    return KJ_OK;
-}
-
 kj_status kj_ir_add_parameter(kj_ir *ir, const char *name, size_t name_length, const uint64_t *shape,
                               uint32_t rank, kj_error **error)
 {
-    KJ_TRY(check_name(ir, name, name_length, error));
+    if (name_length == 0)
+        return kj_fail(error, KJ_INVALID, "a parameter needs a name");
+    for (size_t i = 0; i < name_length; i++)
+        if ((unsigned char)name[i] < ' ' || name[i] == '[' || name[i] == ']')
+            return kj_fail(error, KJ_INVALID,
+                           "a parameter's name cannot hold brackets or control characters");
+    if (kj_ir_find_parameter(ir, name, name_length))
+        return kj_fail(error, KJ_INVALID, "the parameter '%.*s' is already declared", (int)name_length, name);
     if (rank > KJ_MAX_RANK)
         return kj_fail(error, KJ_TOO_LARGE, "a parameter may have at most %d axes, but '%.*s' has %u",
                        KJ_MAX_RANK, (int)name_length, name, rank);
@@ -63,19 +57,29 @@ kj_status kj_ir_add_state_input(kj_ir *ir, const char *name, size_t name_length,
     return KJ_OK;
 }
 
-void kj_ir_element_name(const kj_ir *ir, uint32_t element, kj_text *text)
+const kj_parameter *kj_ir_parameter_of(const kj_ir *ir, uint32_t element)
 {
     const kj_parameter *parameter = ir->parameters.items;
     for (size_t count = ir->parameters.count; count > 1; count -= count / 2)
         if (parameter[count / 2].first_element <= element)
             parameter += count / 2;
-    kj_text_format(text, "%s", parameter->name);
+    return parameter;
+}
+
+void kj_parameter_indices(const kj_parameter *parameter, uint32_t element, kj_text *text)
+{
     uint64_t index = element - parameter->first_element, stride = parameter->element_count;
     for (uint32_t axis = 0; axis < parameter->rank; axis++) {
         stride /= parameter->shape[axis];
         kj_text_format(text, "%c%" PRIu64, axis ? ',' : '[', index / stride);
         index %= stride;
     }
-    if (parameter->rank)
-        kj_text_format(text, "]");
+    kj_text_put(text, parameter->rank ? "]" : "");
+}
+
+void kj_ir_element_name(const kj_ir *ir, uint32_t element, kj_text *text)
+{
+    const kj_parameter *parameter = kj_ir_parameter_of(ir, element);
+    kj_text_put(text, parameter->name);
+    kj_parameter_indices(parameter, element, text);
 }

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "ir/classical_text.h"
+#include "ir/classical.h"
 #include "ir/text.h"
 #include "support/bits.h"
 
@@ -42,11 +42,6 @@ typedef struct printer {
     KJ_ARRAY(size_t) body_ends;
 } printer;
 
-static void put(kj_text *text, const char *string)
-{
-    kj_text_append(text, string, strlen(string));
-}
-
 /* Operands are most of a long text, and formatting them with printf would be most of its time. */
 static void put_index(kj_text *text, char letter, uint32_t index)
 {
@@ -74,11 +69,11 @@ static void print_name(kj_text *text, const char *name)
     for (size_t length; (length = letter_length(at, at == start));)
         at += length;
     if (!*at && strcmp(name, "pi") != 0) {
-        put(text, name);
+        kj_text_put(text, name);
         return;
     }
     /* Escapes keep the name's bytes whatever an editor or a decoder makes of the file. */
-    put(text, "\"");
+    kj_text_put(text, "\"");
     for (at = start; *at; at++) {
         if (letter_length(at, false) == 2)
             kj_text_append(text, (const char *)at++, 2);
@@ -87,36 +82,7 @@ static void print_name(kj_text *text, const char *name)
         else
             kj_text_append(text, (const char *)at, 1);
     }
-    put(text, "\"");
-}
-
-static void print_element(printer *p, uint32_t element)
-{
-    if (!p->ir->parameters.count || element >= p->ir->elements) {
-        kj_text_format(p->text, "element[%u]", element);
-        return;
-    }
-    kj_text full = {0};
-    kj_ir_element_name(p->ir, element, &full);
-    p->text->failed |= full.failed;
-    if (!full.failed) {
-        char *indices = strchr(full.bytes.items, '[');
-        if (indices)
-            *indices = '\0';
-        print_name(p->text, full.bytes.items);
-        if (indices)
-            kj_text_format(p->text, "[%s", indices + 1);
-    }
-    kj_text_release(&full);
-}
-
-static void print_eighths(kj_text *text, int32_t eighths)
-{
-    if (eighths == 8 || eighths == -8)
-        put(text, eighths < 0 ? "-" : "");
-    else
-        kj_text_number(text, eighths / 8.0);
-    put(text, eighths ? "pi" : "");
+    kj_text_put(text, "\"");
 }
 
 static bool is_sound(const kj_ir *ir, kj_angle angle)
@@ -133,7 +99,7 @@ static bool is_sound(const kj_ir *ir, kj_angle angle)
 static void print_angle(printer *p, kj_angle angle, int level)
 {
     if (!is_sound(p->ir, angle)) {
-        put(p->text, "?");
+        kj_text_put(p->text, "?");
         return;
     }
     kj_node node = p->ir->nodes.items[angle];
@@ -141,30 +107,39 @@ static void print_angle(printer *p, kj_angle angle, int level)
     if (p->usages[angle].name) {
         put_index(p->text, '%', p->usages[angle].name - 1);
     } else if (node.kind == KJ_NODE_EIGHTHS) {
-        print_eighths(p->text, (int32_t)node.left);
+        int32_t eighths = (int32_t)node.left;
+        if (eighths == 8 || eighths == -8)
+            kj_text_put(p->text, eighths < 0 ? "-" : "");
+        else
+            kj_text_number(p->text, eighths / 8.0);
+        kj_text_put(p->text, eighths ? "pi" : "");
     } else if (node.kind == KJ_NODE_NUMBER) {
         kj_text_number(p->text, p->ir->numbers.items[node.left]);
-        put(p->text, p->ir->numbers.items[node.left] == 0 ? ".0" : ""); /* a bare 0 is structure */
+        kj_text_put(p->text, p->ir->numbers.items[node.left] == 0 ? ".0" : ""); /* a bare 0 is structure */
+    } else if (node.kind == KJ_NODE_PARAMETER && p->ir->parameters.count && node.left < p->ir->elements) {
+        const kj_parameter *parameter = kj_ir_parameter_of(p->ir, node.left);
+        print_name(p->text, parameter->name);
+        kj_parameter_indices(parameter, node.left, p->text);
     } else if (node.kind == KJ_NODE_PARAMETER) {
-        print_element(p, node.left);
+        kj_text_format(p->text, "element[%u]", node.left);
     } else if (node.kind == KJ_NODE_VARIABLE) {
         kj_text_format(p->text, "value(v%u)", node.left);
     } else if (node.kind == KJ_NODE_NEGATE && !kj_node_is_constant(p->ir->nodes.items[node.left].kind)) {
-        put(p->text, "-"); /* before a constant, the sign would be read as part of it */
+        kj_text_put(p->text, "-"); /* before a constant, the sign would be read as part of it */
         print_angle(p, node.left, KJ_ATOM_LEVEL);
     } else if (own < KJ_ATOM_LEVEL) {
-        put(p->text, own < level ? "(" : "");
+        kj_text_put(p->text, own < level ? "(" : "");
         print_angle(p, node.left, own);
         kj_text_format(p->text, " %c ", kj_node_operator(node.kind));
         print_angle(p, node.right, own + 1);
-        put(p->text, own < level ? ")" : "");
+        kj_text_put(p->text, own < level ? ")" : "");
     } else {
         kj_text_format(p->text, "%s(", kj_function_name(node.kind));
         for (unsigned i = 0; i < kj_node_arity(node.kind); i++) {
-            put(p->text, i ? ", " : "");
+            kj_text_put(p->text, i ? ", " : "");
             print_angle(p, i ? node.right : node.left, KJ_SUM_LEVEL);
         }
-        put(p->text, ")");
+        kj_text_put(p->text, ")");
     }
 }
 
@@ -210,7 +185,7 @@ static void define_through(printer *p, kj_angle angle)
         indent(p, 0);
         kj_text_format(p->text, "%%%u = ", p->names);
         print_angle(p, (kj_angle)p->nodes_seen, KJ_SUM_LEVEL);
-        put(p->text, "\n");
+        kj_text_put(p->text, "\n");
         p->usages[p->nodes_seen].name = ++p->names;
     }
 }
@@ -220,21 +195,21 @@ static void print_matrix(printer *p, const kj_op *op)
     uint32_t targets = op->operand_count - kj_control_count(p->ir, op), first = *kj_arguments(p->ir, op);
     uint64_t size = kj_bit(targets);
     bool sound = targets <= KJ_MAX_MATRIX_QUBITS && first + 2 * size * size <= p->ir->numbers.count;
-    put(p->text, " [\n");
+    kj_text_put(p->text, " [\n");
     for (size_t i = 0; sound && i < size * size; i++) {
         const double *entry = p->ir->numbers.items + first + 2 * i;
         if (i % size == 0)
             indent(p, 1);
         kj_text_number(p->text, entry[0]);
         if (entry[1] != 0 || signbit(entry[1])) {
-            put(p->text, signbit(entry[1]) ? "" : "+");
+            kj_text_put(p->text, signbit(entry[1]) ? "" : "+");
             kj_text_number(p->text, entry[1]);
-            put(p->text, "i");
+            kj_text_put(p->text, "i");
         }
-        put(p->text, (i + 1) % size ? ", " : "\n");
+        kj_text_put(p->text, (i + 1) % size ? ", " : "\n");
     }
     indent(p, 0);
-    put(p->text, "]");
+    kj_text_put(p->text, "]");
 }
 
 static void print_classical(printer *p, const kj_op *op)
@@ -242,8 +217,21 @@ static void print_classical(printer *p, const kj_op *op)
     kj_control control = op->kind == KJ_OP_CONTROL ? op->variant : KJ_CONTROLS;
     p->structures -= p->structures && (control == KJ_CONTROL_ELSE || control == KJ_CONTROL_END);
     indent(p, 0);
-    kj_classical_print(p->ir, op, p->text);
-    put(p->text, "\n");
+    const uint32_t *argument = kj_arguments(p->ir, op);
+    const kj_form *form = kj_form_of(op);
+    bool sets = *form->shape == '=';
+    if (sets)
+        kj_text_format(p->text, "v%u = ", *argument++);
+    kj_text_put(p->text, form->name);
+    for (const char *letter = form->shape + sets; *letter; letter++) {
+        if (*letter == '{')
+            kj_text_put(p->text, " {");
+        else if (*letter == 'w')
+            kj_text_format(p->text, " %" PRIu64, (uint64_t)argument[1] << 32 | argument[0]);
+        else
+            kj_text_format(p->text, " %.*s%u", *letter != 'n', letter, *argument++);
+    }
+    kj_text_put(p->text, "\n");
     p->structures += kj_opens_structure(control) || control == KJ_CONTROL_ELSE;
 }
 
@@ -256,19 +244,19 @@ static void print_op(printer *p, size_t index)
     for (uint32_t i = 0; i < angles; i++)
         define_through(p, arguments[i]);
     indent(p, 0);
-    put(p->text, kj_op_name(op));
+    kj_text_put(p->text, kj_op_name(op));
     for (uint32_t i = 0; i < angles; i++) {
-        put(p->text, i ? ", " : "(");
+        kj_text_put(p->text, i ? ", " : "(");
         print_angle(p, arguments[i], KJ_SUM_LEVEL);
     }
-    put(p->text, angles ? ")" : "");
+    kj_text_put(p->text, angles ? ")" : "");
     if (syntax->flag && op->variant)
         kj_text_format(p->text, " %s", syntax->flag);
     for (uint32_t i = 0; i < op->operand_count; i++) {
         kj_operand operand = kj_operands(p->ir, op)[i];
-        put(p->text, " ");
+        kj_text_put(p->text, " ");
         put_index(p->text, kj_role_letters[kj_role_of(operand)], kj_qubit_of(operand));
-        put(p->text, kj_role_suffixes[kj_role_of(operand)]);
+        kj_text_put(p->text, kj_role_suffixes[kj_role_of(operand)]);
     }
     switch (syntax->tail) {
     case KJ_TAIL_NONE: break;
@@ -276,15 +264,15 @@ static void print_op(printer *p, size_t index)
     case KJ_TAIL_VARIABLE: kj_text_format(p->text, " -> v%u", arguments[0]); break;
     case KJ_TAIL_MATRIX: print_matrix(p, op); break;
     case KJ_TAIL_BODY:
-        put(p->text, " {");
+        kj_text_put(p->text, " {");
         p->text->failed |= !KJ_PUSH(p->body_ends, index + arguments[0]);
         break;
     }
-    put(p->text, "\n");
+    kj_text_put(p->text, "\n");
     while (p->body_ends.count && p->body_ends.items[p->body_ends.count - 1] <= index) {
         p->body_ends.count--;
         indent(p, 0);
-        put(p->text, "}\n");
+        kj_text_put(p->text, "}\n");
     }
 }
 
@@ -296,7 +284,7 @@ static void print_declarations(const kj_ir *ir, kj_text *text)
     if (ir->variables)
         kj_text_format(text, "variables %u\n", ir->variables);
     for (size_t i = 0; i < ir->externs.count; i++) {
-        put(text, "extern ");
+        kj_text_put(text, "extern ");
         print_name(text, ir->externs.items[i].name);
         kj_text_format(text, " \"%s\"\n", ir->externs.items[i].signature);
     }
@@ -305,13 +293,13 @@ static void print_declarations(const kj_ir *ir, kj_text *text)
     for (size_t i = 0; i < ir->parameters.count; i++) {
         const kj_parameter *parameter = &ir->parameters.items[i];
         bool is_state = i + 1 == ir->state_input;
-        put(text, is_state ? "state " : "parameter ");
+        kj_text_put(text, is_state ? "state " : "parameter ");
         print_name(text, parameter->name);
         for (uint32_t axis = 0; !is_state && axis < parameter->rank; axis++)
             kj_text_format(text, "%c%" PRIu64, axis ? ',' : '[', parameter->shape[axis]);
-        put(text, parameter->rank && !is_state ? "]\n" : "\n");
+        kj_text_put(text, parameter->rank && !is_state ? "]\n" : "\n");
     }
-    put(text, ir->ops.count ? "\n" : "");
+    kj_text_put(text, ir->ops.count ? "\n" : "");
 }
 
 void kj_ir_print(const kj_ir *ir, kj_text *text)

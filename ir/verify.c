@@ -6,6 +6,15 @@
 
 enum { FEW_OPERANDS = 16 };
 
+kj_status kj_check_count(const char *subject, const char *verb, uint32_t wanted, const char *noun,
+                         uint32_t given, kj_error **error)
+{
+    if (given == wanted)
+        return KJ_OK;
+    return kj_fail(error, KJ_INVALID, "'%s' %s %u %s%s, but %u %s given", subject, verb, wanted, noun,
+                   wanted == 1 ? "" : "s", given, given == 1 ? "was" : "were");
+}
+
 kj_status kj_verify_distinct(const kj_operand *operands, uint32_t count, const char *subject,
                              kj_error **error)
 {
@@ -28,6 +37,27 @@ kj_status kj_verify_distinct(const kj_operand *operands, uint32_t count, const c
     return status;
 }
 
+kj_status kj_verify_qubits(const kj_ir *ir, const uint32_t *qubits, uint32_t count, const char *subject,
+                           kj_error **error)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (qubits[i] >= ir->qubits)
+            return kj_fail(error, KJ_INVALID, "'%s' names qubit %u, but the circuit has %u", subject,
+                           qubits[i], ir->qubits);
+    if (count > KJ_MAX_QUBITS)
+        return kj_fail(error, KJ_TOO_LARGE, "at most %d qubits may be named, not %u", KJ_MAX_QUBITS, count);
+    kj_operand few[FEW_OPERANDS],
+        *operands = count > FEW_OPERANDS ? kj_allocate(count, sizeof *operands) : few;
+    if (!operands)
+        return kj_out_of_memory(error);
+    for (uint32_t i = 0; i < count; i++)
+        operands[i] = kj_make_operand(qubits[i], KJ_ROLE_TARGET);
+    kj_status status = count > 1 ? kj_verify_distinct(operands, count, subject, error) : KJ_OK;
+    if (operands != few)
+        kj_free(operands);
+    return status;
+}
+
 static kj_status verify_operands(const kj_ir *ir, const kj_op *op, kj_error **error)
 {
     kj_op_traits expected = kj_op_kinds[op->kind];
@@ -46,11 +76,9 @@ static kj_status verify_operands(const kj_ir *ir, const kj_op *op, kj_error **er
     }
     uint32_t given = op->operand_count - kj_control_count(ir, op);
     if (given < expected.least || given > expected.most) {
-        uint32_t bound = given < expected.least ? expected.least : expected.most;
-        const char *side = given < expected.least ? "at least " : "at most ";
-        return kj_fail(error, KJ_INVALID, "'%s' acts on %s%u qubit%s, but %u %s given", name,
-                       expected.least == expected.most ? "" : side, bound, bound == 1 ? "" : "s", given,
-                       given == 1 ? "was" : "were");
+        const char *verb = given < expected.least ? "acts on at least" : "acts on at most";
+        return kj_check_count(name, expected.least == expected.most ? "acts on" : verb,
+                              given < expected.least ? expected.least : expected.most, "qubit", given, error);
     }
     return kj_verify_distinct(operands, op->operand_count, name, error);
 }

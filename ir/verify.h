@@ -12,5 +12,11 @@ kj_status kj_verify_block(const kj_ir *ir, size_t index, kj_error **error);
 /* Finds a qubit that is named twice. `subject` begins the message. */
 kj_status kj_verify_distinct(const kj_operand *operands, uint32_t count, const char *subject,
                              kj_error **error);
+/* Plain numbers of qubits, each of which must be in the circuit, and named once. */
+kj_status kj_verify_qubits(const kj_ir *ir, const uint32_t *qubits, uint32_t count, const char *subject,
+                           kj_error **error);
+/* Fails, unless the two counts are equal, with a message such as "'rx' takes 1 angle, but 2 were given". */
+kj_status kj_check_count(const char *subject, const char *verb, uint32_t wanted, const char *noun,
+                         uint32_t given, kj_error **error);
 
 #endif

@@ -37,11 +37,6 @@ static bool reads_variables(const block_finder *f, const kj_op *op)
     return false;
 }
 
-static bool controls(const kj_op *op, kj_control control)
-{
-    return op->kind == KJ_OP_CONTROL && op->variant == control;
-}
-
 static bool opens(const kj_op *op)
 {
     return op->kind == KJ_OP_CONTROL && kj_opens_structure(op->variant);
@@ -54,10 +49,10 @@ static bool find_terminals(const block_finder *f, bool *live_qubits, bool *live_
     const kj_ir *ir = f->ir;
     size_t depth = 0;
     bool live_variables = false;
-    for (size_t i = ir->ops.count; i-- && !controls(&ir->ops.items[i], KJ_CONTROL_STOP);) {
+    for (size_t i = ir->ops.count; i-- && !kj_controls(&ir->ops.items[i], KJ_CONTROL_STOP);) {
         const kj_op *op = &ir->ops.items[i];
         const uint32_t *arguments = kj_arguments(ir, op);
-        depth = depth + controls(op, KJ_CONTROL_END) - opens(op);
+        depth = depth + kj_controls(op, KJ_CONTROL_END) - opens(op);
         if (op->kind == KJ_OP_MEASURE || op->kind == KJ_OP_OBSERVE) {
             uint32_t qubit = kj_qubit_of(*kj_operands(ir, op));
             bool has_bit = op->kind == KJ_OP_MEASURE;

@@ -13,20 +13,6 @@ typedef struct kj_arena_block {
     _Alignas(ALIGNMENT) char data[];
 } block;
 
-static block *take_block(kj_arena *arena, size_t bytes)
-{
-    block *taken = arena->spare;
-    if (taken && taken->capacity >= bytes) {
-        arena->spare = NULL;
-        return taken;
-    }
-    size_t capacity = bytes > BLOCK_BYTES ? bytes : BLOCK_BYTES;
-    taken = kj_reallocate(NULL, sizeof *taken + capacity);
-    if (taken)
-        taken->capacity = capacity;
-    return taken;
-}
-
 void *kj_arena_allocate(kj_arena *arena, size_t count, size_t size)
 {
     size_t bytes;
@@ -34,9 +20,16 @@ void *kj_arena_allocate(kj_arena *arena, size_t count, size_t size)
         return NULL;
     bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     if (!arena->top.block || arena->top.block->capacity - arena->top.used < bytes) {
-        block *fresh = take_block(arena, bytes);
-        if (!fresh)
-            return NULL;
+        block *fresh = arena->spare;
+        if (fresh && fresh->capacity >= bytes) {
+            arena->spare = NULL;
+        } else {
+            size_t capacity = bytes > BLOCK_BYTES ? bytes : BLOCK_BYTES;
+            fresh = kj_reallocate(NULL, sizeof *fresh + capacity);
+            if (!fresh)
+                return NULL;
+            fresh->capacity = capacity;
+        }
         fresh->previous = arena->top.block;
         arena->top = (kj_arena_mark){fresh, 0};
     }

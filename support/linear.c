@@ -33,23 +33,19 @@ static bool rotate(double complex *matrix, double complex *vectors, size_t size,
 
 /* A unitary matrix shares its eigenvectors with its Hermitian part after any turn. One fixed turn always
  * converges, but may confuse two eigenvalues; the turn that best parts each pair then finishes the job. */
-static void sweep_until_still(double complex *matrix, double complex *vectors, size_t size, bool adapts)
+void kj_diagonalise(double complex *matrix, double complex *vectors, size_t size)
 {
-    bool changed = true;
-    for (int sweep = 0; changed && sweep < MAX_SWEEPS; sweep++) {
-        changed = false;
-        for (size_t p = 0; p < size; p++) {
-            for (size_t q = p + 1; q < size; q++) {
-                double complex gap = matrix[p * size + p] - matrix[q * size + q];
-                double complex split = csqrt(gap * gap + 4 * matrix[p * size + q] * matrix[q * size + p]);
-                changed |= rotate(matrix, vectors, size, p, q, cexp(-I * (adapts ? carg(split) : 1)));
+    for (int adapts = 0; adapts < 2; adapts++) {
+        bool changed = true;
+        for (int sweep = 0; changed && sweep < MAX_SWEEPS; sweep++) {
+            changed = false;
+            for (size_t p = 0; p < size; p++) {
+                for (size_t q = p + 1; q < size; q++) {
+                    double complex gap = matrix[p * size + p] - matrix[q * size + q];
+                    double complex split = csqrt(gap * gap + 4 * matrix[p * size + q] * matrix[q * size + p]);
+                    changed |= rotate(matrix, vectors, size, p, q, cexp(-I * (adapts ? carg(split) : 1)));
+                }
             }
         }
     }
-}
-
-void kj_diagonalise(double complex *matrix, double complex *vectors, size_t size)
-{
-    sweep_until_still(matrix, vectors, size, false);
-    sweep_until_still(matrix, vectors, size, true);
 }

@@ -76,7 +76,7 @@ kj_status kj_scan_refuse_strays(const kj_source *source, kj_error **error)
     if (!memchr(source->text, KJ_STRAY[0], source->length))
         return KJ_OK;
     bool quoted = false;
-    for (kj_scanner in = {source, 0}; !kj_scan_done(&in); in.at++) {
+    for (kj_scanner in = {source, 0, error}; !kj_scan_done(&in); in.at++) {
         if (!quoted)
             kj_scan_spaces(&in);
         size_t offset = in.at;
@@ -87,8 +87,9 @@ kj_status kj_scan_refuse_strays(const kj_source *source, kj_error **error)
     return KJ_OK;
 }
 
-void kj_scan_set_error(const kj_scanner *scanner, const char *what, kj_error **error)
+void kj_scan_set_error(const kj_scanner *scanner, const char *what)
 {
+    kj_error **error = scanner->error;
     unsigned char first = kj_scan_peek(scanner, 0);
     size_t length = 0;
     while (length < MAX_QUOTED_BYTES && kj_scan_peek(scanner, length) > ' ' &&

@@ -8,6 +8,7 @@
 typedef struct kj_scanner {
     const kj_source *source;
     size_t at;
+    kj_error **error; /* where a failure is stored */
 } kj_scanner;
 
 static inline bool kj_scan_done(const kj_scanner *scanner)
@@ -39,6 +40,14 @@ static inline bool kj_scan_text(kj_scanner *scanner, const char *text)
 
 /* Skips spaces and tabs, and a comment from # or // to the end of the line. */
 void kj_scan_spaces(kj_scanner *scanner);
+
+/* Skips spaces even if the text does not follow them. */
+static inline bool kj_scan_accept(kj_scanner *scanner, const char *text)
+{
+    kj_scan_spaces(scanner);
+    return kj_scan_text(scanner, text);
+}
+
 /* Skips line ends too, and says whether there was one. */
 bool kj_scan_lines(kj_scanner *scanner);
 /* Digits. A value that is too large becomes UINT64_MAX. */
@@ -48,8 +57,17 @@ bool kj_scan_number(kj_scanner *scanner, double *value);
 /* Fails at the first byte that was not UTF-8, if it is outside a comment. */
 kj_status kj_scan_refuse_strays(const kj_source *source, kj_error **error);
 /* Stores the error "expected WHAT, but found ...", placed at the cursor. */
-void kj_scan_set_error(const kj_scanner *scanner, const char *what, kj_error **error);
-#define kj_scan_expected(scanner, what, error) \
-    (kj_scan_set_error(scanner, what, error), (kj_status)KJ_INVALID)
+void kj_scan_set_error(const kj_scanner *scanner, const char *what);
+#define kj_scan_expected(scanner, what) (kj_scan_set_error(scanner, what), (kj_status)KJ_INVALID)
+#define kj_scan_fail(scanner, offset, ...) \
+    kj_fail_at((scanner)->error, KJ_INVALID, (scanner)->source, offset, __VA_ARGS__)
+
+/* Places the error of a call that failed at `offset`, and returns its status. */
+static inline kj_status kj_scan_place(const kj_scanner *scanner, size_t offset, kj_status status)
+{
+    if (status != KJ_OK)
+        kj_error_place(scanner->error, scanner->source, offset);
+    return status;
+}
 
 #endif

@@ -16,6 +16,7 @@ struct kj_text {
 };
 
 void kj_text_append(kj_text *text, const char *data, size_t length);
+void kj_text_put(kj_text *text, const char *string);
 void kj_text_format(kj_text *text, const char *format, ...) KJ_PRINTF(2);
 void kj_text_format_list(kj_text *text, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));

@@ -9,45 +9,31 @@
 /* Fermion-to-qubit maps leave imaginary parts of about 1e-17 on real coefficients. */
 static const double IMAGINARY_TOLERANCE = 1e-12;
 
-typedef struct pauli_parser {
-    kj_scanner in;
-    kj_error **error;
-    KJ_ARRAY(kj_operand) factors;
-} pauli_parser;
-
-#define FAIL(p, offset, ...) kj_fail_at((p)->error, KJ_INVALID, (p)->in.source, offset, __VA_ARGS__)
-#define EXPECTED(p, what) kj_scan_expected(&(p)->in, what, (p)->error)
-
-static bool accept(pauli_parser *p, const char *text)
-{
-    kj_scan_spaces(&p->in);
-    return kj_scan_text(&p->in, text);
-}
-
 /* sign = '+' | '-'. Text pasted from a paper has a true minus or a dash. */
-static bool accept_sign(pauli_parser *p, double *sign)
+static bool accept_sign(kj_scanner *in, double *sign)
 {
-    if (accept(p, "-") || accept(p, "−") || accept(p, "–")) {
+    if (kj_scan_accept(in, "-") || kj_scan_accept(in, "−") || kj_scan_accept(in, "–")) {
         *sign = -*sign;
         return true;
     }
-    return accept(p, "+");
+    return kj_scan_accept(in, "+");
 }
 
 /* Signs, and a term after its sign, may stand on later lines. */
-static bool accept_signs(pauli_parser *p, double *sign)
+static bool accept_signs(kj_scanner *in, double *sign)
 {
     bool found = false;
-    for (; accept_sign(p, sign); found = true)
-        kj_scan_lines(&p->in);
+    for (; accept_sign(in, sign); found = true)
+        kj_scan_lines(in);
     return found;
 }
 
-static bool accept_product(pauli_parser *p)
+static bool accept_product(kj_scanner *in)
 {
-    bool found = accept(p, "*") || accept(p, "@") || accept(p, "⊗") || accept(p, "·") || accept(p, "×");
+    bool found = kj_scan_accept(in, "*") || kj_scan_accept(in, "@") || kj_scan_accept(in, "⊗") ||
+                 kj_scan_accept(in, "·") || kj_scan_accept(in, "×");
     if (found)
-        kj_scan_lines(&p->in);
+        kj_scan_lines(in);
     return found;
 }
 
@@ -58,174 +44,167 @@ static char pauli_at(const kj_scanner *in, size_t ahead)
     return (char)(found ? *found : 0);
 }
 
-static bool sees_number(const kj_scanner *in, size_t ahead)
-{
-    return kj_scan_sees_digit(in, ahead + (kj_scan_peek(in, ahead) == '.'));
-}
-
 /* Whether a number, or a number in parentheses, is at the cursor. */
-static bool sees_coefficient(pauli_parser *p)
+static bool sees_coefficient(kj_scanner *in)
 {
-    pauli_parser ahead = *p;
+    kj_scanner ahead = *in;
     double sign = 1;
-    if (accept(&ahead, "("))
+    if (kj_scan_accept(&ahead, "("))
         accept_sign(&ahead, &sign);
-    kj_scan_spaces(&ahead.in);
-    return sees_number(&ahead.in, 0);
+    kj_scan_spaces(&ahead);
+    return kj_scan_sees_digit(&ahead, kj_scan_peek(&ahead, 0) == '.');
 }
 
 /* part = number 'j'? */
-static kj_status parse_part(pauli_parser *p, double sign, double parts[2])
+static kj_status parse_part(kj_scanner *in, double sign, double parts[2])
 {
     double value;
-    kj_scan_spaces(&p->in);
-    if (!kj_scan_number(&p->in, &value))
-        return EXPECTED(p, "a number");
-    if (kj_scan_peek(&p->in, 0) == ',' && kj_scan_sees_digit(&p->in, 1))
-        return FAIL(p, p->in.at, "write a coefficient with a decimal point, and no comma");
+    kj_scan_spaces(in);
+    if (!kj_scan_number(in, &value))
+        return kj_scan_expected(in, "a number");
+    if (kj_scan_peek(in, 0) == ',' && kj_scan_sees_digit(in, 1))
+        return kj_scan_fail(in, in->at, "write a coefficient with a decimal point, and no comma");
     /* An 'i' is not taken, as "2i" could as well be twice the identity. */
-    if (kj_scan_peek(&p->in, 0) == 'i' && !kj_scan_sees_digit(&p->in, 1))
-        return FAIL(p, p->in.at, "an observable's coefficients must be real");
-    parts[kj_scan_text(&p->in, "j")] += sign * value;
+    if (kj_scan_peek(in, 0) == 'i' && !kj_scan_sees_digit(in, 1))
+        return kj_scan_fail(in, in->at, "an observable's coefficients must be real");
+    parts[kj_scan_text(in, "j")] += sign * value;
     return KJ_OK;
 }
 
 /* coefficient = part | '(' sign? part (sign part)? ')' */
-static kj_status parse_coefficient(pauli_parser *p, double *coefficient)
+static kj_status parse_coefficient(kj_scanner *in, double *coefficient)
 {
-    size_t start = p->in.at;
+    size_t start = in->at;
     double parts[2] = {0}, sign = 1;
-    bool enclosed = accept(p, "(");
-    accept_sign(p, &sign);
-    KJ_TRY(parse_part(p, sign, parts));
+    bool enclosed = kj_scan_accept(in, "(");
+    accept_sign(in, &sign);
+    KJ_TRY(parse_part(in, sign, parts));
     sign = 1;
-    if (enclosed && accept_sign(p, &sign))
-        KJ_TRY(parse_part(p, sign, parts));
-    if (enclosed && !accept(p, ")"))
-        return EXPECTED(p, "')'");
+    if (enclosed && accept_sign(in, &sign))
+        KJ_TRY(parse_part(in, sign, parts));
+    if (enclosed && !kj_scan_accept(in, ")"))
+        return kj_scan_expected(in, "')'");
     if (!isfinite(parts[0]) || !isfinite(parts[1]))
-        return FAIL(p, start, "this coefficient is too large");
+        return kj_scan_fail(in, start, "this coefficient is too large");
     if (fabs(parts[1]) > IMAGINARY_TOLERANCE * KJ_MAX(1, fabs(parts[0])))
-        return FAIL(p, start, "an observable's coefficients must be real, but this has the imaginary part %g",
-                    parts[1]);
+        return kj_scan_fail(in, start,
+                            "an observable's coefficients must be real, but this has the imaginary part %g",
+                            parts[1]);
     *coefficient *= parts[0];
     return KJ_OK;
 }
 
-static kj_status explain_missing_qubit(pauli_parser *p, char letter, size_t start)
+static kj_status explain_missing_qubit(kj_scanner *in, char letter, size_t start)
 {
-    unsigned char next = kj_scan_peek(&p->in, 0);
+    unsigned char next = kj_scan_peek(in, 0);
     size_t length = 0;
-    while (pauli_at(&p->in, length))
+    while (pauli_at(in, length))
         length++;
-    unsigned after = kj_scan_peek(&p->in, length) | 0x20U;
+    unsigned after = kj_scan_peek(in, length) | 0x20U;
     if (after >= 'a' && after <= 'z') {
-        p->in.at = start;
-        return EXPECTED(p, "a Pauli factor such as X0, Y1 or Z2");
+        in->at = start;
+        return kj_scan_expected(in, "a Pauli factor such as X0, Y1 or Z2");
     }
     if (length)
-        return FAIL(p, start,
-                    "programs differ on which end of such a string is qubit 0; give each letter its qubit, "
-                    "as in 'X0 Z2'");
-    if (next == ' ' && kj_scan_sees_digit(&p->in, 1))
-        return FAIL(p, start, "write the qubit straight after the letter, as in '%c0'", letter);
-    return FAIL(p, start, "'%c' needs the number of its qubit, as in '%c0'", letter, letter);
+        return kj_scan_fail(
+            in, start,
+            "programs differ on which end of such a string is qubit 0; give each letter its qubit, "
+            "as in 'X0 Z2'");
+    if (next == ' ' && kj_scan_sees_digit(in, 1))
+        return kj_scan_fail(in, start, "write the qubit straight after the letter, as in '%c0'", letter);
+    return kj_scan_fail(in, start, "'%c' needs the number of its qubit, as in '%c0'", letter, letter);
 }
 
 /* factor = letter ('_'? integer | '(' integer ')') | 'I' | 'I()' */
-static kj_status parse_factor(pauli_parser *p)
+static kj_status parse_factor(kj_scanner *in, kj_words *factors)
 {
-    size_t start = p->in.at;
-    char letter = pauli_at(&p->in, 0);
-    p->in.at++;
-    bool enclosed = kj_scan_text(&p->in, "(");
-    if (!enclosed && kj_scan_sees_digit(&p->in, 1))
-        kj_scan_text(&p->in, "_");
+    size_t start = in->at;
+    char letter = pauli_at(in, 0);
+    in->at++;
+    bool enclosed = kj_scan_text(in, "(");
+    if (!enclosed && kj_scan_sees_digit(in, 1))
+        kj_scan_text(in, "_");
     uint64_t qubit;
-    bool numbered = kj_scan_integer(&p->in, &qubit);
-    if (!numbered && (letter != 'I' || (unsigned)(kj_scan_peek(&p->in, 0) | 0x20) - 'a' < 26))
-        return explain_missing_qubit(p, letter, start);
-    if (enclosed && !accept(p, ")"))
-        return EXPECTED(p, "')'");
+    bool numbered = kj_scan_integer(in, &qubit);
+    if (!numbered && (letter != 'I' || (unsigned)(kj_scan_peek(in, 0) | 0x20) - 'a' < 26))
+        return explain_missing_qubit(in, letter, start);
+    if (enclosed && !kj_scan_accept(in, ")"))
+        return kj_scan_expected(in, "')'");
     if (qubit >= KJ_MAX_QUBITS)
-        return FAIL(p, start, "a qubit's number must be below %d", KJ_MAX_QUBITS);
+        return kj_scan_fail(in, start, "a qubit's number must be below %d", KJ_MAX_QUBITS);
     if (letter != 'I' &&
-        !KJ_PUSH(p->factors, kj_make_operand((uint32_t)qubit, (kj_role)(KJ_ROLE_X + letter - 'X'))))
-        return kj_out_of_memory(p->error);
+        !KJ_PUSH(*factors, kj_make_operand((uint32_t)qubit, (kj_role)(KJ_ROLE_X + letter - 'X'))))
+        return kj_out_of_memory(in->error);
     return KJ_OK;
 }
 
 /* factors = factor ('*'? factor)* */
-static kj_status parse_factors(pauli_parser *p)
+static kj_status parse_factors(kj_scanner *in, kj_words *factors)
 {
-    for (bool needed = true;; needed = accept_product(p)) {
-        kj_scan_spaces(&p->in);
-        if (pauli_at(&p->in, 0))
-            KJ_TRY(parse_factor(p));
-        else if (sees_coefficient(p))
-            return FAIL(p, p->in.at,
-                        "a coefficient goes first in its term, and terms are joined by '+' or '-'");
+    for (bool needed = true;; needed = accept_product(in)) {
+        kj_scan_spaces(in);
+        if (pauli_at(in, 0))
+            KJ_TRY(parse_factor(in, factors));
+        else if (sees_coefficient(in))
+            return kj_scan_fail(in, in->at,
+                                "a coefficient goes first in its term, and terms are joined by '+' or '-'");
         else
-            return needed ? EXPECTED(p, "a Pauli factor such as X0, Y1 or Z2") : KJ_OK;
+            return needed ? kj_scan_expected(in, "a Pauli factor such as X0, Y1 or Z2") : KJ_OK;
     }
 }
 
 /* string = factors | '[' factors? ']' | '(' factors ')' */
-static kj_status parse_string(pauli_parser *p)
+static kj_status parse_string(kj_scanner *in, kj_words *factors)
 {
-    if (accept(p, "[")) {
-        if (accept(p, "]"))
+    if (kj_scan_accept(in, "[")) {
+        if (kj_scan_accept(in, "]"))
             return KJ_OK;
-        KJ_TRY(parse_factors(p));
-        return accept(p, "]") ? KJ_OK : EXPECTED(p, "']'");
+        KJ_TRY(parse_factors(in, factors));
+        return kj_scan_accept(in, "]") ? KJ_OK : kj_scan_expected(in, "']'");
     }
-    bool enclosed = accept(p, "(");
-    KJ_TRY(parse_factors(p));
-    return !enclosed || accept(p, ")") ? KJ_OK : EXPECTED(p, "')' after one Pauli string");
+    bool enclosed = kj_scan_accept(in, "(");
+    KJ_TRY(parse_factors(in, factors));
+    return !enclosed || kj_scan_accept(in, ")") ? KJ_OK : kj_scan_expected(in, "')' after one Pauli string");
 }
 
 /* term = coefficient ('*'? string)? | string */
-static kj_status parse_term(pauli_parser *p, double coefficient, kj_observable *observable)
+static kj_status parse_term(kj_scanner *in, double coefficient, kj_observable *observable)
 {
-    size_t start = p->in.at;
-    p->factors.count = 0;
-    bool numbered = sees_coefficient(p);
+    size_t start = in->at, first = observable->factors.count;
+    bool numbered = sees_coefficient(in);
     if (numbered)
-        KJ_TRY(parse_coefficient(p, &coefficient));
-    bool multiplied = numbered && accept_product(p);
-    unsigned char next = kj_scan_peek(&p->in, 0);
-    if (multiplied || pauli_at(&p->in, 0) || next == '[' || next == '(')
-        KJ_TRY(parse_string(p));
+        KJ_TRY(parse_coefficient(in, &coefficient));
+    bool multiplied = numbered && accept_product(in);
+    unsigned char next = kj_scan_peek(in, 0);
+    if (multiplied || pauli_at(in, 0) || next == '[' || next == '(')
+        KJ_TRY(parse_string(in, &observable->factors));
     else if (!numbered)
-        return EXPECTED(p, "a term such as Z0 or 0.5 X0 X1");
-    kj_status status =
-        kj_observable_append(observable, coefficient, p->factors.items, (uint32_t)p->factors.count, p->error);
-    if (status != KJ_OK)
-        kj_error_place(p->error, p->in.source, start);
-    return status;
+        return kj_scan_expected(in, "a term such as Z0 or 0.5 X0 X1");
+    return kj_scan_place(in, start, kj_observable_close_term(observable, coefficient, first, in->error));
 }
 
 /* sum = sign* term (sign+ term)*. A line that starts with a coefficient needs no sign. */
-static kj_status parse_sum(pauli_parser *p, double scale, kj_observable *observable)
+static kj_status parse_sum(kj_scanner *in, double scale, kj_observable *observable)
 {
-    kj_scan_lines(&p->in);
-    if (kj_scan_done(&p->in))
-        return FAIL(p, 0, "the observable is empty; write a sum such as Z0 or 0.5 X0 X1 - Z2");
+    kj_scan_lines(in);
+    if (kj_scan_done(in))
+        return kj_scan_fail(in, 0, "the observable is empty; write a sum such as Z0 or 0.5 X0 X1 - Z2");
     double coefficient = scale;
-    accept_signs(p, &coefficient);
+    accept_signs(in, &coefficient);
     for (;;) {
-        KJ_TRY(parse_term(p, coefficient, observable));
-        bool new_line = kj_scan_lines(&p->in);
-        if (kj_scan_done(&p->in))
+        KJ_TRY(parse_term(in, coefficient, observable));
+        bool new_line = kj_scan_lines(in);
+        if (kj_scan_done(in))
             return KJ_OK;
         coefficient = scale;
-        if (accept_signs(p, &coefficient) || (new_line && sees_coefficient(p)))
+        if (accept_signs(in, &coefficient) || (new_line && sees_coefficient(in)))
             continue;
-        if (new_line && pauli_at(&p->in, 0))
-            return FAIL(p, p->in.at,
-                        "this line could be a new term or more of the last; put '+' before it, or end the "
-                        "line above with '*'");
-        return EXPECTED(p, "'+', '-' or a Pauli factor such as X0");
+        if (new_line && pauli_at(in, 0))
+            return kj_scan_fail(
+                in, in->at,
+                "this line could be a new term or more of the last; put '+' before it, or end the "
+                "line above with '*'");
+        return kj_scan_expected(in, "'+', '-' or a Pauli factor such as X0");
     }
 }
 
@@ -233,13 +212,11 @@ kj_status kj_observable_parse(const kj_source *source, double scale, kj_observab
                               kj_error **error)
 {
     KJ_TRY(kj_scan_refuse_strays(source, error));
-    pauli_parser p = {.in = {source, 0}, .error = error};
     size_t terms = observable->terms.count, factors = observable->factors.count;
-    kj_status status = parse_sum(&p, scale, observable);
+    kj_status status = parse_sum(&(kj_scanner){source, 0, error}, scale, observable);
     if (status != KJ_OK) {
         observable->terms.count = terms;
         observable->factors.count = factors;
     }
-    kj_free(p.factors.items);
     return status;
 }

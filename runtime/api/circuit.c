@@ -11,17 +11,14 @@
 #include "ir/verify.h"
 #include "runtime/api/program.h"
 
-kj_status kj_operand_list_fill(kj_operand_list *list, const char *paulis, const uint32_t *qubits,
-                               uint32_t count, kj_error **error)
+kj_status kj_append_operands(kj_words *list, const char *paulis, const uint32_t *qubits, uint32_t count,
+                             kj_error **error)
 {
-    list->count = 0;
-    list->items = list->few;
     if (count > KJ_MAX_QUBITS)
         return kj_fail(error, KJ_TOO_LARGE, "at most %d qubits may be named, not %u", KJ_MAX_QUBITS, count);
-    if (count > KJ_LENGTH(list->few))
-        list->items = kj_allocate(count, sizeof *list->items);
-    if (!list->items)
+    if (!KJ_RESERVE(*list, count + 1))
         return kj_out_of_memory(error);
+    size_t end = list->count;
     for (uint32_t i = 0; i < count; i++) {
         if (qubits[i] >= KJ_MAX_QUBITS)
             return kj_fail(error, KJ_INVALID, "there is no qubit %u: a circuit has at most %d", qubits[i],
@@ -31,15 +28,17 @@ kj_status kj_operand_list_fill(kj_operand_list *list, const char *paulis, const 
         if (paulis && (paulis[i] < 'X' || paulis[i] > 'Z'))
             return kj_fail(error, KJ_INVALID, "letter %u of the Pauli string is not I, X, Y or Z", i);
         kj_role role = paulis ? (kj_role)(KJ_ROLE_X + paulis[i] - 'X') : KJ_ROLE_TARGET;
-        list->items[list->count++] = kj_make_operand(qubits[i], role);
+        list->items[end++] = kj_make_operand(qubits[i], role);
     }
+    list->count = end;
     return KJ_OK;
 }
 
-void kj_operand_list_release(kj_operand_list *list)
+static kj_status set_operands(kj_circuit *circuit, const char *paulis, const uint32_t *qubits, uint32_t count,
+                              kj_error **error)
 {
-    if (list->items != list->few)
-        kj_free(list->items);
+    circuit->operands.count = 0;
+    return kj_append_operands(&circuit->operands, paulis, qubits, count, error);
 }
 
 kj_status kj_circuit_create(uint32_t qubits, kj_circuit **circuit, kj_error **error)
@@ -55,17 +54,22 @@ kj_status kj_circuit_create(uint32_t qubits, kj_circuit **circuit, kj_error **er
     return KJ_OK;
 }
 
+kj_status kj_circuit_finish(kj_status status, kj_circuit **circuit)
+{
+    if (status != KJ_OK) {
+        kj_circuit_free(*circuit);
+        *circuit = NULL;
+    }
+    return status;
+}
+
 kj_status kj_program_circuit(const kj_program *program, kj_circuit **circuit, kj_error **error)
 {
     const kj_ir *ir = &program->ir;
-    kj_circuit *made = kj_allocate(1, sizeof *made);
-    kj_status status = made && kj_ir_canonical(ir, 0, ir->ops.count, &made->ir)
-                           ? kj_ir_copy_parameters(ir, &made->ir, error)
-                           : kj_out_of_memory(error);
-    *circuit = status == KJ_OK ? made : NULL;
-    if (status != KJ_OK)
-        kj_circuit_free(made);
-    return status;
+    KJ_TRY(kj_circuit_create(0, circuit, error));
+    if (!kj_ir_canonical(ir, 0, ir->ops.count, &(*circuit)->ir))
+        return kj_circuit_finish(kj_out_of_memory(error), circuit);
+    return kj_circuit_finish(kj_ir_copy_parameters(ir, &(*circuit)->ir, error), circuit);
 }
 
 void kj_circuit_free(kj_circuit *circuit)
@@ -74,6 +78,7 @@ void kj_circuit_free(kj_circuit *circuit)
         return;
     kj_ir_release(&circuit->ir);
     kj_text_release(&circuit->warnings);
+    kj_free(circuit->operands.items);
     kj_free(circuit);
 }
 
@@ -165,23 +170,16 @@ static kj_status find_gate(const char *name, uint32_t angle_count, uint32_t *ind
     const kj_gate *gate = kj_gate_find(name, strlen(name));
     if (!gate)
         return kj_fail(error, KJ_INVALID, "there is no gate called '%s'", name);
-    if (angle_count != gate->angles)
-        return kj_fail(error, KJ_INVALID, "'%s' takes %u angle%s, but %u %s given", name, gate->angles,
-                       gate->angles == 1 ? "" : "s", angle_count, angle_count == 1 ? "was" : "were");
     *index = (uint32_t)(gate - kj_gates);
-    return KJ_OK;
+    return kj_check_count(name, "takes", gate->angles, "angle", angle_count, error);
 }
 
 static kj_status add_on_targets(kj_circuit *circuit, kj_op_kind kind, uint32_t variant,
                                 const uint32_t *qubits, uint32_t qubit_count, const uint32_t *arguments,
                                 kj_error **error)
 {
-    kj_operand_list list;
-    kj_status status = kj_operand_list_fill(&list, NULL, qubits, qubit_count, error);
-    if (status == KJ_OK)
-        status = kj_ir_add(&circuit->ir, kind, variant, list.items, list.count, arguments, error);
-    kj_operand_list_release(&list);
-    return status;
+    KJ_TRY(set_operands(circuit, NULL, qubits, qubit_count, error));
+    return kj_ir_add(&circuit->ir, kind, variant, circuit->operands.items, qubit_count, arguments, error);
 }
 
 kj_status kj_circuit_gate(kj_circuit *circuit, const char *name, const uint32_t *qubits, uint32_t qubit_count,
@@ -204,20 +202,21 @@ kj_status kj_circuit_symbolic_gate(kj_circuit *circuit, const char *name, const 
     return add_on_targets(circuit, KJ_OP_GATE, gate, qubits, qubit_count, angles, error);
 }
 
+static kj_status add_rotation(kj_circuit *circuit, const kj_words *paulis, kj_angle angle, kj_error **error)
+{
+    if (!paulis->count) { /* a rotation about the identity is a phase */
+        KJ_TRY(kj_angle_apply(circuit, "halve", &angle, 1, &angle, error));
+        KJ_TRY(kj_angle_apply(circuit, "negate", &angle, 1, &angle, error));
+    }
+    return kj_ir_add(&circuit->ir, paulis->count ? KJ_OP_ROTATION : KJ_OP_PHASE, 0, paulis->items,
+                     (uint32_t)paulis->count, &angle, error);
+}
+
 kj_status kj_circuit_pauli_rotation(kj_circuit *circuit, const char *paulis, const uint32_t *qubits,
                                     uint32_t qubit_count, kj_angle angle, kj_error **error)
 {
-    kj_operand_list list;
-    kj_status status = kj_operand_list_fill(&list, paulis ? paulis : "", qubits, qubit_count, error);
-    if (status == KJ_OK && !list.count) /* a rotation about the identity is a phase */
-        status = kj_angle_apply(circuit, "halve", &angle, 1, &angle, error);
-    if (status == KJ_OK && !list.count)
-        status = kj_angle_apply(circuit, "negate", &angle, 1, &angle, error);
-    if (status == KJ_OK)
-        status = kj_ir_add(&circuit->ir, list.count ? KJ_OP_ROTATION : KJ_OP_PHASE, 0, list.items, list.count,
-                           &angle, error);
-    kj_operand_list_release(&list);
-    return status;
+    KJ_TRY(set_operands(circuit, paulis ? paulis : "", qubits, qubit_count, error));
+    return add_rotation(circuit, &circuit->operands, angle, error);
 }
 
 static kj_status rotate_by_term(kj_circuit *circuit, const kj_observable *sum, kj_angle angle,
@@ -233,18 +232,7 @@ static kj_status rotate_by_term(kj_circuit *circuit, const kj_observable *sum, k
         KJ_TRY(kj_angle_number(circuit, term.coefficient, &operands[0], error));
         KJ_TRY(kj_angle_apply(circuit, "multiply", operands, 2, &angle, error));
     }
-    char *paulis = kj_allocate(term.factor_count, 1);
-    uint32_t *qubits = kj_allocate(term.factor_count, sizeof *qubits);
-    kj_status status = paulis && qubits ? KJ_OK : kj_out_of_memory(error);
-    for (uint32_t i = 0; status == KJ_OK && i < term.factor_count; i++) {
-        paulis[i] = (char)('X' + kj_role_of(sum->factors.items[i]) - KJ_ROLE_X);
-        qubits[i] = kj_qubit_of(sum->factors.items[i]);
-    }
-    if (status == KJ_OK)
-        status = kj_circuit_pauli_rotation(circuit, paulis, qubits, term.factor_count, angle, error);
-    kj_free(paulis);
-    kj_free(qubits);
-    return status;
+    return add_rotation(circuit, &sum->factors, angle, error);
 }
 
 kj_status kj_circuit_pauli_rotation_text(kj_circuit *circuit, const char *paulis, kj_angle angle,
@@ -261,59 +249,40 @@ kj_status kj_circuit_pauli_rotation_text(kj_circuit *circuit, const char *paulis
 kj_status kj_circuit_unitary(kj_circuit *circuit, const double *matrix, uint64_t length,
                              const uint32_t *qubits, uint32_t qubit_count, kj_error **error)
 {
-    kj_operand_list list;
-    kj_status status = kj_operand_list_fill(&list, NULL, qubits, qubit_count, error);
-    if (status == KJ_OK)
-        status = kj_ir_add_matrix(&circuit->ir, matrix, length, list.items, list.count, error);
-    kj_operand_list_release(&list);
-    return status;
-}
-
-/* The controlled op is made at the end of the words, and replaces the op only if it verifies. */
-static kj_status add_controls(kj_ir *ir, kj_op *last, const kj_operand_list *controls, kj_error **error)
-{
-    size_t words = (size_t)last->operand_count + kj_argument_count(last), total = words + controls->count;
-    if (ir->words.count + total >= UINT32_MAX || !KJ_RESERVE(ir->words, total + 1))
-        return kj_out_of_memory(error);
-    kj_op controlled = {last->kind, last->variant, last->operand_count + controls->count,
-                        (uint32_t)ir->words.count};
-    kj_operand *operands = kj_operands(ir, &controlled);
-    memcpy(operands, controls->items, controls->count * sizeof *operands);
-    memcpy(operands + controls->count, kj_operands(ir, last), words * sizeof *operands);
-    KJ_TRY(kj_verify_op(ir, &controlled, error));
-    ir->words.count += total;
-    *last = controlled;
-    return KJ_OK;
-}
-
-static kj_status control_group(kj_circuit *circuit, const kj_operand_list *controls, kj_error **error)
-{
-    kj_ir *ir = &circuit->ir;
-    size_t first = circuit->group_end == ir->ops.count ? circuit->group_start : ir->ops.count - 1;
-    size_t count = ir->ops.count - first;
-    kj_op *ops = kj_duplicate(ir->ops.items + first, count * sizeof *ops);
-    kj_status status = ops ? KJ_OK : kj_out_of_memory(error);
-    for (size_t i = 0; status == KJ_OK && i < count; i++)
-        status = add_controls(ir, &ops[i], controls, error);
-    if (status == KJ_OK)
-        memcpy(ir->ops.items + first, ops, count * sizeof *ops);
-    kj_free(ops);
-    return status;
+    KJ_TRY(set_operands(circuit, NULL, qubits, qubit_count, error));
+    return kj_ir_add_matrix(&circuit->ir, matrix, length, circuit->operands.items, qubit_count, error);
 }
 
 kj_status kj_circuit_control_last(kj_circuit *circuit, const uint32_t *qubits, const uint8_t *values,
                                   uint32_t qubit_count, kj_error **error)
 {
-    if (!circuit->ir.ops.count)
+    kj_ir *ir = &circuit->ir;
+    if (!ir->ops.count)
         return kj_fail(error, KJ_INVALID, "the circuit has no gate to control");
-    kj_operand_list list;
-    kj_status status = kj_operand_list_fill(&list, NULL, qubits, qubit_count, error);
-    for (uint32_t i = 0; i < list.count; i++)
-        list.items[i] = kj_make_operand(qubits[i], !values || values[i] ? KJ_ROLE_IF_ONE : KJ_ROLE_IF_ZERO);
-    if (status == KJ_OK)
-        status = control_group(circuit, &list, error);
-    kj_operand_list_release(&list);
-    return status;
+    KJ_TRY(set_operands(circuit, NULL, qubits, qubit_count, error));
+    size_t first = circuit->group_end == ir->ops.count ? circuit->group_start : ir->ops.count - 1;
+    size_t count = ir->ops.count - first;
+    if (!KJ_RESERVE(ir->ops, count))
+        return kj_out_of_memory(error);
+
+    /* The controlled ops are made past the end, and replace the others only if they all verify. */
+    kj_op *plain = ir->ops.items + first, *controlled = plain + count;
+    for (size_t i = 0; i < count; i++) {
+        size_t words = (size_t)plain[i].operand_count + kj_argument_count(&plain[i]),
+               total = words + qubit_count;
+        if (ir->words.count + total >= UINT32_MAX || !KJ_RESERVE(ir->words, total + 1))
+            return kj_out_of_memory(error);
+        controlled[i] = (kj_op){plain[i].kind, plain[i].variant, plain[i].operand_count + qubit_count,
+                                (uint32_t)ir->words.count};
+        kj_operand *operands = kj_operands(ir, &controlled[i]);
+        for (uint32_t k = 0; k < qubit_count; k++)
+            operands[k] = kj_make_operand(qubits[k], !values || values[k] ? KJ_ROLE_IF_ONE : KJ_ROLE_IF_ZERO);
+        memcpy(operands + qubit_count, kj_operands(ir, &plain[i]), words * sizeof *operands);
+        KJ_TRY(kj_verify_op(ir, &controlled[i], error));
+        ir->words.count += total;
+    }
+    memcpy(plain, controlled, count * sizeof *plain);
+    return KJ_OK;
 }
 
 kj_status kj_circuit_measure(kj_circuit *circuit, uint32_t qubit, uint32_t bit, kj_error **error)

@@ -15,20 +15,6 @@ kj_status kj_text_decode(const char *bytes, uint64_t length, const char *name, k
     return kj_text_finish(&decoded, text, error);
 }
 
-static kj_status parse_decoded(const kj_source *source, const char *path, kj_circuit **circuit,
-                               kj_error **error)
-{
-    KJ_TRY(kj_circuit_create(0, circuit, error));
-    kj_status status = kj_ir_text_detect(source)
-                           ? kj_ir_parse(source, &(*circuit)->ir, error)
-                           : kj_qasm_parse(source, path, &(*circuit)->ir, &(*circuit)->warnings, error);
-    if (status != KJ_OK) {
-        kj_circuit_free(*circuit);
-        *circuit = NULL;
-    }
-    return status;
-}
-
 kj_status kj_circuit_parse(const char *text, uint64_t length, const char *path, kj_circuit **circuit,
                            kj_error **error)
 {
@@ -39,9 +25,13 @@ kj_status kj_circuit_parse(const char *text, uint64_t length, const char *path, 
     kj_text decoded = {0};
     KJ_TRY(kj_decode(text, length, name, &decoded, error));
     kj_source source = {name, kj_text_data(&decoded), decoded.bytes.count};
-    kj_status status = parse_decoded(&source, path, circuit, error);
+    kj_status status = kj_circuit_create(0, circuit, error);
+    if (status == KJ_OK && kj_ir_text_detect(&source))
+        status = kj_ir_parse(&source, &(*circuit)->ir, error);
+    else if (status == KJ_OK)
+        status = kj_qasm_parse(&source, path, &(*circuit)->ir, &(*circuit)->warnings, error);
     kj_text_release(&decoded);
-    return status;
+    return kj_circuit_finish(status, circuit);
 }
 
 kj_status kj_circuit_load(const char *path, kj_circuit **circuit, kj_error **error)

@@ -30,28 +30,7 @@ static kj_status invert(const kj_ir *ir, kj_ir *inverse, kj_error **error)
 kj_status kj_circuit_inverse(const kj_circuit *circuit, kj_circuit **inverse, kj_error **error)
 {
     KJ_TRY(kj_circuit_create(0, inverse, error));
-    kj_status status = invert(&circuit->ir, &(*inverse)->ir, error);
-    if (status != KJ_OK) {
-        kj_circuit_free(*inverse);
-        *inverse = NULL;
-    }
-    return status;
-}
-
-/* `kind` is what the message calls the user of the qubits. */
-static kj_status check_qubits(const kj_ir *ir, const uint32_t *qubits, uint32_t count, const char *kind,
-                              kj_error **error)
-{
-    for (uint32_t i = 0; i < count; i++)
-        if (qubits[i] >= ir->qubits)
-            return kj_fail(error, KJ_INVALID, "'%s' names qubit %u, but the circuit has %u", kind, qubits[i],
-                           ir->qubits);
-    kj_operand_list list;
-    kj_status status = kj_operand_list_fill(&list, NULL, qubits, count, error);
-    if (status == KJ_OK)
-        status = kj_verify_distinct(list.items, count, kind, error);
-    kj_operand_list_release(&list);
-    return status;
+    return kj_circuit_finish(invert(&circuit->ir, &(*inverse)->ir, error), inverse);
 }
 
 /* Makes the ops from `first` one gate for kj_circuit_control_last, or else removes them. */
@@ -75,12 +54,16 @@ static uint32_t find_extern(const kj_ir *ir, const char *name)
     return index;
 }
 
-static kj_status check_classical_fit(const kj_ir *ir, const kj_ir *part, kj_error **error)
+static kj_status check_fit(const kj_ir *ir, const kj_ir *part, kj_error **error)
 {
+    if (part->state_input)
+        return kj_fail(error, KJ_INVALID, "a circuit with a state input cannot follow another");
+    if (ir->ops.count + part->ops.count > KJ_MAX_OPS)
+        return kj_fail(error, KJ_TOO_LARGE, "a circuit may have at most %d operations", KJ_MAX_OPS);
     if (ir->variables + part->variables > KJ_MAX_VARIABLES)
         return kj_fail(error, KJ_TOO_LARGE, "a circuit may have at most %d variables", KJ_MAX_VARIABLES);
     for (size_t i = 0; i < part->ops.count; i++)
-        if (part->ops.items[i].kind == KJ_OP_CONTROL && part->ops.items[i].variant == KJ_CONTROL_STOP)
+        if (kj_controls(&part->ops.items[i], KJ_CONTROL_STOP))
             return kj_fail(error, KJ_UNSUPPORTED, "a circuit that may end early cannot be part of another");
     for (size_t i = 0; part->zero_bits && i < ir->ops.count; i++) {
         const kj_op *op = &ir->ops.items[i];
@@ -99,16 +82,6 @@ static kj_status check_classical_fit(const kj_ir *ir, const kj_ir *part, kj_erro
             return kj_fail(error, KJ_INVALID, "the two circuits give '%s' different signatures",
                            theirs->name);
     }
-    return KJ_OK;
-}
-
-static kj_status check_fit(const kj_ir *ir, const kj_ir *part, kj_error **error)
-{
-    if (part->state_input)
-        return kj_fail(error, KJ_INVALID, "a circuit with a state input cannot follow another");
-    if (ir->ops.count + part->ops.count > KJ_MAX_OPS)
-        return kj_fail(error, KJ_TOO_LARGE, "a circuit may have at most %d operations", KJ_MAX_OPS);
-    KJ_TRY(check_classical_fit(ir, part, error));
     uint64_t elements = ir->elements;
     for (size_t i = 0; i < part->parameters.count; i++) {
         const kj_parameter *theirs = &part->parameters.items[i];
@@ -165,8 +138,7 @@ static kj_status share_classical(kj_ir *ir, const kj_ir *part, kj_ir *copy, kj_e
     for (size_t i = 0; copy->variables && i < copy->ops.count; i++) {
         const kj_op *op = &copy->ops.items[i];
         uint32_t *arguments = kj_arguments(copy, op);
-        uint32_t variables =
-            op->kind == KJ_OP_OBSERVE || (op->kind == KJ_OP_CONTROL && op->variant == KJ_CONTROL_IF);
+        uint32_t variables = op->kind == KJ_OP_OBSERVE || kj_controls(op, KJ_CONTROL_IF);
         if (op->kind == KJ_OP_COMPUTE)
             variables = 1 + kj_computation_arity(op->variant);
         for (uint32_t j = 0; j < variables; j++)
@@ -215,7 +187,7 @@ kj_status kj_circuit_compose(kj_circuit *circuit, const kj_circuit *other, const
         return kj_fail(error, KJ_INVALID, "a circuit of %u qubits cannot be composed onto %u", part->qubits,
                        qubits ? qubit_count : ir->qubits);
     if (qubits)
-        KJ_TRY(check_qubits(ir, qubits, qubit_count, "compose", error));
+        KJ_TRY(kj_verify_qubits(ir, qubits, qubit_count, "compose", error));
     KJ_TRY(check_fit(ir, part, error));
     size_t first = ir->ops.count;
     /* The copy is free to change, and lets a circuit follow itself. */
@@ -251,29 +223,24 @@ static bool changes_sign(const uint32_t *orbitals, uint32_t half)
     return odd;
 }
 
-static kj_status rotate_pair(kj_ir *ir, const uint32_t *orbitals, uint32_t count, bool fermionic,
+static kj_status rotate_pair(kj_circuit *circuit, const uint32_t *orbitals, uint32_t count, bool fermionic,
                              kj_angle angle, kj_error **error)
 {
-    uint32_t sorted[4], used = count;
+    uint32_t sorted[4], used = 0;
     memcpy(sorted, orbitals, count * sizeof *sorted);
     kj_sort_operands(sorted, count);
-    kj_operand *operands = kj_allocate((size_t)count + (sorted[count - 1] - sorted[0]), sizeof *operands);
-    if (!operands)
+    if (!KJ_RESERVE(circuit->operands, count + sorted[count - 1] - sorted[0]))
         return kj_out_of_memory(error);
-    for (uint32_t i = 0; i < count; i++)
-        operands[i] = kj_make_operand(orbitals[i], !i              ? KJ_ROLE_Y
-                                                   : i < count / 2 ? KJ_ROLE_IF_ZERO
-                                                                   : KJ_ROLE_IF_ONE);
+    kj_operand *operands = circuit->operands.items;
+    operands[used++] = kj_make_operand(orbitals[0], KJ_ROLE_Y);
+    for (uint32_t i = 1; i < count; i++)
+        operands[used++] = kj_make_operand(orbitals[i], i < count / 2 ? KJ_ROLE_IF_ZERO : KJ_ROLE_IF_ONE);
     for (uint32_t i = 0; fermionic && i < count; i += 2)
         for (uint32_t qubit = sorted[i] + 1; qubit < sorted[i + 1]; qubit++)
             operands[used++] = kj_make_operand(qubit, KJ_ROLE_Z);
-    kj_status status = KJ_OK;
     if (!(fermionic && changes_sign(orbitals, count / 2)))
-        status = kj_ir_apply(ir, KJ_NODE_NEGATE, angle, angle, &angle, error);
-    if (status == KJ_OK)
-        status = kj_ir_add(ir, KJ_OP_ROTATION, 0, operands, used, &angle, error);
-    kj_free(operands);
-    return status;
+        KJ_TRY(kj_ir_apply(&circuit->ir, KJ_NODE_NEGATE, angle, angle, &angle, error));
+    return kj_ir_add(&circuit->ir, KJ_OP_ROTATION, 0, operands, used, &angle, error);
 }
 
 kj_status kj_circuit_excitation(kj_circuit *circuit, const uint32_t *qubits, uint32_t qubit_count,
@@ -284,11 +251,11 @@ kj_status kj_circuit_excitation(kj_circuit *circuit, const uint32_t *qubits, uin
         return kj_fail(error, KJ_INVALID, "an excitation acts on 2 or 4 qubits, not %u", qubit_count);
     if (angle >= ir->nodes.count)
         return kj_fail(error, KJ_INVALID, "'excitation' has an angle that is not of this circuit");
-    KJ_TRY(check_qubits(ir, qubits, qubit_count, "excitation", error));
+    KJ_TRY(kj_verify_qubits(ir, qubits, qubit_count, "excitation", error));
     size_t first = ir->ops.count;
     kj_status status = fan_out(ir, qubits, qubit_count, error);
     if (status == KJ_OK)
-        status = rotate_pair(ir, qubits, qubit_count, fermionic, angle, error);
+        status = rotate_pair(circuit, qubits, qubit_count, fermionic, angle, error);
     if (status == KJ_OK)
         status = fan_out(ir, qubits, qubit_count, error);
     return finish_group(circuit, first, status);

@@ -25,12 +25,9 @@ kj_status kj_observable_create(kj_observable **observable, kj_error **error)
 kj_status kj_observable_add_term(kj_observable *observable, double coefficient, const char *paulis,
                                  const uint32_t *qubits, uint32_t qubit_count, kj_error **error)
 {
-    kj_operand_list list;
-    kj_status status = kj_operand_list_fill(&list, paulis ? paulis : "", qubits, qubit_count, error);
-    if (status == KJ_OK)
-        status = kj_observable_append(observable, coefficient, list.items, list.count, error);
-    kj_operand_list_release(&list);
-    return status;
+    size_t first = observable->factors.count;
+    KJ_TRY(kj_append_operands(&observable->factors, paulis ? paulis : "", qubits, qubit_count, error));
+    return kj_observable_close_term(observable, coefficient, first, error);
 }
 
 void kj_observable_free(kj_observable *observable)
@@ -55,14 +52,12 @@ kj_status kj_observable_add_text(kj_observable *observable, double scale, const 
 kj_status kj_observable_add_projector(kj_observable *observable, double coefficient, const uint32_t *qubits,
                                       const uint8_t *values, uint32_t qubit_count, kj_error **error)
 {
-    kj_operand_list list;
-    kj_status status = kj_operand_list_fill(&list, NULL, qubits, qubit_count, error);
-    for (uint32_t i = 0; i < list.count; i++)
-        list.items[i] = kj_make_operand(qubits[i], values[i] ? KJ_ROLE_IF_ONE : KJ_ROLE_IF_ZERO);
-    if (status == KJ_OK)
-        status = kj_observable_append(observable, coefficient, list.items, list.count, error);
-    kj_operand_list_release(&list);
-    return status;
+    size_t first = observable->factors.count;
+    KJ_TRY(kj_append_operands(&observable->factors, NULL, qubits, qubit_count, error));
+    for (uint32_t i = 0; i < qubit_count; i++)
+        observable->factors.items[first + i] =
+            kj_make_operand(qubits[i], values[i] ? KJ_ROLE_IF_ONE : KJ_ROLE_IF_ZERO);
+    return kj_observable_close_term(observable, coefficient, first, error);
 }
 
 static double complex entry(const double *matrix, size_t size, size_t row, size_t column)
@@ -110,12 +105,14 @@ static kj_status add_strings(kj_observable *observable, double scale, const doub
     }
     for (size_t signs = 0; signs < size; signs++) {
         double coefficient = creal(sums[signs] * powers_of_i[kj_count_bits(signs & flips) % 4]);
-        kj_operand factors[MAX_QUBITS];
-        uint32_t used = 0;
+        if (coefficient == 0)
+            continue;
+        size_t first = observable->factors.count;
         KJ_EACH_BIT (i, flips | signs)
-            factors[used++] = kj_make_operand(qubits[i], roles[(flips >> i & 1) + 2 * (signs >> i & 1)]);
-        if (coefficient != 0)
-            KJ_TRY(kj_observable_append(observable, scale * coefficient, factors, used, error));
+            if (!KJ_PUSH(observable->factors,
+                         kj_make_operand(qubits[i], roles[(flips >> i & 1) + 2 * (signs >> i & 1)])))
+                return kj_out_of_memory(error);
+        KJ_TRY(kj_observable_close_term(observable, scale * coefficient, first, error));
     }
     return KJ_OK;
 }
@@ -133,11 +130,10 @@ kj_status kj_observable_add_matrix(kj_observable *observable, double scale, cons
                        "a matrix on %u qubits has %zu x %zu complex entries, but %" PRIu64 " were given",
                        qubit_count, size, size, length / 2);
     KJ_TRY(check_hermitian(matrix, size, error));
-    kj_operand_list list;
-    kj_status status = kj_operand_list_fill(&list, NULL, qubits, qubit_count, error);
-    if (status == KJ_OK)
-        status = kj_verify_distinct(list.items, list.count, "matrix", error);
-    kj_operand_list_release(&list);
+    /* The qubits are appended only to be checked. */
+    KJ_TRY(kj_append_operands(&observable->factors, NULL, qubits, qubit_count, error));
+    kj_status status = kj_verify_distinct(observable->factors.items + factors, qubit_count, "matrix", error);
+    observable->factors.count = factors;
     for (size_t flips = 0; status == KJ_OK && flips < size; flips++)
         status = add_strings(observable, scale, matrix, qubits, qubit_count, flips, error);
     if (status != KJ_OK) {

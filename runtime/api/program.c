@@ -53,27 +53,12 @@ kj_query kj_likeliest_query(const kj_program *program)
                          kj_list_count(&program->strings) ? KJ_READ_EXPECTATIONS : KJ_READ_SAMPLES);
 }
 
-static kj_status check_qubits(const kj_program *program, const uint32_t *qubits, uint32_t count,
-                              kj_error **error)
-{
-    for (uint32_t i = 0; i < count; i++)
-        if (qubits[i] >= program->ir.qubits)
-            return kj_fail(error, KJ_INVALID, "'probabilities' names qubit %u, but the circuit has %u",
-                           qubits[i], program->ir.qubits);
-    kj_operand_list list;
-    kj_status status = kj_operand_list_fill(&list, NULL, qubits, count, error);
-    if (status == KJ_OK)
-        status = kj_verify_distinct(list.items, count, "probabilities", error);
-    kj_operand_list_release(&list);
-    return status;
-}
-
 kj_status kj_program_recipe(const kj_program *program, const kj_query *query, kj_compiled_recipe **recipe,
                             kj_error **error)
 {
     *recipe = NULL;
     if (query->qubit_count)
-        KJ_TRY(check_qubits(program, query->qubits, query->qubit_count, error));
+        KJ_TRY(kj_verify_qubits(&program->ir, query->qubits, query->qubit_count, "probabilities", error));
     return kj_recipe_find((kj_recipe_book *)&program->book, &program->context, query, recipe, error);
 }
 

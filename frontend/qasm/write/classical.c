@@ -4,14 +4,9 @@
 
 #include "frontend/qasm/write/writer.h"
 
-static bool is_control(const kj_op *op, kj_control control)
-{
-    return op->kind == KJ_OP_CONTROL && op->variant == control;
-}
-
 static bool reads_first_argument(const kj_op *op)
 {
-    return is_control(op, KJ_CONTROL_IF) || kj_computes(op, KJ_COMPUTE_STORE) ||
+    return kj_controls(op, KJ_CONTROL_IF) || kj_computes(op, KJ_COMPUTE_STORE) ||
            kj_computes(op, KJ_COMPUTE_ARGUMENT);
 }
 
@@ -36,16 +31,11 @@ void qasm_find_shared_variables(qasm_writer *writer)
         for (unsigned k = 1; k <= kj_computation_arity(op->variant); k++)
             writer->is_shared[arguments[k]] |= !is_set[arguments[k]];
         is_set[*arguments] |= !reads_first_argument(op);
-        writer->has_reals |= kj_gives_real(op->variant) ||
+        writer->has_reals |= kj_form_of(op)->gives_real ||
                              (kj_computation_arity(op->variant) && !kj_is_integer_expression(op));
     }
     for (size_t i = 0; i < ir->externs.count; i++)
         writer->has_reals |= strpbrk(ir->externs.items[i].signature, "fd") != NULL;
-}
-
-static kj_infix infix_of(qasm_writer *writer)
-{
-    return (kj_infix){writer->ir, kj_text_data(&writer->suffix), writer->text};
 }
 
 static void put_variable(qasm_writer *writer, bool is_real, uint32_t variable, const char *after)
@@ -70,25 +60,9 @@ static void write_call(qasm_writer *writer, const kj_op *op)
     kj_text_format(writer->text, ")");
 }
 
-/* A constant or a copy does not say whether it is an integer or a double, so it sets both. */
-static void write_other_form(qasm_writer *writer, const kj_op *op)
-{
-    const uint32_t *arguments = kj_arguments(writer->ir, op);
-    kj_word constant = {.bits = (uint64_t)arguments[2] << 32 | arguments[1]};
-    if (op->variant != KJ_COMPUTE_COPY &&
-        (op->variant != KJ_COMPUTE_CONSTANT || !(isnormal(constant.real) || constant.real == 0)))
-        return;
-    kj_text_format(writer->text, "; ");
-    put_variable(writer, true, arguments[0], " = ");
-    if (op->variant == KJ_COMPUTE_COPY)
-        put_variable(writer, true, arguments[1], "");
-    else
-        qasm_put_number(writer, constant.real);
-}
-
 static void write_compute(qasm_writer *writer, const kj_op *op)
 {
-    kj_infix infix = infix_of(writer);
+    kj_infix infix = {writer->ir, kj_text_data(&writer->suffix), writer->text};
     const uint32_t *arguments = kj_arguments(writer->ir, op);
     if (op->variant == KJ_COMPUTE_ARGUMENT)
         return;
@@ -101,14 +75,23 @@ static void write_compute(qasm_writer *writer, const kj_op *op)
         kj_text_format(writer->text, " = bit[%u](", arguments[2]);
         put_variable(writer, false, arguments[0], ")");
     } else {
-        put_variable(writer, kj_gives_real(op->variant), arguments[0], " = ");
+        put_variable(writer, kj_form_of(op)->gives_real, arguments[0], " = ");
         if (op->variant == KJ_COMPUTE_INPUT)
             qasm_put_element(writer, arguments[1]);
         else
-            kj_infix_value(&infix, op, 0);
+            kj_infix_value(&infix, op);
     }
-    if (writer->has_reals)
-        write_other_form(writer, op);
+    /* A constant or a copy does not say whether it is an integer or a double, so it sets both. */
+    kj_word constant = {.bits = (uint64_t)arguments[2] << 32 | arguments[1]};
+    bool is_number = op->variant == KJ_COMPUTE_CONSTANT && (isnormal(constant.real) || constant.real == 0);
+    if (writer->has_reals && (is_number || op->variant == KJ_COMPUTE_COPY)) {
+        kj_text_format(writer->text, "; ");
+        put_variable(writer, true, arguments[0], " = ");
+        if (is_number)
+            qasm_put_number(writer, constant.real);
+        else
+            put_variable(writer, true, arguments[1], "");
+    }
     kj_text_format(writer->text, ";\n");
 }
 
@@ -137,7 +120,7 @@ static kj_status write_break(qasm_writer *writer, uint32_t count, kj_error **err
 
 static kj_status write_control(qasm_writer *writer, const kj_op *op, uint32_t inlined, kj_error **error)
 {
-    kj_infix infix = infix_of(writer);
+    kj_infix infix = {writer->ir, kj_text_data(&writer->suffix), writer->text};
     kj_text *text = writer->text;
     qasm_structure closed = {0};
     if (op->variant == KJ_CONTROL_ELSE || op->variant == KJ_CONTROL_END)

@@ -27,16 +27,9 @@ void qasm_put_name(qasm_writer *writer, const char *name, size_t index)
 
 void qasm_put_element(qasm_writer *writer, uint32_t element)
 {
-    kj_text full = {0};
-    kj_ir_element_name(writer->ir, element, &full);
-    writer->text->failed |= full.failed;
-    if (!full.failed) {
-        size_t length = strcspn(full.bytes.items, "[");
-        const kj_parameter *parameter = kj_ir_find_parameter(writer->ir, full.bytes.items, length);
-        qasm_put_name(writer, parameter->name, (size_t)(parameter - writer->ir->parameters.items));
-        kj_text_format(writer->text, "%s", full.bytes.items + length);
-    }
-    kj_text_release(&full);
+    const kj_parameter *parameter = kj_ir_parameter_of(writer->ir, element);
+    qasm_put_name(writer, parameter->name, (size_t)(parameter - writer->ir->parameters.items));
+    kj_parameter_indices(parameter, element, writer->text);
 }
 
 /* Always as a float, since a quotient of integers would be rounded. */
@@ -72,7 +65,8 @@ static void put_formula(qasm_writer *writer, kj_angle angle)
     } else if (node.kind == KJ_NODE_VARIABLE) {
         kj_text_format(writer->text, "r%u%s", node.left, kj_text_data(&writer->suffix));
     } else {
-        for (const char *letter = kj_infix_function(node.kind); *letter; letter++) {
+        for (const char *letter = kj_computation_forms[kj_real_computation(node.kind)].formula; *letter;
+             letter++) {
             if (*letter == 'X' || *letter == 'Y')
                 put_operand(writer, *letter == 'X' ? node.left : node.right, letter[1] == ')');
             else
@@ -197,10 +191,12 @@ static const char *type_called(char letter)
     return types[strchr(letters, letter) - letters];
 }
 
-static void declare_interface(qasm_writer *writer)
+static void declare(qasm_writer *writer)
 {
     const kj_ir *ir = writer->ir;
     kj_text *text = writer->text;
+    const char *suffix = kj_text_data(&writer->suffix);
+    kj_text_format(text, "OPENQASM 3.0;\ninclude \"stdgates.inc\";\n");
     for (size_t i = 0; i < ir->parameters.count; i++) {
         const kj_parameter *parameter = &ir->parameters.items[i];
         kj_text_format(text, "input %sfloat[64]", parameter->rank ? "array[" : "");
@@ -220,15 +216,6 @@ static void declare_interface(qasm_writer *writer)
         kj_text_format(text, ")%s%s;\n", *signature == 'v' ? "" : " -> ",
                        *signature == 'v' ? "" : type_called(*signature));
     }
-}
-
-static void declare(qasm_writer *writer)
-{
-    const kj_ir *ir = writer->ir;
-    kj_text *text = writer->text;
-    const char *suffix = kj_text_data(&writer->suffix);
-    kj_text_format(text, "OPENQASM 3.0;\ninclude \"stdgates.inc\";\n");
-    declare_interface(writer);
     if (ir->qubits)
         kj_text_format(text, "qubit[%u] q%s;\n", ir->qubits, suffix);
     if (ir->bits)

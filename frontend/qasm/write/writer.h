@@ -29,7 +29,7 @@ typedef struct qasm_writer {
     bool has_reals, has_statements, has_long_breaks;
 } qasm_writer;
 
-/* write.c */
+/* program.c */
 void qasm_begin_line(qasm_writer *writer);
 /* `index` numbers it among the parameters, and then the externs. */
 void qasm_put_name(qasm_writer *writer, const char *name, size_t index);
@@ -37,11 +37,11 @@ void qasm_put_element(qasm_writer *writer, uint32_t element);
 void qasm_put_number(qasm_writer *writer, double number);
 void qasm_put_angle(qasm_writer *writer, kj_angle angle);
 
-/* write_gates.c */
+/* gates.c */
 void qasm_write_gate(qasm_writer *writer, const kj_op *op);
 bool qasm_is_standard_gate(const kj_op *op);
 
-/* write_classical.c */
+/* classical.c */
 void qasm_find_shared_variables(qasm_writer *writer);
 /* Writes the run of classical ops from *index, and moves past it. */
 kj_status qasm_write_classical(qasm_writer *writer, size_t *index, kj_error **error);
