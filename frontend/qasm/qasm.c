@@ -161,27 +161,6 @@ static kj_status read_include(qasm_reader *reader, const qasm_node *node, const 
     return KJ_OK;
 }
 
-static kj_status read_statement(qasm_reader *reader, const inclusion *file)
-{
-    kj_arena_mark mark = reader->syntax.top;
-    qasm_node *node;
-    KJ_TRY(qasm_parse_statement(reader, &node));
-    if (!node)
-        return KJ_OK;
-    switch (node->kind) {
-    case NODE_GATE: return qasm_define_gate(reader, node);
-    case NODE_DEF: return KJ_OK;
-    case NODE_EXTERN: return qasm_declare_extern(reader, node);
-    case NODE_INCLUDE: return read_include(reader, node, file);
-    default: break;
-    }
-    /* After an end, declarations still give the circuit its width. */
-    if (!reader->flow || node->kind == NODE_DECLARE)
-        KJ_TRY(qasm_elaborate(reader, node));
-    kj_arena_rewind(&reader->syntax, mark);
-    return KJ_OK;
-}
-
 static kj_status read_text(qasm_reader *reader, const char *text, const inclusion *file)
 {
     reader->steps_left += (int64_t)strlen(text);
@@ -189,8 +168,25 @@ static kj_status read_text(qasm_reader *reader, const char *text, const inclusio
     if (!file->outer && qasm_sees(reader, TOKEN_END))
         return qasm_fail(reader, text, "there is no circuit here: the text is empty, or all comments");
     KJ_TRY(read_version(reader));
-    while (!qasm_sees(reader, TOKEN_END))
-        KJ_TRY(read_statement(reader, file));
+    while (!qasm_sees(reader, TOKEN_END)) {
+        kj_arena_mark mark = reader->syntax.top;
+        qasm_node *node;
+        KJ_TRY(qasm_parse_statement(reader, &node));
+        if (!node || node->kind == NODE_DEF)
+            continue;
+        if (node->kind == NODE_GATE) {
+            KJ_TRY(qasm_define_gate(reader, node));
+        } else if (node->kind == NODE_EXTERN) {
+            KJ_TRY(qasm_declare_extern(reader, node));
+        } else if (node->kind == NODE_INCLUDE) {
+            KJ_TRY(read_include(reader, node, file));
+        } else {
+            /* After an end, declarations still give the circuit its width. */
+            if (!reader->flow || node->kind == NODE_DECLARE)
+                KJ_TRY(qasm_elaborate(reader, node));
+            kj_arena_rewind(&reader->syntax, mark);
+        }
+    }
     return KJ_OK;
 }
 
@@ -205,34 +201,6 @@ typedef struct attempt {
     bool too_deep;
 } attempt;
 
-static kj_status read_all(qasm_reader *reader, const attempt *job)
-{
-    if (!KJ_PUSH(reader->files, (qasm_file){.source = *job->source}))
-        return kj_out_of_memory(reader->error);
-    KJ_TRY(read_text(reader, job->source->text, &(inclusion){.path = job->path}));
-    /* A circuit that measures nothing is sampled on its qubits, and its bits go unread. */
-    return reader->has_measured || !reader->ir->qubits ? qasm_flush_outputs(reader) : KJ_OK;
-}
-
-static void release(qasm_reader *reader)
-{
-    for (size_t i = 0; i < reader->files.count; i++)
-        kj_text_release(&reader->files.items[i].text);
-    kj_arena_release(&reader->lasting);
-    kj_arena_release(&reader->syntax);
-    kj_arena_release(&reader->library_syntax);
-    kj_arena_release(&reader->scratch);
-    kj_ir_release(&reader->taken);
-    kj_free(reader->files.items);
-    kj_free(reader->warned.items);
-    kj_table_release(&reader->names);
-    kj_free(reader->symbols.items);
-    kj_free(reader->cells.items);
-    kj_free(reader->free_variables.items);
-    kj_free(reader->temporaries.items);
-    kj_free(reader->operands.items);
-}
-
 static void *run_attempt(void *argument)
 {
     attempt *job = argument;
@@ -243,11 +211,30 @@ static void *run_attempt(void *argument)
                           .max_depth = job->max_depth,
                           .steps_left = QASM_MAX_STEPS,
                           .unsettled = 1};
-    job->status = read_all(&reader, job);
+    job->status = KJ_PUSH(reader.files, (qasm_file){.source = *job->source})
+                      ? read_text(&reader, job->source->text, &(inclusion){.path = job->path})
+                      : kj_out_of_memory(&job->error);
+    /* A circuit that measures nothing is sampled on its qubits, and its bits go unread. */
+    if (job->status == KJ_OK && (reader.has_measured || !reader.ir->qubits))
+        job->status = qasm_flush_outputs(&reader);
     job->too_deep = reader.too_deep;
     if (job->status != KJ_OK && !kj_error_line(job->error))
         qasm_place_error(&reader, reader.at, &job->error);
-    release(&reader);
+    for (size_t i = 0; i < reader.files.count; i++)
+        kj_text_release(&reader.files.items[i].text);
+    kj_arena_release(&reader.lasting);
+    kj_arena_release(&reader.syntax);
+    kj_arena_release(&reader.library_syntax);
+    kj_arena_release(&reader.scratch);
+    kj_ir_release(&reader.taken);
+    kj_free(reader.files.items);
+    kj_free(reader.warned.items);
+    kj_table_release(&reader.names);
+    kj_free(reader.symbols.items);
+    kj_free(reader.cells.items);
+    kj_free(reader.free_variables.items);
+    kj_free(reader.temporaries.items);
+    kj_free(reader.operands.items);
     return NULL;
 }
 

@@ -234,13 +234,16 @@ kj_status qasm_bit_string(qasm_reader *reader, qasm_value *value);
 typedef kj_status qasm_rule(qasm_reader *reader, qasm_node **node);
 /* A node placed at the cursor. */
 kj_status qasm_new_node(qasm_reader *reader, qasm_node_kind kind, qasm_node **node);
+/* The same for the keyword or the operator at the cursor, which becomes its `operation` and is passed. */
+kj_status qasm_begin_node(qasm_reader *reader, qasm_node_kind kind, qasm_node **node);
 kj_status qasm_parse_name(qasm_reader *reader, qasm_symbol **symbol);
 /* Items with commas between, up to `closer`, which is left at the cursor. */
 kj_status qasm_parse_list(qasm_reader *reader, qasm_rule *item, int closer, qasm_node **list);
 kj_status qasm_parse_enclosed(qasm_reader *reader, char opener, qasm_rule *item, char closer,
                               qasm_node **list);
 kj_status qasm_parse_designator(qasm_reader *reader, qasm_node **size);
-qasm_rule qasm_parse_expression, qasm_parse_operand, qasm_parse_type, qasm_parse_range, qasm_parse_set;
+qasm_rule qasm_parse_expression, qasm_parse_operand, qasm_parse_type, qasm_parse_range,
+    qasm_parse_initializer, qasm_parse_parenthesised;
 
 /* parse/statements.c. A statement that does nothing may be NULL. */
 qasm_rule qasm_parse_statement, qasm_parse_block;
@@ -263,6 +266,8 @@ kj_status qasm_resolve_qubits(qasm_reader *reader, const qasm_node *node, qasm_r
 /* After a failure: if an open index caused it, and nothing else has had an effect since `effects`, forgets
  * the error and takes the index, so that the caller can try again for each of its values. */
 bool qasm_catch_open_index(qasm_reader *reader, uint64_t effects, qasm_open_index *index);
+/* Keeps run number `index` of a selection that is made of runs of `length`. */
+void qasm_select_run(qasm_selection *selection, uint32_t index, uint32_t length);
 void qasm_element(const qasm_reference *array, uint32_t index, qasm_reference *element);
 
 /* elaborate/storage.c */
@@ -288,12 +293,16 @@ kj_status qasm_evaluate_as(qasm_reader *reader, const qasm_node *node, qasm_kind
 kj_status qasm_evaluate_integer(qasm_reader *reader, const qasm_node *node, qasm_scalar *integer);
 /* `what` names it in the error if it is known only at run time. */
 kj_status qasm_known_integer(qasm_reader *reader, const qasm_node *node, const char *what, int64_t *integer);
-/* Fills a zeroed reference's type, rank and shape. For qubits, the type's width is their number. */
+/* Makes a reference with a type, a rank and a shape, but no items. For qubits, the type's width is their
+ * number. */
 kj_status qasm_evaluate_type(qasm_reader *reader, const qasm_node *node, qasm_reference *reference);
 
 /* elaborate/calls.c */
 kj_status qasm_call(qasm_reader *reader, const qasm_node *node, qasm_value *value);
 kj_status qasm_declare_extern(qasm_reader *reader, qasm_node *definition);
+
+/* elaborate/operators.c: a call of a name that the text has not defined */
+kj_status qasm_call_built_in(qasm_reader *reader, const qasm_node *node, qasm_value *value);
 
 /* elaborate/apply.c */
 kj_status qasm_apply(qasm_reader *reader, const qasm_node *node);
@@ -308,7 +317,7 @@ kj_status qasm_raise(qasm_reader *reader, size_t first, qasm_scalar exponent);
 kj_status qasm_elaborate(qasm_reader *reader, const qasm_node *statement);
 kj_status qasm_elaborate_list(qasm_reader *reader, const qasm_node *statements);
 /* In a scope of its own. */
-kj_status qasm_elaborate_body(qasm_reader *reader, const qasm_node *statement);
+kj_status qasm_elaborate_block(qasm_reader *reader, const qasm_node *statements);
 void qasm_release_temporaries(qasm_reader *reader, size_t count);
 
 /* elaborate/control.c */

@@ -86,19 +86,6 @@ static kj_status push_operand(qasm_reader *reader, uint32_t qubit, kj_role role)
     return KJ_PUSH(reader->operands, kj_make_operand(qubit, role)) ? KJ_OK : kj_out_of_memory(reader->error);
 }
 
-static kj_status push_operands(qasm_reader *reader, const application *call, uint32_t repeat)
-{
-    const qasm_selection *operand = call->operands;
-    for (const modifier *m = call->modifiers; m < call->modifiers + call->modifier_count; m++)
-        for (uint32_t i = 0; i < m->controls; i++)
-            KJ_TRY(push_operand(reader, qasm_selected(operand++, repeat),
-                                m->node->operation == WORD_CTRL ? KJ_ROLE_IF_ONE : KJ_ROLE_IF_ZERO));
-    for (uint32_t i = 0; i < call->node->gate->qubits; i++)
-        KJ_TRY(push_operand(reader, qasm_selected(operand++, repeat), KJ_ROLE_TARGET));
-    /* Controls are copied into every op under them. */
-    return qasm_spend(reader, reader->operands.count);
-}
-
 static kj_status emit_built_in(qasm_reader *reader, const application *call)
 {
     const kj_gate *gate = call->node->gate->built_in;
@@ -140,7 +127,16 @@ static kj_status apply_once(qasm_reader *reader, const application *call, uint32
     const qasm_gate *gate = call->node->gate;
     size_t outer = reader->operands.count, first = reader->ir->ops.count;
     qasm_mark(reader, call->node->at);
-    KJ_TRY(push_operands(reader, call, repeat));
+    const qasm_selection *operand = call->operands;
+    for (const modifier *m = call->modifiers; m < call->modifiers + call->modifier_count; m++)
+        for (uint32_t i = 0; i < m->controls; i++)
+            KJ_TRY(push_operand(reader, qasm_selected(operand++, repeat),
+                                m->node->operation == WORD_CTRL ? KJ_ROLE_IF_ONE : KJ_ROLE_IF_ZERO));
+    for (uint32_t i = 0; i < gate->qubits; i++)
+        KJ_TRY(push_operand(reader, qasm_selected(operand++, repeat), KJ_ROLE_TARGET));
+    /* Controls are copied into every op under them. */
+    KJ_TRY(qasm_spend(reader, reader->operands.count));
+
     if (!gate->built_in || reader->assumptions) {
         kj_status status = kj_verify_distinct(reader->operands.items, (uint32_t)reader->operands.count,
                                               gate->name, reader->assumptions ? NULL : reader->error);

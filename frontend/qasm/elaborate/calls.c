@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "frontend/qasm/reader.h"
+#include "ir/verify.h"
 
 static kj_status call_sizeof(qasm_reader *reader, const qasm_node *node, qasm_value *value)
 {
@@ -22,23 +23,11 @@ static kj_status call_sizeof(qasm_reader *reader, const qasm_node *node, qasm_va
     return KJ_OK;
 }
 
-static kj_status call_built_in(qasm_reader *reader, const qasm_node *node, qasm_value *value)
-{
-    qasm_value arguments[2] = {0};
-    uint32_t count = 0;
-    for (const qasm_node *argument = node->a; argument; argument = argument->next, count++)
-        KJ_TRY(qasm_evaluate(reader, argument, &arguments[count > 0]));
-    qasm_mark(reader, node->at);
-    KJ_TRY(qasm_built_in_function(reader, node->symbol->name, arguments, count));
-    *value = arguments[0];
-    return KJ_OK;
-}
-
 /* The type's letter in a signature, and the type in which its values cross to the host. */
 static kj_status extern_type(qasm_reader *reader, const qasm_node *node, char *letter, qasm_type *declared,
                              qasm_type *passed)
 {
-    qasm_reference reference = {0};
+    qasm_reference reference;
     KJ_TRY(qasm_evaluate_type(reader, node, &reference));
     qasm_type type = reference.type;
     if (reference.space == SPACE_QUBITS || reference.rank || type.kind == KIND_COMPLEX || type.width > 64)
@@ -120,7 +109,7 @@ static kj_status evaluate_argument(qasm_reader *reader, const qasm_node *paramet
 static kj_status bind_parameter(qasm_reader *reader, const qasm_node *parameter, const char *at,
                                 qasm_reference *given)
 {
-    qasm_reference wanted = {0};
+    qasm_reference wanted;
     const char *name = parameter->symbol->name;
     KJ_TRY(qasm_evaluate_type(reader, parameter->a, &wanted));
     qasm_mark(reader, at);
@@ -145,26 +134,6 @@ static kj_status bind_parameter(qasm_reader *reader, const qasm_node *parameter,
     return qasm_bind(reader, parameter->symbol, given);
 }
 
-static kj_status run_subroutine(qasm_reader *reader, const qasm_node *node, qasm_reference *given,
-                                const qasm_reference *result)
-{
-    const qasm_node *definition = node->symbol->function, *argument = node->a;
-    qasm_scope scope = qasm_enter_scope(reader);
-    for (const qasm_node *parameter = definition->a; parameter && argument; parameter = parameter->next) {
-        KJ_TRY(bind_parameter(reader, parameter, argument->at, given++));
-        argument = argument->next;
-    }
-    qasm_frame frame;
-    qasm_enter_frame(reader, &frame, HOLDS_RETURN, definition, definition->holds);
-    frame.result = result;
-    KJ_TRY(qasm_elaborate(reader, definition->c));
-    if (result && !reader->flow && !frame.level)
-        return qasm_fail(reader, definition->at, "'%s' ends without returning a value", node->symbol->name);
-    KJ_TRY(qasm_leave_frame(reader, &frame));
-    qasm_leave_scope(reader, &scope);
-    return KJ_OK;
-}
-
 static kj_status call_subroutine(qasm_reader *reader, const qasm_node *node, qasm_value *value)
 {
     const qasm_node *definition = node->symbol->function, *argument = node->a;
@@ -183,7 +152,23 @@ static kj_status call_subroutine(qasm_reader *reader, const qasm_node *node, qas
         KJ_TRY(qasm_evaluate_type(reader, definition->b, result));
         KJ_TRY(qasm_allocate(reader, result));
     }
-    KJ_TRY(run_subroutine(reader, node, result + 1, definition->b ? result : NULL));
+
+    qasm_scope locals = qasm_enter_scope(reader);
+    given = result + 1;
+    argument = node->a;
+    for (const qasm_node *parameter = definition->a; parameter && argument; parameter = parameter->next) {
+        KJ_TRY(bind_parameter(reader, parameter, argument->at, given++));
+        argument = argument->next;
+    }
+    qasm_frame frame;
+    qasm_enter_frame(reader, &frame, HOLDS_RETURN, definition, definition->holds);
+    frame.result = definition->b ? result : NULL;
+    KJ_TRY(qasm_elaborate(reader, definition->c));
+    if (definition->b && !reader->flow && !frame.level)
+        return qasm_fail(reader, definition->at, "'%s' ends without returning a value", node->symbol->name);
+    KJ_TRY(qasm_leave_frame(reader, &frame));
+    qasm_leave_scope(reader, &locals);
+
     *value = (qasm_value){0};
     if (definition->b) {
         KJ_TRY(qasm_load(reader, result, value));
@@ -200,15 +185,9 @@ kj_status qasm_call(qasm_reader *reader, const qasm_node *node, qasm_value *valu
 {
     const qasm_node *definition = node->symbol->function;
     const char *name = node->symbol->name;
-    if (!definition && !strcmp(name, "sizeof"))
-        return call_sizeof(reader, node, value);
-    if (!definition && qasm_is_built_in_function(name))
-        return call_built_in(reader, node, value);
     if (!definition)
-        return qasm_fail(reader, node->at, "there is no function called '%s'", name);
-    uint32_t wanted = qasm_length(definition->a), count = qasm_length(node->a);
-    if (count != wanted)
-        return qasm_fail(reader, node->at, "'%s' takes %u argument%s, but %u %s given", name, wanted,
-                         qasm_plural(wanted), count, count == 1 ? "was" : "were");
+        return (strcmp(name, "sizeof") ? qasm_call_built_in : call_sizeof)(reader, node, value);
+    KJ_TRY(kj_check_count(name, "takes", qasm_length(definition->a), "argument", qasm_length(node->a),
+                          reader->error));
     return (definition->kind == NODE_DEF ? call_subroutine : call_extern)(reader, node, value);
 }

@@ -130,21 +130,10 @@ kj_status qasm_prepare_structure(qasm_reader *reader, const qasm_node *node)
     return node->holds & HOLDS_JUMP ? open_frames(reader) : KJ_OK;
 }
 
-static kj_status store_result(qasm_reader *reader, const qasm_node *node, const qasm_reference *result)
-{
-    if (!node->a != !result)
-        return qasm_fail(reader, node->at,
-                         result ? "this subroutine must return a value"
-                                : "this subroutine declares no result; add one with ->");
-    qasm_value value;
-    if (result)
-        KJ_TRY(qasm_evaluate(reader, node->a, &value));
-    return result ? qasm_store(reader, result, &value) : KJ_OK;
-}
-
 kj_status qasm_jump(qasm_reader *reader, const qasm_node *node)
 {
-    if (node->operation == WORD_END) {
+    uint8_t jump = (uint8_t)node->operation;
+    if (!jump) {
         if (reader->gate_calls)
             return qasm_fail(reader, node->at, "a gate cannot end the circuit");
         reader->flow = reader->level ? FLOW_UNREACHABLE : FLOW_ENDED;
@@ -153,14 +142,18 @@ kj_status qasm_jump(qasm_reader *reader, const qasm_node *node)
         KJ_TRY(qasm_flush_outputs(reader));
         return qasm_emit_control(reader, KJ_CONTROL_STOP, 0);
     }
-    uint8_t jump = node->operation == WORD_BREAK    ? HOLDS_BREAK
-                   : node->operation == WORD_RETURN ? HOLDS_RETURN
-                                                    : HOLDS_CONTINUE;
     const qasm_frame *frame = reader->frame;
     while (frame->jump != jump)
         frame = frame->outer;
-    if (jump == HOLDS_RETURN)
-        KJ_TRY(store_result(reader, node, frame->result));
+    if (!node->a != !frame->result)
+        return qasm_fail(reader, node->at,
+                         frame->result ? "this subroutine must return a value"
+                                       : "this subroutine declares no result; add one with ->");
+    if (frame->result) {
+        qasm_value value;
+        KJ_TRY(qasm_evaluate(reader, node->a, &value));
+        KJ_TRY(qasm_store(reader, frame->result, &value));
+    }
     if (reader->flow)
         return KJ_OK;
     reader->flow = frame->level ? FLOW_UNREACHABLE : jump;
@@ -204,7 +197,7 @@ kj_status qasm_branch(qasm_reader *reader, const qasm_node *node)
                 KJ_TRY(qasm_prepare_structure(reader, node));
             KJ_TRY(qasm_open_if(reader, taken));
         }
-        KJ_TRY(qasm_elaborate_body(reader, arm->b));
+        KJ_TRY(qasm_elaborate_block(reader, arm->b));
         if (taken.place == PLACE_KNOWN)
             break;
         if (arm->next)
@@ -277,7 +270,7 @@ static kj_status repeat_at_run_time(qasm_reader *reader, const qasm_node *node, 
 static bool may_stop(const kj_ir *ir, size_t first)
 {
     for (size_t i = first; i < ir->ops.count; i++)
-        if (ir->ops.items[i].kind == KJ_OP_CONTROL && ir->ops.items[i].variant == KJ_CONTROL_STOP)
+        if (kj_controls(&ir->ops.items[i], KJ_CONTROL_STOP))
             return true;
     return false;
 }
@@ -383,18 +376,6 @@ static kj_status list_members(qasm_reader *reader, const qasm_node *node, qasm_v
     return KJ_OK;
 }
 
-static kj_status loop_over_members(qasm_reader *reader, const qasm_node *node, const qasm_type *type)
-{
-    qasm_value *values;
-    uint32_t count;
-    KJ_TRY(list_members(reader, node->b, &values, &count));
-    for (uint32_t i = 0; i < count; i++)
-        KJ_TRY(qasm_detach(reader, &values[i]));
-    for (uint32_t i = 0; i < count && !reader->flow; i++)
-        KJ_TRY(run_pass(reader, node, type, &values[i]));
-    return KJ_OK;
-}
-
 kj_status qasm_for(qasm_reader *reader, const qasm_node *node)
 {
     qasm_reference variable = {0};
@@ -402,7 +383,14 @@ kj_status qasm_for(qasm_reader *reader, const qasm_node *node)
     if (node->a)
         KJ_TRY(qasm_evaluate_type(reader, node->a, &variable));
     qasm_enter_frame(reader, &frame, HOLDS_BREAK, node, node->c->holds);
-    KJ_TRY((node->b->kind == NODE_RANGE ? loop_over_range : loop_over_members)(reader, node, &variable.type));
+    qasm_value *values = NULL;
+    uint32_t count = 0;
+    KJ_TRY(node->b->kind == NODE_RANGE ? loop_over_range(reader, node, &variable.type)
+                                       : list_members(reader, node->b, &values, &count));
+    for (uint32_t i = 0; i < count; i++)
+        KJ_TRY(qasm_detach(reader, &values[i]));
+    for (uint32_t i = 0; i < count && !reader->flow; i++)
+        KJ_TRY(run_pass(reader, node, &variable.type, &values[i]));
     return qasm_leave_frame(reader, &frame);
 }
 

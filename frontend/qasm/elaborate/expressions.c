@@ -61,46 +61,7 @@ static kj_status evaluate_chain(qasm_reader *reader, const qasm_node *node, qasm
     return KJ_OK;
 }
 
-static kj_status evaluate_cast(qasm_reader *reader, const qasm_node *node, qasm_value *value)
-{
-    qasm_reference target = {0};
-    KJ_TRY(qasm_evaluate_type(reader, node->a, &target));
-    KJ_TRY(qasm_evaluate(reader, node->b, value));
-    qasm_mark(reader, node->at);
-    return qasm_cast(reader, value, target.type);
-}
-
-static kj_status select_if_equal(qasm_reader *reader, const qasm_node *node, qasm_scalar index,
-                                 uint32_t position, qasm_scalar chosen, qasm_value *value)
-{
-    size_t temporaries = reader->temporaries.count;
-    KJ_TRY(qasm_with(reader, KJ_COMPUTE_EQUAL, &index, position));
-    KJ_TRY(qasm_open_if(reader, index));
-    KJ_TRY(qasm_evaluate(reader, node, value));
-    if (value->parts)
-        return qasm_fail(reader, node->at,
-                         "the index of a complex or wide value must be known before the circuit runs");
-    KJ_TRY(qasm_set_variable(reader, (uint32_t)chosen.word.bits, value->scalar));
-    value->scalar = chosen;
-    qasm_release_temporaries(reader, temporaries);
-    return qasm_close(reader);
-}
-
-/* Reads the element under a condition for each value of a run-time index. */
-static kj_status select_element(qasm_reader *reader, const qasm_node *node, const qasm_open_index *index,
-                                qasm_value *value)
-{
-    qasm_assumption assumed = {reader->assumptions, index->node, 0, reader->call};
-    qasm_scalar chosen;
-    KJ_TRY(qasm_temporary(reader, &chosen));
-    kj_status status = index->extent ? KJ_OK : qasm_fail(reader, node->at, "this has no elements to index");
-    reader->assumptions = &assumed;
-    for (; status == KJ_OK && assumed.value < index->extent; assumed.value++)
-        status = select_if_equal(reader, node, index->value, assumed.value, chosen, value);
-    reader->assumptions = assumed.outer;
-    return status;
-}
-
+/* With an index that is known only at run time, it reads the element under a condition for each value. */
 static kj_status evaluate_reference(qasm_reader *reader, const qasm_node *node, qasm_value *value)
 {
     qasm_reference reference;
@@ -113,27 +74,51 @@ static kj_status evaluate_reference(qasm_reader *reader, const qasm_node *node, 
         return qasm_load(reader, &reference, value);
     }
     reader->depth = depth;
-    return qasm_catch_open_index(reader, effects, &index) ? select_element(reader, node, &index, value)
-                                                          : status;
-}
+    if (!qasm_catch_open_index(reader, effects, &index))
+        return status;
 
-static kj_status evaluate_measure(qasm_reader *reader, const qasm_node *node, qasm_value *value)
-{
-    qasm_reference qubits;
-    KJ_TRY(qasm_resolve_qubits(reader, node->a, &qubits));
-    return qasm_measure(reader, &qubits, value);
+    qasm_scalar chosen;
+    KJ_TRY(qasm_temporary(reader, &chosen));
+    if (!index.extent)
+        return qasm_fail(reader, node->at, "this has no elements to index");
+    for (qasm_assumption assumed = {reader->assumptions, index.node, 0, reader->call};
+         assumed.value < index.extent; assumed.value++) {
+        size_t temporaries = reader->temporaries.count;
+        qasm_scalar matches = index.value;
+        KJ_TRY(qasm_with(reader, KJ_COMPUTE_EQUAL, &matches, assumed.value));
+        KJ_TRY(qasm_open_if(reader, matches));
+        reader->assumptions = &assumed;
+        status = qasm_evaluate(reader, node, value);
+        reader->assumptions = assumed.outer;
+        KJ_TRY(status);
+        if (value->parts)
+            return qasm_fail(reader, node->at,
+                             "the index of a complex or wide value must be known before the circuit runs");
+        KJ_TRY(qasm_set_variable(reader, (uint32_t)chosen.word.bits, value->scalar));
+        qasm_release_temporaries(reader, temporaries);
+        KJ_TRY(qasm_close(reader));
+    }
+    value->scalar = chosen;
+    return KJ_OK;
 }
 
 static kj_status evaluate_compound(qasm_reader *reader, const qasm_node *node, qasm_value *value)
 {
+    qasm_reference reference;
     switch (node->kind) {
     case NODE_UNARY:
         KJ_TRY(qasm_evaluate(reader, node->a, value));
         return qasm_unary(reader, node->operation, value);
     case NODE_CHAIN: return evaluate_chain(reader, node, value);
-    case NODE_CAST: return evaluate_cast(reader, node, value);
+    case NODE_CAST:
+        KJ_TRY(qasm_evaluate_type(reader, node->a, &reference));
+        KJ_TRY(qasm_evaluate(reader, node->b, value));
+        qasm_mark(reader, node->at);
+        return qasm_cast(reader, value, reference.type);
     case NODE_CALL: return qasm_call(reader, node, value);
-    case NODE_MEASURE: return evaluate_measure(reader, node, value);
+    case NODE_MEASURE:
+        KJ_TRY(qasm_resolve_qubits(reader, node->a, &reference));
+        return qasm_measure(reader, &reference, value);
     case NODE_NAME:
     case NODE_PHYSICAL:
     case NODE_INDEX: return evaluate_reference(reader, node, value);
@@ -213,21 +198,6 @@ static kj_status evaluate_size(qasm_reader *reader, const qasm_node *node, int64
     return KJ_OK;
 }
 
-static kj_status evaluate_shape(qasm_reader *reader, const qasm_node *node, qasm_reference *reference)
-{
-    if (node->c)
-        return evaluate_size(reader, node->c, 1, KJ_MAX_RANK, "axes", &reference->rank);
-    reference->rank = qasm_length(node->b);
-    if (reference->rank > KJ_MAX_RANK)
-        return qasm_refuse(reader, node->at, "an array may have at most %d axes", KJ_MAX_RANK);
-    uint32_t *shape;
-    KJ_TRY(QASM_NEW(reader, scratch, shape, reference->rank));
-    reference->shape = shape;
-    QASM_EACH (size, node->b)
-        KJ_TRY(evaluate_size(reader, size, 0, KJ_MAX_ELEMENTS, "elements", shape++));
-    return KJ_OK;
-}
-
 kj_status qasm_evaluate_type(qasm_reader *reader, const qasm_node *node, qasm_reference *reference)
 {
     static const qasm_kind kinds[WORD_ARRAY] = {
@@ -244,8 +214,20 @@ kj_status qasm_evaluate_type(qasm_reader *reader, const qasm_node *node, qasm_re
                              is_qubit ? "qubits" : "bits", &width));
     if (kind == KIND_BOOL || kind >= KIND_FLOAT)
         width = 0;
-    reference->type = (qasm_type){width > 64 && !is_qubit ? KIND_BITS : kind, width};
-    reference->space = is_qubit ? SPACE_QUBITS : SPACE_CELLS;
-    reference->is_register = node->a != NULL;
-    return node->b || node->c ? evaluate_shape(reader, node, reference) : KJ_OK;
+    *reference = (qasm_reference){.space = is_qubit ? SPACE_QUBITS : SPACE_CELLS,
+                                  .is_register = node->a != NULL,
+                                  .type = {width > 64 && !is_qubit ? KIND_BITS : kind, width}};
+    if (node->c)
+        return evaluate_size(reader, node->c, 1, KJ_MAX_RANK, "axes", &reference->rank);
+    if (!node->b)
+        return KJ_OK;
+    reference->rank = qasm_length(node->b);
+    if (reference->rank > KJ_MAX_RANK)
+        return qasm_refuse(reader, node->at, "an array may have at most %d axes", KJ_MAX_RANK);
+    uint32_t *shape;
+    KJ_TRY(QASM_NEW(reader, scratch, shape, reference->rank));
+    reference->shape = shape;
+    QASM_EACH (size, node->b)
+        KJ_TRY(evaluate_size(reader, size, 0, KJ_MAX_ELEMENTS, "elements", shape++));
+    return KJ_OK;
 }

@@ -124,13 +124,6 @@ static kj_status find_in(qasm_reader *reader, unsigned libraries, const qasm_sym
     return built_in ? make_built_in(reader, symbol->name, built_in, gate) : KJ_OK;
 }
 
-/* A version 3 file with no include is taken for Braket's. */
-static unsigned libraries_in_use(const qasm_reader *reader)
-{
-    bool is_braket = reader->version == 3 && !reader->libraries;
-    return LIBRARY_CORE | reader->libraries | (is_braket ? LIBRARY_STANDARD | LIBRARY_BRAKET : 0);
-}
-
 /* Whether one slip of the keyboard, or a change of case, turns one name into the other. */
 static bool is_near(const char *a, const char *b)
 {
@@ -198,8 +191,12 @@ kj_status qasm_find_gate(qasm_reader *reader, qasm_symbol *symbol, const char *a
 {
     if (reader->cursor.in_library)
         return make_built_in(reader, symbol->name, kj_gate_find(symbol->name, symbol->length), gate);
-    if (!symbol->gate && !symbol->function)
-        KJ_TRY(find_in(reader, libraries_in_use(reader), symbol, &symbol->gate));
+    if (!symbol->gate && !symbol->function) {
+        /* A version 3 file with no include is taken for Braket's. */
+        unsigned libraries = reader->version == 3 && !reader->libraries ? LIBRARY_STANDARD | LIBRARY_BRAKET
+                                                                        : reader->libraries;
+        KJ_TRY(find_in(reader, LIBRARY_CORE | libraries, symbol, &symbol->gate));
+    }
     *gate = symbol->gate;
     if (!*gate)
         return fail_unknown(reader, symbol, at);
@@ -222,9 +219,12 @@ static kj_status declare_opaque(qasm_reader *reader, qasm_node *definition)
     return make_defined(reader, symbol->name, definition, &symbol->gate);
 }
 
-/* Binding the names finds one that is given twice. */
-static kj_status check_names(qasm_reader *reader, const qasm_node *definition)
+kj_status qasm_define_gate(qasm_reader *reader, qasm_node *definition)
 {
+    qasm_symbol *symbol = definition->symbol;
+    if (symbol->gate && !symbol->gate->from_library)
+        return qasm_fail(reader, definition->at, "the gate '%s' is already defined", symbol->name);
+    /* Binding the names finds one that is given twice. */
     qasm_scope scope = qasm_enter_scope(reader);
     const qasm_node *const lists[] = {definition->a, definition->b};
     for (size_t i = 0; i < KJ_LENGTH(lists); i++) {
@@ -234,15 +234,6 @@ static kj_status check_names(qasm_reader *reader, const qasm_node *definition)
         }
     }
     qasm_leave_scope(reader, &scope);
-    return KJ_OK;
-}
-
-kj_status qasm_define_gate(qasm_reader *reader, qasm_node *definition)
-{
-    qasm_symbol *symbol = definition->symbol;
-    if (symbol->gate && !symbol->gate->from_library)
-        return qasm_fail(reader, definition->at, "the gate '%s' is already defined", symbol->name);
-    KJ_TRY(check_names(reader, definition));
     if (definition->operation == WORD_OPAQUE)
         return declare_opaque(reader, definition);
     /* The body of CX in the standard library, which files copy, is off by a phase. */

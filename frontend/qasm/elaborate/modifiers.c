@@ -145,28 +145,23 @@ static kj_status emit_matrix(qasm_reader *reader, size_t outer, const kj_spectru
                             reader->operands.items, (uint32_t)reader->operands.count, reader->error);
 }
 
-static kj_status emit_known_power(qasm_reader *reader, size_t outer, const kj_spectrum *spectrum,
-                                  double exponent)
-{
-    size_t size = spectrum->size;
-    const double complex *vectors = spectrum->vectors;
-    double complex *entries;
-    KJ_TRY(QASM_NEW(reader, scratch, entries, size * size));
-    for (size_t k = 0; k < size; k++) {
-        double complex value = cexp(I * exponent * spectrum->phases[k]);
-        for (size_t at = 0; at < size * size; at++)
-            entries[at] += vectors[at / size * size + k] * value * conj(vectors[at % size * size + k]);
-    }
-    return emit_matrix(reader, outer, spectrum, entries);
-}
-
 static kj_status emit_power(qasm_reader *reader, const kj_spectrum *spectrum, qasm_scalar exponent)
 {
     size_t outer = reader->operands.count;
     if (!spectrum->qubit_count)
         return emit_phase(reader, exponent, spectrum->phases[0]);
-    if (exponent.place == PLACE_KNOWN)
-        return emit_known_power(reader, outer, spectrum, exponent.word.real);
+    if (exponent.place == PLACE_KNOWN) {
+        size_t size = spectrum->size;
+        const double complex *vectors = spectrum->vectors;
+        double complex *entries;
+        KJ_TRY(QASM_NEW(reader, scratch, entries, size * size));
+        for (size_t k = 0; k < size; k++) {
+            double complex value = cexp(I * exponent.word.real * spectrum->phases[k]);
+            for (size_t at = 0; at < size * size; at++)
+                entries[at] += vectors[at / size * size + k] * value * conj(vectors[at % size * size + k]);
+        }
+        return emit_matrix(reader, outer, spectrum, entries);
+    }
     KJ_TRY(emit_matrix(reader, outer, spectrum, spectrum->vectors));
     KJ_TRY(qasm_invert(reader, reader->ir->ops.count - 1));
     for (size_t k = 0; k < spectrum->size; k++) {
@@ -175,21 +170,6 @@ static kj_status emit_power(qasm_reader *reader, const kj_spectrum *spectrum, qa
             KJ_TRY(emit_phase(reader, exponent, spectrum->phases[k]));
     }
     return emit_matrix(reader, outer, spectrum, spectrum->vectors);
-}
-
-static kj_status raise_by_spectrum(qasm_reader *reader, size_t first, kj_spectrum *spectrum,
-                                   qasm_scalar exponent)
-{
-    kj_ir *ir = reader->ir;
-    size_t outer = reader->operands.count, size = spectrum->size;
-    KJ_TRY(qasm_spend(reader, size * size * (ir->ops.count - first + 16 * size)));
-    if (!kj_spectrum_find(ir, first, (uint32_t)outer, spectrum))
-        return kj_out_of_memory(reader->error);
-    ir->ops.count = first;
-    kj_status status = emit_power(reader, spectrum, exponent);
-    kj_free(spectrum->vectors);
-    reader->operands.count = outer;
-    return status;
 }
 
 kj_status qasm_raise(qasm_reader *reader, size_t first, qasm_scalar exponent)
@@ -217,8 +197,17 @@ kj_status qasm_raise(qasm_reader *reader, size_t first, qasm_scalar exponent)
     KJ_TRY(QASM_NEW(reader, scratch, spectrum, 1));
     bool is_short =
         is_whole && fabs(exponent.word.real) * (double)count <= KJ_MAX(MAX_REPEATED_OPS, (double)count);
-    if (!is_short && kj_spectrum_plan(ir, first, (uint32_t)reader->operands.count, spectrum))
-        return raise_by_spectrum(reader, first, spectrum, exponent);
+    uint32_t outer = (uint32_t)reader->operands.count;
+    if (!is_short && kj_spectrum_plan(ir, first, outer, spectrum)) {
+        KJ_TRY(qasm_spend(reader, spectrum->size * spectrum->size * (count + 16 * spectrum->size)));
+        if (!kj_spectrum_find(ir, first, outer, spectrum))
+            return kj_out_of_memory(reader->error);
+        ir->ops.count = first;
+        kj_status status = emit_power(reader, spectrum, exponent);
+        kj_free(spectrum->vectors);
+        reader->operands.count = outer;
+        return status;
+    }
     if (is_whole)
         return repeat(reader, first, exponent.word.real);
     return qasm_fail(reader, NULL,

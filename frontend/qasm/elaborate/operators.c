@@ -4,10 +4,24 @@
 #include <string.h>
 
 #include "frontend/qasm/reader.h"
+#include "ir/verify.h"
 #include "support/bits.h"
 
 static const qasm_type BOOL_TYPE = {KIND_BOOL, 0}, INT_TYPE = {KIND_INT, 0}, FLOAT_TYPE = {KIND_FLOAT, 0},
                        COMPLEX_TYPE = {KIND_COMPLEX, 0};
+
+/* What each operator computes on each kind of number. */
+static const struct {
+    kj_computation on_signed, on_unsigned;
+    kj_node_kind on_reals;
+} operators[] = {
+    ['+'] = {KJ_COMPUTE_ADD, KJ_COMPUTE_ADD, KJ_NODE_ADD},
+    ['-'] = {KJ_COMPUTE_SUBTRACT, KJ_COMPUTE_SUBTRACT, KJ_NODE_SUBTRACT},
+    ['*'] = {KJ_COMPUTE_MULTIPLY, KJ_COMPUTE_MULTIPLY, KJ_NODE_MULTIPLY},
+    ['/'] = {KJ_COMPUTE_DIVIDE, KJ_COMPUTE_DIVIDE_UNSIGNED, KJ_NODE_DIVIDE},
+    ['%'] = {KJ_COMPUTE_REMAINDER, KJ_COMPUTE_REMAINDER_UNSIGNED, KJ_NODE_KINDS},
+    [TOKEN_POWER] = {KJ_COMPUTE_POWER, KJ_COMPUTE_POWER, KJ_NODE_POWER},
+};
 
 static bool is_integral(const qasm_value *value)
 {
@@ -164,18 +178,6 @@ static kj_status shift(qasm_reader *reader, int operation, qasm_value *left, qas
     return operation == TOKEN_LEFT ? qasm_wrap(reader, &left->scalar, left->type) : KJ_OK;
 }
 
-static kj_computation integer_computation(int operation, bool is_signed)
-{
-    switch (operation) {
-    case '+': return KJ_COMPUTE_ADD;
-    case '-': return KJ_COMPUTE_SUBTRACT;
-    case '*': return KJ_COMPUTE_MULTIPLY;
-    case '/': return is_signed ? KJ_COMPUTE_DIVIDE : KJ_COMPUTE_DIVIDE_UNSIGNED;
-    case '%': return is_signed ? KJ_COMPUTE_REMAINDER : KJ_COMPUTE_REMAINDER_UNSIGNED;
-    default: return KJ_COMPUTE_POWER;
-    }
-}
-
 static kj_status integer_arithmetic(qasm_reader *reader, int operation, qasm_value *left,
                                     const qasm_value *right)
 {
@@ -184,8 +186,9 @@ static kj_status integer_arithmetic(qasm_reader *reader, int operation, qasm_val
                          KJ_MAX(left->type.width, right->type.width));
     bool is_signed = !is_unsigned(left) && !is_unsigned(right);
     qasm_scalar dividend = left->scalar;
-    KJ_TRY(qasm_compute(reader, integer_computation(operation, is_signed), left->scalar, right->scalar,
-                        &left->scalar));
+    kj_computation computation =
+        is_signed ? operators[operation].on_signed : operators[operation].on_unsigned;
+    KJ_TRY(qasm_compute(reader, computation, left->scalar, right->scalar, &left->scalar));
     if (operation == '/' && is_known(left) &&
         left->scalar.word.bits * right->scalar.word.bits != dividend.word.bits)
         left->truncated_at = reader->at;
@@ -224,23 +227,12 @@ static kj_status angle_arithmetic(qasm_reader *reader, int operation, qasm_value
         operation == '/' && right->type.kind == KIND_INT && is_known(right) && right->scalar.word.integer < 0;
     if (negative)
         right->scalar.word.bits = -right->scalar.word.bits;
-    KJ_TRY(qasm_compute(reader, integer_computation(operation, false), left->scalar, right->scalar,
-                        &left->scalar));
+    KJ_TRY(
+        qasm_compute(reader, operators[operation].on_unsigned, left->scalar, right->scalar, &left->scalar));
     if (negative)
         KJ_TRY(qasm_compute(reader, KJ_COMPUTE_SUBTRACT, qasm_known(0), left->scalar, &left->scalar));
     left->type = type;
     return qasm_wrap(reader, &left->scalar, type);
-}
-
-static kj_node_kind real_function(int operation)
-{
-    switch (operation) {
-    case '+': return KJ_NODE_ADD;
-    case '-': return KJ_NODE_SUBTRACT;
-    case '*': return KJ_NODE_MULTIPLY;
-    case '/': return KJ_NODE_DIVIDE;
-    default: return KJ_NODE_POWER;
-    }
 }
 
 static kj_status known_complex(qasm_reader *reader, qasm_value *value, double complex *number)
@@ -289,7 +281,7 @@ static kj_status real_arithmetic(qasm_reader *reader, int operation, qasm_value 
     left->type.kind = time ? KIND_DURATION : KIND_FLOAT;
     if (operation == '%')
         return qasm_compute(reader, KJ_COMPUTE_REAL_REMAINDER, left->scalar, right->scalar, &left->scalar);
-    return qasm_real(reader, real_function(operation), &left->scalar, right->scalar);
+    return qasm_real(reader, operators[operation].on_reals, &left->scalar, right->scalar);
 }
 
 static kj_status arithmetic(qasm_reader *reader, int operation, qasm_value *left, qasm_value *right)
@@ -390,40 +382,28 @@ typedef struct function {
     int detail;
 } function;
 
-static const function *find_function(const char *name)
-{
-    static const function functions[] = {{"sin", REAL, KJ_NODE_SIN},
-                                         {"cos", REAL, KJ_NODE_COS},
-                                         {"tan", REAL, KJ_NODE_TAN},
-                                         {"arcsin", REAL, KJ_NODE_ASIN},
-                                         {"arccos", REAL, KJ_NODE_ACOS},
-                                         {"arctan", REAL, KJ_NODE_ATAN},
-                                         {"asin", REAL, KJ_NODE_ASIN},
-                                         {"acos", REAL, KJ_NODE_ACOS},
-                                         {"atan", REAL, KJ_NODE_ATAN},
-                                         {"exp", REAL, KJ_NODE_EXP},
-                                         {"log", REAL, KJ_NODE_LOG},
-                                         {"ln", REAL, KJ_NODE_LOG},
-                                         {"sqrt", REAL, KJ_NODE_SQRT},
-                                         {"floor", FLOOR, 0},
-                                         {"ceiling", CEILING, 0},
-                                         {"real", PART, 0},
-                                         {"imag", PART, 1},
-                                         {"popcount", POPCOUNT, 0},
-                                         {"rotl", ROTATE, 1},
-                                         {"rotr", ROTATE, -1},
-                                         {"mod", OPERATOR, '%'},
-                                         {"pow", OPERATOR, TOKEN_POWER}};
-    for (size_t i = 0; i < KJ_LENGTH(functions); i++)
-        if (!strcmp(functions[i].name, name))
-            return &functions[i];
-    return NULL;
-}
-
-bool qasm_is_built_in_function(const char *name)
-{
-    return find_function(name) != NULL;
-}
+static const function functions[] = {{"sin", REAL, KJ_NODE_SIN},
+                                     {"cos", REAL, KJ_NODE_COS},
+                                     {"tan", REAL, KJ_NODE_TAN},
+                                     {"arcsin", REAL, KJ_NODE_ASIN},
+                                     {"arccos", REAL, KJ_NODE_ACOS},
+                                     {"arctan", REAL, KJ_NODE_ATAN},
+                                     {"asin", REAL, KJ_NODE_ASIN},
+                                     {"acos", REAL, KJ_NODE_ACOS},
+                                     {"atan", REAL, KJ_NODE_ATAN},
+                                     {"exp", REAL, KJ_NODE_EXP},
+                                     {"log", REAL, KJ_NODE_LOG},
+                                     {"ln", REAL, KJ_NODE_LOG},
+                                     {"sqrt", REAL, KJ_NODE_SQRT},
+                                     {"floor", FLOOR, 0},
+                                     {"ceiling", CEILING, 0},
+                                     {"real", PART, 0},
+                                     {"imag", PART, 1},
+                                     {"popcount", POPCOUNT, 0},
+                                     {"rotl", ROTATE, 1},
+                                     {"rotr", ROTATE, -1},
+                                     {"mod", OPERATOR, '%'},
+                                     {"pow", OPERATOR, TOKEN_POWER}};
 
 static kj_status apply_real(qasm_reader *reader, const function *called, qasm_value *value)
 {
@@ -456,27 +436,33 @@ static kj_status count_ones(qasm_reader *reader, qasm_value *value)
     return KJ_OK;
 }
 
-kj_status qasm_built_in_function(qasm_reader *reader, const char *name, qasm_value *arguments, uint32_t count)
+kj_status qasm_call_built_in(qasm_reader *reader, const qasm_node *node, qasm_value *value)
 {
-    const function *called = find_function(name);
-    uint32_t wanted = called->kind >= ROTATE ? 2 : 1;
-    if (count != wanted)
-        return qasm_fail(reader, NULL, "'%s' takes %u argument%s, but %u %s given", name, wanted,
-                         qasm_plural(wanted), count, count == 1 ? "was" : "were");
-    if ((called->kind == POPCOUNT || called->kind == ROTATE) && !has_bits(arguments))
+    const char *name = node->symbol->name;
+    const function *called = functions;
+    while (strcmp(called->name, name) != 0)
+        if (++called == functions + KJ_LENGTH(functions))
+            return qasm_fail(reader, node->at, "there is no function called '%s'", name);
+    qasm_value second = {0};
+    QASM_EACH (argument, node->a)
+        KJ_TRY(qasm_evaluate(reader, argument, argument == node->a ? value : &second));
+    qasm_mark(reader, node->at);
+    KJ_TRY(kj_check_count(name, "takes", called->kind >= ROTATE ? 2 : 1, "argument", qasm_length(node->a),
+                          reader->error));
+    if ((called->kind == POPCOUNT || called->kind == ROTATE) && !has_bits(value))
         return qasm_fail(reader, NULL, "'%s' needs bits, but this is %s", name,
-                         qasm_kind_name(arguments->type.kind));
+                         qasm_kind_name(value->type.kind));
     switch (called->kind) {
-    case OPERATOR: return arithmetic(reader, called->detail, &arguments[0], &arguments[1]);
-    case POPCOUNT: return count_ones(reader, arguments);
+    case OPERATOR: return arithmetic(reader, called->detail, value, &second);
+    case POPCOUNT: return count_ones(reader, value);
     case ROTATE:
-        arguments->type.width = arguments->type.width ? arguments->type.width : 64;
-        KJ_TRY(qasm_cast(reader, &arguments[1], INT_TYPE));
-        return move_bits(reader, &arguments[0], &arguments[1], called->detail, true);
+        value->type.width = value->type.width ? value->type.width : 64;
+        KJ_TRY(qasm_cast(reader, &second, INT_TYPE));
+        return move_bits(reader, value, &second, called->detail, true);
     case PART:
-        KJ_TRY(qasm_cast(reader, arguments, COMPLEX_TYPE));
-        *arguments = qasm_value_of(KIND_FLOAT, 0, arguments->parts[called->detail]);
+        KJ_TRY(qasm_cast(reader, value, COMPLEX_TYPE));
+        *value = qasm_value_of(KIND_FLOAT, 0, value->parts[called->detail]);
         return KJ_OK;
-    default: return apply_real(reader, called, arguments);
+    default: return apply_real(reader, called, value);
     }
 }

@@ -31,13 +31,13 @@ kj_status qasm_bind(qasm_reader *reader, qasm_symbol *symbol, const qasm_referen
         return qasm_fail(reader, NULL, "'%s' is already declared", symbol->name);
     qasm_binding *binding;
     KJ_TRY(QASM_NEW(reader, scratch, binding, 1));
-    binding->reference = *reference;
-    binding->symbol = symbol;
-    binding->shadowed = symbol->binding;
-    binding->older = reader->newest;
-    binding->scope = reader->scope;
-    binding->call = reader->call;
-    binding->level = reader->level;
+    *binding = (qasm_binding){.reference = *reference,
+                              .symbol = symbol,
+                              .shadowed = symbol->binding,
+                              .older = reader->newest,
+                              .scope = reader->scope,
+                              .level = reader->level,
+                              .call = reader->call};
     symbol->binding = reader->newest = binding;
     return KJ_OK;
 }
@@ -183,14 +183,20 @@ static kj_status choose(qasm_reader *reader, const qasm_node *indexed, const qas
     return KJ_OK;
 }
 
+void qasm_select_run(qasm_selection *selection, uint32_t index, uint32_t length)
+{
+    selection->first += (uint32_t)selection->step * index * length;
+    selection->list = selection->list ? selection->list + index * length : NULL;
+    selection->count = length;
+}
+
 /* Takes `items` as blocks of `extent` runs of `run` each, and keeps the chosen runs of every block. */
 static kj_status narrow(qasm_reader *reader, qasm_selection *items, uint32_t extent, uint32_t run,
                         const qasm_selection *chosen)
 {
     uint32_t blocks = run ? items->count / extent / run : 0, *list;
     if (blocks == 1 && !chosen->list && (chosen->count == 1 || (run == 1 && !items->list))) {
-        items->first += (uint32_t)items->step * chosen->first * run;
-        items->list = items->list ? items->list + chosen->first * run : NULL;
+        qasm_select_run(items, chosen->first, run);
         items->step *= chosen->count == 1 ? 1 : chosen->step;
         items->count = chosen->count * run;
         return KJ_OK;
@@ -213,9 +219,7 @@ void qasm_element(const qasm_reference *array, uint32_t index, qasm_reference *e
     uint32_t run = array->space == SPACE_CELLS ? qasm_cells_per_element(array->type) : 1;
     *element = *array;
     element->rank = 0;
-    element->items.first += (uint32_t)array->items.step * index * run;
-    element->items.list = array->items.list ? array->items.list + index * run : NULL;
-    element->items.count = run;
+    qasm_select_run(&element->items, index, run);
 }
 
 static kj_status index_axis(qasm_reader *reader, const qasm_node *indexed, const qasm_node *index,
@@ -325,14 +329,6 @@ static kj_status resolve_join(qasm_reader *reader, const qasm_node *node, qasm_r
     return KJ_OK;
 }
 
-static kj_status resolve_value(qasm_reader *reader, const qasm_node *node, qasm_reference *reference)
-{
-    *reference = (qasm_reference){.space = SPACE_VALUE, .read_only = true};
-    KJ_TRY(qasm_evaluate(reader, node, &reference->value));
-    reference->type = reference->value.type;
-    return KJ_OK;
-}
-
 kj_status qasm_resolve(qasm_reader *reader, const qasm_node *node, qasm_reference *reference)
 {
     KJ_TRY(qasm_spend(reader, 1));
@@ -341,12 +337,15 @@ kj_status qasm_resolve(qasm_reader *reader, const qasm_node *node, qasm_referenc
     if (node->kind == NODE_PHYSICAL)
         return resolve_physical(reader, node, reference);
     KJ_TRY(qasm_descend(reader));
-    if (node->kind == NODE_INDEX)
+    if (node->kind == NODE_INDEX) {
         KJ_TRY(resolve_index(reader, node, reference));
-    else if (node->kind == NODE_CHAIN && node->b->operation == TOKEN_JOIN)
+    } else if (node->kind == NODE_CHAIN && node->b->operation == TOKEN_JOIN) {
         KJ_TRY(resolve_join(reader, node, reference));
-    else
-        KJ_TRY(resolve_value(reader, node, reference));
+    } else {
+        *reference = (qasm_reference){.space = SPACE_VALUE, .read_only = true};
+        KJ_TRY(qasm_evaluate(reader, node, &reference->value));
+        reference->type = reference->value.type;
+    }
     reader->depth--;
     return KJ_OK;
 }

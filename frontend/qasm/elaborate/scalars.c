@@ -83,20 +83,6 @@ kj_status qasm_to_angle(qasm_reader *reader, qasm_scalar scalar, kj_angle *angle
     return scalar.place == PLACE_ANGLE ? KJ_OK : kj_ir_variable(reader->ir, *angle, angle, reader->error);
 }
 
-static kj_status build_angle(qasm_reader *reader, kj_node_kind function, qasm_scalar a, qasm_scalar b,
-                             qasm_scalar *result)
-{
-    kj_angle left, right = 0, angle;
-    if (reader->ir->nodes.count >= (size_t)2 * KJ_MAX_OPS)
-        return qasm_refuse(reader, NULL, "the angles of a circuit may have at most %d terms", 2 * KJ_MAX_OPS);
-    KJ_TRY(qasm_to_angle(reader, a, &left));
-    if (kj_node_arity(function) == 2)
-        KJ_TRY(qasm_to_angle(reader, b, &right));
-    KJ_TRY(kj_ir_apply(reader->ir, function, left, right, &angle, reader->error));
-    *result = (qasm_scalar){PLACE_ANGLE, {.bits = angle}};
-    return KJ_OK;
-}
-
 static bool is_zero(qasm_scalar scalar)
 {
     return scalar.place == PLACE_KNOWN && scalar.word.bits == 0;
@@ -112,8 +98,18 @@ kj_status qasm_compute(qasm_reader *reader, kj_computation computation, qasm_sca
         return kj_compute(computation, a.word, b.word, &result->word, reader->error);
     }
     if (kj_is_real_function(computation) &&
-        (reader->gate_calls || (a.place != PLACE_VARIABLE && b.place != PLACE_VARIABLE)))
-        return build_angle(reader, kj_real_function(computation), a, b, result);
+        (reader->gate_calls || (a.place != PLACE_VARIABLE && b.place != PLACE_VARIABLE))) {
+        kj_angle left, right = 0, angle;
+        if (reader->ir->nodes.count >= (size_t)2 * KJ_MAX_OPS)
+            return qasm_refuse(reader, NULL, "the angles of a circuit may have at most %d terms",
+                               2 * KJ_MAX_OPS);
+        KJ_TRY(qasm_to_angle(reader, a, &left));
+        if (binary)
+            KJ_TRY(qasm_to_angle(reader, b, &right));
+        KJ_TRY(kj_ir_apply(reader->ir, kj_real_function(computation), left, right, &angle, reader->error));
+        *result = (qasm_scalar){PLACE_ANGLE, {.bits = angle}};
+        return KJ_OK;
+    }
 
     bool joins =
         computation == KJ_COMPUTE_OR || computation == KJ_COMPUTE_XOR || computation == KJ_COMPUTE_ADD;

@@ -11,33 +11,23 @@ void qasm_release_temporaries(qasm_reader *reader, size_t count)
 }
 
 static kj_status assign(qasm_reader *reader, const qasm_reference *target, const qasm_node *source,
-                        const char *at);
-
-static kj_status assign_set(qasm_reader *reader, const qasm_reference *target, const qasm_node *set,
-                            const char *at)
-{
-    uint32_t count = qasm_length(set->a), index = 0;
-    if (!target->rank || count != target->shape[0])
-        return qasm_fail(reader, set->at, "this has %u member%s, which is not the size of what it fills",
-                         count, qasm_plural(count));
-    QASM_EACH (member, set->a) {
-        qasm_reference row = *target;
-        row.rank--;
-        row.shape++;
-        row.items.count /= count;
-        row.items.first += (uint32_t)row.items.step * row.items.count * index;
-        row.items.list = row.items.list ? row.items.list + row.items.count * index : NULL;
-        KJ_TRY(assign(reader, &row, member, at));
-        index++;
-    }
-    return KJ_OK;
-}
-
-static kj_status assign(qasm_reader *reader, const qasm_reference *target, const qasm_node *source,
                         const char *at)
 {
-    if (source->kind == NODE_SET)
-        return assign_set(reader, target, source, at);
+    if (source->kind == NODE_SET) {
+        uint32_t count = qasm_length(source->a), index = 0;
+        if (!target->rank || count != target->shape[0])
+            return qasm_fail(reader, source->at,
+                             "this has %u member%s, which is not the size of what it fills", count,
+                             qasm_plural(count));
+        QASM_EACH (member, source->a) {
+            qasm_reference row = *target;
+            row.rank--;
+            row.shape++;
+            qasm_select_run(&row.items, index++, target->items.count / count);
+            KJ_TRY(assign(reader, &row, member, at));
+        }
+        return KJ_OK;
+    }
     qasm_reference from;
     if (source->kind == NODE_MEASURE)
         KJ_TRY(qasm_resolve_qubits(reader, source->a, &from));
@@ -97,23 +87,19 @@ static kj_status declare_input(qasm_reader *reader, const qasm_node *node, qasm_
     return KJ_OK;
 }
 
-static kj_status make_outputs(qasm_reader *reader, const qasm_reference *reference)
-{
-    if (reference->items.count > KJ_MAX_BITS - reader->ir->bits)
-        return qasm_refuse(reader, NULL, "a circuit may have at most %d classical bits", KJ_MAX_BITS);
-    for (uint32_t i = 0; i < reference->items.count; i++) {
-        qasm_cell *cell = &reader->cells.items[reference->items.first + i];
-        cell->is_output = true;
-        cell->home = reader->ir->bits++;
-    }
-    return KJ_OK;
-}
-
 static kj_status declare_variable(qasm_reader *reader, const qasm_node *node, qasm_reference *reference)
 {
     KJ_TRY(qasm_allocate(reader, reference));
-    if (node->a->operation == WORD_BIT && !reader->scope && !reference->rank && node->operation != WORD_CONST)
-        KJ_TRY(make_outputs(reader, reference));
+    if (node->a->operation == WORD_BIT && !reader->scope && !reference->rank &&
+        node->operation != WORD_CONST) {
+        if (reference->items.count > KJ_MAX_BITS - reader->ir->bits)
+            return qasm_refuse(reader, NULL, "a circuit may have at most %d classical bits", KJ_MAX_BITS);
+        for (uint32_t i = 0; i < reference->items.count; i++) {
+            qasm_cell *cell = &reader->cells.items[reference->items.first + i];
+            cell->is_output = true;
+            cell->home = reader->ir->bits++;
+        }
+    }
     if (node->a->operation == WORD_STRETCH && !reference->rank)
         reader->cells.items[reference->items.first].value = qasm_known_real(NAN);
     if (node->b && !reader->flow)
@@ -166,72 +152,57 @@ static kj_status elaborate_reset(qasm_reader *reader, const qasm_node *node)
     return KJ_OK;
 }
 
-/* Nothing happens to the state, but the names must exist. */
-static kj_status elaborate_idle(qasm_reader *reader, const qasm_node *node)
-{
-    qasm_reference reference;
-    if (node->b)
-        KJ_TRY(qasm_evaluate(reader, node->b, &reference.value));
-    QASM_EACH (operand, node->a)
-        KJ_TRY(qasm_resolve(reader, operand, &reference));
-    return KJ_OK;
-}
-
-static kj_status elaborate_expression(qasm_reader *reader, const qasm_node *node)
-{
-    qasm_reference qubits;
-    if (node->a->kind != NODE_MEASURE)
-        return qasm_evaluate(reader, node->a, &qubits.value);
-    KJ_TRY(qasm_resolve_qubits(reader, node->a->a, &qubits));
-    return qasm_measure(reader, &qubits, NULL);
-}
-
-static kj_status elaborate_block(qasm_reader *reader, const qasm_node *node)
-{
-    qasm_scope scope = qasm_enter_scope(reader);
-    KJ_TRY(qasm_elaborate_list(reader, node->a));
-    qasm_leave_scope(reader, &scope);
-    return KJ_OK;
-}
-
-static kj_status elaborate_case(qasm_reader *reader, const qasm_node *node, qasm_scalar index, uint32_t value)
-{
-    size_t temporaries = reader->temporaries.count;
-    KJ_TRY(qasm_with(reader, KJ_COMPUTE_EQUAL, &index, value));
-    KJ_TRY(qasm_open_if(reader, index));
-    qasm_release_temporaries(reader, temporaries);
-    KJ_TRY(qasm_elaborate(reader, node));
-    return qasm_close(reader);
-}
-
 /* Writes the statement out under a condition for each value of a run-time index. */
 static kj_status elaborate_cases(qasm_reader *reader, const qasm_node *node, const qasm_open_index *index)
 {
     qasm_assumption assumed = {reader->assumptions, index->node, 0, reader->call};
-    kj_status status = qasm_prepare_structure(reader, node);
-    reader->assumptions = &assumed;
-    for (; status == KJ_OK && assumed.value < index->extent; assumed.value++)
-        status = elaborate_case(reader, node, index->value, assumed.value);
-    reader->assumptions = assumed.outer;
-    return status;
+    KJ_TRY(qasm_prepare_structure(reader, node));
+    for (; assumed.value < index->extent; assumed.value++) {
+        size_t temporaries = reader->temporaries.count;
+        qasm_scalar matches = index->value;
+        KJ_TRY(qasm_with(reader, KJ_COMPUTE_EQUAL, &matches, assumed.value));
+        KJ_TRY(qasm_open_if(reader, matches));
+        qasm_release_temporaries(reader, temporaries);
+        reader->assumptions = &assumed;
+        kj_status status = qasm_elaborate(reader, node);
+        reader->assumptions = assumed.outer;
+        KJ_TRY(status);
+        KJ_TRY(qasm_close(reader));
+    }
+    return KJ_OK;
+}
+
+static kj_status elaborate_by_kind(qasm_reader *reader, const qasm_node *node)
+{
+    qasm_reference reference;
+    switch (node->kind) {
+    case NODE_APPLY: return qasm_apply(reader, node);
+    case NODE_UNITARY: return qasm_apply_unitary(reader, node);
+    case NODE_RESET: return elaborate_reset(reader, node);
+    case NODE_ASSIGN: return elaborate_assignment(reader, node);
+    case NODE_DECLARE: return elaborate_declaration(reader, node);
+    case NODE_ALIAS: return elaborate_alias(reader, node);
+    case NODE_BLOCK: return qasm_elaborate_block(reader, node->a);
+    case NODE_BRANCH: return qasm_branch(reader, node);
+    case NODE_FOR: return qasm_for(reader, node);
+    case NODE_WHILE: return qasm_while(reader, node);
+    case NODE_JUMP: return qasm_jump(reader, node);
+    case NODE_IDLE: /* nothing happens to the state, but the names must exist */
+        if (node->b)
+            KJ_TRY(qasm_evaluate(reader, node->b, &reference.value));
+        QASM_EACH (operand, node->a)
+            KJ_TRY(qasm_resolve(reader, operand, &reference));
+        return KJ_OK;
+    default: /* an expression, whose value is not wanted */
+        if (node->a->kind != NODE_MEASURE)
+            return qasm_evaluate(reader, node->a, &reference.value);
+        KJ_TRY(qasm_resolve_qubits(reader, node->a->a, &reference));
+        return qasm_measure(reader, &reference, NULL);
+    }
 }
 
 kj_status qasm_elaborate(qasm_reader *reader, const qasm_node *statement)
 {
-    static kj_status (*const executors[])(qasm_reader *,
-                                          const qasm_node *) = {[NODE_APPLY] = qasm_apply,
-                                                                [NODE_RESET] = elaborate_reset,
-                                                                [NODE_IDLE] = elaborate_idle,
-                                                                [NODE_ASSIGN] = elaborate_assignment,
-                                                                [NODE_EXPRESSION] = elaborate_expression,
-                                                                [NODE_DECLARE] = elaborate_declaration,
-                                                                [NODE_ALIAS] = elaborate_alias,
-                                                                [NODE_BLOCK] = elaborate_block,
-                                                                [NODE_BRANCH] = qasm_branch,
-                                                                [NODE_FOR] = qasm_for,
-                                                                [NODE_WHILE] = qasm_while,
-                                                                [NODE_JUMP] = qasm_jump,
-                                                                [NODE_UNITARY] = qasm_apply_unitary};
     qasm_mark(reader, statement->at);
     KJ_TRY(qasm_spend(reader, 2));
     KJ_TRY(qasm_descend(reader));
@@ -239,7 +210,7 @@ kj_status qasm_elaborate(qasm_reader *reader, const qasm_node *statement)
     uint64_t effects = reader->effects;
     size_t temporaries = reader->temporaries.count;
     kj_arena_mark mark = reader->scratch.top;
-    kj_status status = executors[statement->kind](reader, statement);
+    kj_status status = elaborate_by_kind(reader, statement);
     if (status != KJ_OK) {
         qasm_open_index index;
         if (statement->kind > NODE_EXPRESSION)
@@ -263,10 +234,10 @@ kj_status qasm_elaborate_list(qasm_reader *reader, const qasm_node *statements)
     return KJ_OK;
 }
 
-kj_status qasm_elaborate_body(qasm_reader *reader, const qasm_node *statement)
+kj_status qasm_elaborate_block(qasm_reader *reader, const qasm_node *statements)
 {
     qasm_scope scope = qasm_enter_scope(reader);
-    KJ_TRY(qasm_elaborate(reader, statement));
+    KJ_TRY(qasm_elaborate_list(reader, statements));
     qasm_leave_scope(reader, &scope);
     return KJ_OK;
 }

@@ -104,9 +104,5 @@ kj_status qasm_deposit(qasm_reader *reader, qasm_scalar *words, uint32_t index, 
 
 kj_status qasm_unary(qasm_reader *reader, int operation, qasm_value *value);
 kj_status qasm_binary(qasm_reader *reader, int operation, qasm_value *left, qasm_value *right);
-/* The built-in function `name` of `count` arguments, if there is one. */
-bool qasm_is_built_in_function(const char *name);
-kj_status qasm_built_in_function(qasm_reader *reader, const char *name, qasm_value *arguments,
-                                 uint32_t count);
 
 #endif

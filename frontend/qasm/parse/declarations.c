@@ -24,7 +24,7 @@ static kj_status parse_typed_name(qasm_reader *reader, qasm_node *node)
     return KJ_OK;
 }
 
-/* declaration: [ "const" | "input" | "output" ] typed name [ "=" (expression | set) ] ";" */
+/* declaration: [ "const" | "input" | "output" ] typed name [ "=" initializer ] ";" */
 kj_status qasm_parse_declaration(qasm_reader *reader, qasm_node **result)
 {
     KJ_TRY(qasm_new_node(reader, NODE_DECLARE, result));
@@ -41,7 +41,7 @@ kj_status qasm_parse_declaration(qasm_reader *reader, qasm_node **result)
         KJ_TRY(require_top_level(reader, node, "qubits and inputs are declared"));
     else if (word == WORD_CONST || qasm_sees(reader, '=')) {
         KJ_TRY(qasm_expect(reader, '='));
-        KJ_TRY((qasm_sees(reader, '{') ? qasm_parse_set : qasm_parse_expression)(reader, &node->b));
+        KJ_TRY(qasm_parse_initializer(reader, &node->b));
     }
     return qasm_expect(reader, ';');
 }

@@ -11,6 +11,14 @@ kj_status qasm_new_node(qasm_reader *reader, qasm_node_kind kind, qasm_node **no
     return KJ_OK;
 }
 
+kj_status qasm_begin_node(qasm_reader *reader, qasm_node_kind kind, qasm_node **node)
+{
+    const qasm_token *token = &reader->cursor.token;
+    KJ_TRY(qasm_new_node(reader, kind, node));
+    (*node)->operation = (uint16_t)(token->kind == TOKEN_NAME ? (int)token->symbol->word : token->kind);
+    return qasm_advance(reader);
+}
+
 /* Replaces a node by a new one at the same place, with the old as its `a`. */
 static kj_status wrap_node(qasm_reader *reader, qasm_node_kind kind, qasm_node **node)
 {
@@ -88,9 +96,8 @@ kj_status qasm_parse_type(qasm_reader *reader, qasm_node **node)
         return qasm_expected(reader, "a type");
     if (word == WORD_ARRAY)
         return parse_array_type(reader, node);
-    KJ_TRY(qasm_new_node(reader, NODE_TYPE, node));
+    KJ_TRY(qasm_begin_node(reader, NODE_TYPE, node));
     (*node)->operation = (uint16_t)word;
-    KJ_TRY(qasm_advance(reader));
     if (word != WORD_COMPLEX || !qasm_sees(reader, '['))
         return qasm_parse_designator(reader, &(*node)->a);
     KJ_TRY(qasm_advance(reader));
@@ -101,18 +108,15 @@ kj_status qasm_parse_type(qasm_reader *reader, qasm_node **node)
     return qasm_expect(reader, ']');
 }
 
-static kj_status parse_member(qasm_reader *reader, qasm_node **node)
+/* initializer: expression | "{" [ initializer { "," initializer } ] "}" */
+kj_status qasm_parse_initializer(qasm_reader *reader, qasm_node **node)
 {
-    return qasm_sees(reader, '{') ? qasm_parse_set(reader, node) : qasm_parse_expression(reader, node);
-}
-
-/* set: "{" (set | expression) { "," ... } "}" */
-kj_status qasm_parse_set(qasm_reader *reader, qasm_node **node)
-{
+    if (!qasm_sees(reader, '{'))
+        return qasm_parse_expression(reader, node);
     KJ_TRY(qasm_new_node(reader, NODE_SET, node));
     qasm_mark(reader, (*node)->at);
     KJ_TRY(qasm_descend(reader));
-    KJ_TRY(qasm_parse_enclosed(reader, '{', parse_member, '}', &(*node)->a));
+    KJ_TRY(qasm_parse_enclosed(reader, '{', qasm_parse_initializer, '}', &(*node)->a));
     reader->depth--;
     return KJ_OK;
 }
@@ -123,12 +127,12 @@ static kj_status parse_bound(qasm_reader *reader, qasm_node **node)
     return absent ? KJ_OK : qasm_parse_expression(reader, node);
 }
 
-/* range: set | expression | [expression] ":" [expression] [ ":" [expression] ] */
+/* range: initializer | [expression] ":" [expression] [ ":" [expression] ] */
 kj_status qasm_parse_range(qasm_reader *reader, qasm_node **node)
 {
     qasm_node *first = NULL;
     if (!qasm_sees(reader, ':'))
-        KJ_TRY(parse_member(reader, &first));
+        KJ_TRY(qasm_parse_initializer(reader, &first));
     *node = first;
     if (!qasm_sees(reader, ':'))
         return KJ_OK;
@@ -211,7 +215,7 @@ static kj_status parse_literal(qasm_reader *reader, qasm_node **node)
     return qasm_expect(reader, ')');
 }
 
-static kj_status parse_parenthesised(qasm_reader *reader, qasm_node **node)
+kj_status qasm_parse_parenthesised(qasm_reader *reader, qasm_node **node)
 {
     KJ_TRY(qasm_expect(reader, '('));
     KJ_TRY(qasm_parse_expression(reader, node));
@@ -226,7 +230,7 @@ static kj_status parse_primary(qasm_reader *reader, qasm_node **node)
         word == WORD_FALSE || word == WORD_DURATIONOF)
         return parse_literal(reader, node);
     if (qasm_sees(reader, '('))
-        return parse_parenthesised(reader, node);
+        return qasm_parse_parenthesised(reader, node);
     if (qasm_sees(reader, TOKEN_PHYSICAL))
         return parse_physical(reader, node);
     if (!qasm_sees(reader, TOKEN_NAME))
@@ -234,7 +238,7 @@ static kj_status parse_primary(qasm_reader *reader, qasm_node **node)
     if (word >= WORD_BIT && word < WORD_ARRAY && !reader->cursor.token.symbol->binding) {
         KJ_TRY(qasm_new_node(reader, NODE_CAST, node));
         KJ_TRY(qasm_parse_type(reader, &(*node)->a));
-        return parse_parenthesised(reader, &(*node)->b);
+        return qasm_parse_parenthesised(reader, &(*node)->b);
     }
     KJ_TRY(qasm_new_node(reader, word == WORD_MEASURE ? NODE_MEASURE : NODE_NAME, node));
     KJ_TRY(qasm_parse_name(reader, &(*node)->symbol));
@@ -286,9 +290,7 @@ static kj_status parse_unary(qasm_reader *reader, qasm_node **node)
         KJ_TRY(parse_primary(reader, node));
         return parse_indices(reader, node);
     }
-    KJ_TRY(qasm_new_node(reader, NODE_UNARY, node));
-    (*node)->operation = (uint16_t)operation;
-    KJ_TRY(qasm_advance(reader));
+    KJ_TRY(qasm_begin_node(reader, NODE_UNARY, node));
     return parse_chain(reader, UNARY_PRECEDENCE, &(*node)->a);
 }
 
@@ -296,9 +298,8 @@ static kj_status parse_unary(qasm_reader *reader, qasm_node **node)
 static kj_status parse_link(qasm_reader *reader, qasm_node **link)
 {
     int operation = operator_at(reader);
-    KJ_TRY(qasm_new_node(reader, NODE_LINK, link));
+    KJ_TRY(qasm_begin_node(reader, NODE_LINK, link));
     (*link)->operation = (uint16_t)operation;
-    KJ_TRY(qasm_advance(reader));
     uint8_t earlier = reader->holds;
     reader->holds = operation == '/' || operation == '%' || operation == TOKEN_POWER ? HOLDS_EFFECT : 0;
     KJ_TRY(parse_chain(reader, precedence_of(operation) + (operation != TOKEN_POWER), &(*link)->a));

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "frontend/qasm/reader.h"
+#include "ir/verify.h"
 
 /* block: "{" { statement } "}" */
 kj_status qasm_parse_block(qasm_reader *reader, qasm_node **node)
@@ -70,8 +71,7 @@ static kj_status parse_switch(qasm_reader *reader, qasm_node **node)
         word = qasm_keyword(reader);
         if (word != WORD_CASE && word != WORD_DEFAULT)
             return qasm_expected(reader, "'case' or 'default'");
-        KJ_TRY(qasm_new_node(reader, NODE_ARM, arm));
-        KJ_TRY(qasm_advance(reader));
+        KJ_TRY(qasm_begin_node(reader, NODE_ARM, arm));
         if (word == WORD_CASE)
             KJ_TRY(qasm_parse_list(reader, qasm_parse_expression, '{', &(*arm)->a));
         if (word == WORD_CASE && !(*arm)->a)
@@ -81,12 +81,11 @@ static kj_status parse_switch(qasm_reader *reader, qasm_node **node)
     return qasm_expect(reader, '}');
 }
 
-/* for: "for" [ type ] name "in" (set | "[" range "]" | operand) body */
+/* for: "for" [ type ] name "in" ("[" range "]" | initializer) body */
 static kj_status parse_for(qasm_reader *reader, qasm_node **result)
 {
-    KJ_TRY(qasm_new_node(reader, NODE_FOR, result));
+    KJ_TRY(qasm_begin_node(reader, NODE_FOR, result));
     qasm_node *node = *result;
-    KJ_TRY(qasm_advance(reader));
     if (qasm_keyword(reader) >= WORD_BIT && qasm_keyword(reader) < WORD_ARRAY)
         KJ_TRY(qasm_parse_type(reader, &node->a));
     KJ_TRY(qasm_parse_name(reader, &node->symbol));
@@ -100,7 +99,7 @@ static kj_status parse_for(qasm_reader *reader, qasm_node **result)
             return qasm_fail(reader, node->b->at, "a loop's range needs both ends, as in [0:9] or [0:2:8]");
         KJ_TRY(qasm_expect(reader, ']'));
     } else {
-        KJ_TRY((qasm_sees(reader, '{') ? qasm_parse_set : qasm_parse_expression)(reader, &node->b));
+        KJ_TRY(qasm_parse_initializer(reader, &node->b));
     }
     return parse_body(reader, HOLDS_BREAK | HOLDS_CONTINUE, &node->c);
 }
@@ -117,7 +116,7 @@ static kj_status parse_while(qasm_reader *reader, qasm_node **node)
 static kj_status parse_jump(qasm_reader *reader, uint8_t jump, qasm_node **node)
 {
     KJ_TRY(qasm_new_node(reader, NODE_JUMP, node));
-    (*node)->operation = (uint16_t)qasm_keyword(reader);
+    (*node)->operation = jump;
     if (jump & ~reader->may_jump)
         return qasm_fail(reader, (*node)->at, "'%s' may stand only in a %s",
                          reader->cursor.token.symbol->name, jump == HOLDS_RETURN ? "subroutine" : "loop");
@@ -142,10 +141,8 @@ static kj_status parse_operands(qasm_reader *reader, qasm_node **list)
 /* idle: ("reset" | "barrier" | "nop" | "delay" designator) operands */
 static kj_status parse_on_operands(qasm_reader *reader, qasm_node_kind kind, qasm_node **node)
 {
-    KJ_TRY(qasm_new_node(reader, kind, node));
-    bool is_delay = qasm_keyword(reader) == WORD_DELAY;
-    KJ_TRY(qasm_advance(reader));
-    if (is_delay)
+    KJ_TRY(qasm_begin_node(reader, kind, node));
+    if ((*node)->operation == WORD_DELAY)
         KJ_TRY(qasm_parse_designator(reader, &(*node)->b));
     if (kind == NODE_RESET && qasm_sees(reader, ';'))
         return qasm_expected(reader, "the qubits to reset");
@@ -157,8 +154,7 @@ static kj_status parse_measure(qasm_reader *reader, qasm_node **node)
 {
     qasm_node *measure;
     KJ_TRY(qasm_new_node(reader, NODE_EXPRESSION, node));
-    KJ_TRY(qasm_new_node(reader, NODE_MEASURE, &measure));
-    KJ_TRY(qasm_advance(reader));
+    KJ_TRY(qasm_begin_node(reader, NODE_MEASURE, &measure));
     KJ_TRY(qasm_parse_operand(reader, &measure->a));
     (*node)->a = measure;
     if (qasm_sees(reader, TOKEN_ARROW)) {
@@ -172,7 +168,7 @@ static kj_status parse_measure(qasm_reader *reader, qasm_node **node)
     return qasm_expect(reader, ';');
 }
 
-/* assignment: operand ("=" | "+=" | ...) (expression | set) ";" */
+/* assignment: operand ("=" | "+=" | ...) initializer ";" */
 static kj_status parse_assignment(qasm_reader *reader, qasm_node **node)
 {
     KJ_TRY(qasm_new_node(reader, NODE_ASSIGN, node));
@@ -182,7 +178,7 @@ static kj_status parse_assignment(qasm_reader *reader, qasm_node **node)
     else if (!qasm_sees(reader, '='))
         return qasm_expected(reader, "'='");
     KJ_TRY(qasm_advance(reader));
-    KJ_TRY((qasm_sees(reader, '{') ? qasm_parse_set : qasm_parse_expression)(reader, &(*node)->b));
+    KJ_TRY(qasm_parse_initializer(reader, &(*node)->b));
     return qasm_expect(reader, ';');
 }
 
@@ -191,29 +187,11 @@ static kj_status parse_modifiers(qasm_reader *reader, qasm_node **list)
 {
     for (qasm_word word; (word = qasm_keyword(reader)) >= WORD_CTRL && word <= WORD_POW;
          list = &(*list)->next) {
-        KJ_TRY(qasm_new_node(reader, NODE_MODIFIER, list));
-        (*list)->operation = (uint16_t)word;
-        KJ_TRY(qasm_advance(reader));
-        if (word == WORD_POW || (word != WORD_INV && qasm_sees(reader, '('))) {
-            KJ_TRY(qasm_expect(reader, '('));
-            KJ_TRY(qasm_parse_expression(reader, &(*list)->a));
-            KJ_TRY(qasm_expect(reader, ')'));
-        }
+        KJ_TRY(qasm_begin_node(reader, NODE_MODIFIER, list));
+        if (word == WORD_POW || (word != WORD_INV && qasm_sees(reader, '(')))
+            KJ_TRY(qasm_parse_parenthesised(reader, &(*list)->a));
         KJ_TRY(qasm_expect(reader, '@'));
     }
-    return KJ_OK;
-}
-
-static kj_status check_counts(qasm_reader *reader, const qasm_node *node)
-{
-    const qasm_gate *gate = node->gate;
-    uint32_t angles = qasm_length(node->a), qubits = qasm_length(node->b);
-    if (angles != gate->angles)
-        return qasm_fail(reader, node->at, "'%s' takes %u angle%s, but %u %s given", gate->name, gate->angles,
-                         qasm_plural(gate->angles), angles, angles == 1 ? "was" : "were");
-    if (!node->c && gate->qubits && qubits != gate->qubits)
-        return qasm_fail(reader, node->at, "'%s' acts on %u qubit%s, but %u %s given", gate->name,
-                         gate->qubits, qasm_plural(gate->qubits), qubits, qubits == 1 ? "was" : "were");
     return KJ_OK;
 }
 
@@ -236,14 +214,12 @@ static kj_status parse_apply(qasm_reader *reader, qasm_node **result)
         KJ_TRY(qasm_parse_designator(reader, &duration));
     KJ_TRY(parse_operands(reader, &node->b));
     node->count = qasm_length(node->b);
-    return check_counts(reader, node);
-}
-
-static kj_status parse_expression_statement(qasm_reader *reader, qasm_node **node)
-{
-    KJ_TRY(qasm_new_node(reader, NODE_EXPRESSION, node));
-    KJ_TRY(qasm_parse_expression(reader, &(*node)->a));
-    return qasm_expect(reader, ';');
+    const qasm_gate *gate = node->gate;
+    qasm_mark(reader, node->at);
+    KJ_TRY(kj_check_count(gate->name, "takes", gate->angles, "angle", qasm_length(node->a), reader->error));
+    if (node->c || !gate->qubits)
+        return KJ_OK;
+    return kj_check_count(gate->name, "acts on", gate->qubits, "qubit", node->count, reader->error);
 }
 
 /* Whether a name follows the bracket that closes this one, as in x[10ns] q. */
@@ -272,9 +248,11 @@ static kj_status parse_named(qasm_reader *reader, qasm_node **node)
     if (symbol->word == WORD_INPUT && next.kind == TOKEN_NAME && next.symbol->word >= WORD_BIT &&
         next.symbol->word <= WORD_ARRAY)
         return qasm_parse_declaration(reader, node);
-    if (symbol->function && next.kind == '(')
-        return parse_expression_statement(reader, node);
-    return parse_apply(reader, node);
+    if (!symbol->function || next.kind != '(')
+        return parse_apply(reader, node);
+    KJ_TRY(qasm_new_node(reader, NODE_EXPRESSION, node));
+    KJ_TRY(qasm_parse_expression(reader, &(*node)->a));
+    return qasm_expect(reader, ';');
 }
 
 /* include: "include" string ";" */
@@ -296,8 +274,7 @@ static kj_status parse_include(qasm_reader *reader, qasm_node **node)
 /* alias: "let" name "=" expression ";" */
 static kj_status parse_alias(qasm_reader *reader, qasm_node **node)
 {
-    KJ_TRY(qasm_new_node(reader, NODE_ALIAS, node));
-    KJ_TRY(qasm_advance(reader));
+    KJ_TRY(qasm_begin_node(reader, NODE_ALIAS, node));
     KJ_TRY(qasm_parse_name(reader, &(*node)->symbol));
     KJ_TRY(qasm_expect(reader, '='));
     KJ_TRY(qasm_parse_expression(reader, &(*node)->a));
@@ -356,11 +333,11 @@ static kj_status parse_pragma(qasm_reader *reader, qasm_node **node)
     return parse_unitary(reader, *node);
 }
 
-static kj_status parse_other(qasm_reader *reader, qasm_node **node)
+static kj_status parse_by_first_token(qasm_reader *reader, qasm_node **node)
 {
     qasm_token *token = &reader->cursor.token;
     switch (token->kind) {
-    case TOKEN_NAME: return parse_named(reader, node);
+    case TOKEN_NAME: break;
     case TOKEN_PRAGMA: return parse_pragma(reader, node);
     case '{': return qasm_parse_block(reader, node);
     case '@': /* an annotation, to the end of its line */
@@ -370,16 +347,12 @@ static kj_status parse_other(qasm_reader *reader, qasm_node **node)
     case ';': return qasm_advance(reader);
     default: return qasm_expected(reader, "a statement");
     }
-}
-
-static kj_status parse_by_keyword(qasm_reader *reader, qasm_node **node)
-{
     qasm_word word = qasm_keyword(reader);
-    const char *at = reader->cursor.token.start;
     if (word == WORD_QREG || word == WORD_CREG || (word >= WORD_INPUT && word <= WORD_ARRAY))
         return qasm_parse_declaration(reader, node);
     switch (word) {
-    case WORD_OPENQASM: return qasm_fail(reader, at, "the version line must come first, and only once");
+    case WORD_OPENQASM:
+        return qasm_fail(reader, token->start, "the version line must come first, and only once");
     case WORD_INCLUDE: return parse_include(reader, node);
     case WORD_GATE:
     case WORD_OPAQUE: return qasm_parse_gate(reader, node);
@@ -400,7 +373,7 @@ static kj_status parse_by_keyword(qasm_reader *reader, qasm_node **node)
     case WORD_CONTINUE: return parse_jump(reader, HOLDS_CONTINUE, node);
     case WORD_RETURN: return parse_jump(reader, HOLDS_RETURN, node);
     case WORD_END: return parse_jump(reader, 0, node);
-    case WORD_ELSE: return qasm_fail(reader, at, "this 'else' follows no 'if'");
+    case WORD_ELSE: return qasm_fail(reader, token->start, "this 'else' follows no 'if'");
     case WORD_CTRL:
     case WORD_NEGCTRL:
     case WORD_INV:
@@ -408,10 +381,10 @@ static kj_status parse_by_keyword(qasm_reader *reader, qasm_node **node)
     case WORD_CAL:
     case WORD_DEFCAL:
     case WORD_DEFCALGRAMMAR:
-        return qasm_fail(reader, at,
+        return qasm_fail(reader, token->start,
                          "'%s' is pulse-level code, which is not supported: ketjit simulates gates",
-                         reader->cursor.token.symbol->name);
-    default: return parse_other(reader, node);
+                         token->symbol->name);
+    default: return parse_named(reader, node);
     }
 }
 
@@ -423,7 +396,7 @@ kj_status qasm_parse_statement(qasm_reader *reader, qasm_node **node)
     KJ_TRY(qasm_descend(reader));
     uint8_t earlier = reader->holds;
     reader->holds = 0;
-    KJ_TRY(parse_by_keyword(reader, node));
+    KJ_TRY(parse_by_first_token(reader, node));
     if (*node)
         (*node)->holds = reader->holds;
     reader->holds |= earlier;

@@ -94,7 +94,7 @@ typedef enum qasm_node_kind {
     NODE_BRANCH,     /* arms b of an if, or of a switch on a */
     NODE_FOR,        /* for type a symbol in b, the body c */
     NODE_WHILE,      /* while (a), the body c */
-    NODE_JUMP,       /* the word `operation`: break, continue, end, or return a */
+    NODE_JUMP,       /* `operation` is HOLDS_BREAK, HOLDS_CONTINUE, HOLDS_RETURN (of a), or 0 for end */
     NODE_GATE,       /* gate or opaque symbol (names a) names b, the statements c */
     NODE_DEF,        /* def symbol (DECLAREs a) -> type b, the body c */
     NODE_EXTERN,     /* extern symbol (types a) -> type b; `count` is its number in the IR */
