@@ -56,11 +56,6 @@ static bool continues_character(char byte)
     return ((unsigned char)byte & 0xC0) == 0x80;
 }
 
-static bool ends_line(char byte)
-{
-    return byte == '\n' || byte == '\r';
-}
-
 static void append_excerpt(kj_text *message, const kj_source *source, size_t line_start, size_t offset)
 {
     const char *text = source->text;
@@ -68,7 +63,7 @@ static void append_excerpt(kj_text *message, const kj_source *source, size_t lin
     while (first < offset && continues_character(text[first]))
         first++;
     size_t last = offset;
-    while (last < source->length && !ends_line(text[last]) && last - offset < EXCERPT_BYTES)
+    while (last < source->length && text[last] != '\n' && last - offset < EXCERPT_BYTES)
         last++;
     while (last > offset && last < source->length && continues_character(text[last]))
         last--;
@@ -77,7 +72,7 @@ static void append_excerpt(kj_text *message, const kj_source *source, size_t lin
     /* Control characters would drive the reader's terminal. */
     for (size_t i = first; i < last; i++)
         kj_text_append(message, (unsigned char)text[i] < ' ' || text[i] == 0x7F ? " " : &text[i], 1);
-    kj_text_format(message, "%s\n  %s", last < source->length && !ends_line(text[last]) ? "..." : "",
+    kj_text_format(message, "%s\n  %s", last < source->length && text[last] != '\n' ? "..." : "",
                    first > line_start ? "   " : "");
     for (size_t i = first; i < offset; i++)
         if (!continues_character(text[i]))
@@ -95,9 +90,7 @@ void kj_error_place(kj_error **error, const kj_source *source, size_t offset)
     size_t line_start = 0;
     for (size_t i = 0; i < offset; i++) {
         char byte = source->text[i];
-        if (byte == '\r' && i + 1 < source->length && source->text[i + 1] == '\n')
-            continue;
-        if (ends_line(byte)) {
+        if (byte == '\n') {
             placed.line++;
             placed.column = 1;
             line_start = i + 1;

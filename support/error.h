@@ -14,7 +14,7 @@
             return tried; \
     } while (0)
 
-/* UTF-8 text that is being read. */
+/* Text that is being read, as kj_decode leaves it: UTF-8, with \n for every line end. */
 typedef struct kj_source {
     const char *name;
     const char *text;

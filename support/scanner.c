@@ -7,27 +7,20 @@
 /* The exact decimal form of any double is shorter. */
 enum { MAX_NUMBER_BYTES = 1100, MAX_QUOTED_BYTES = 32 };
 
-static bool ends_line(unsigned char byte)
-{
-    return byte == '\n' || byte == '\r';
-}
-
 void kj_scan_spaces(kj_scanner *scanner)
 {
     while (kj_scan_peek(scanner, 0) == ' ' || kj_scan_peek(scanner, 0) == '\t')
         scanner->at++;
     if (kj_scan_text(scanner, "#") || kj_scan_text(scanner, "//"))
-        while (!kj_scan_done(scanner) && !ends_line(kj_scan_peek(scanner, 0)))
+        while (!kj_scan_done(scanner) && kj_scan_peek(scanner, 0) != '\n')
             scanner->at++;
 }
 
 bool kj_scan_lines(kj_scanner *scanner)
 {
     bool found = false;
-    for (kj_scan_spaces(scanner); ends_line(kj_scan_peek(scanner, 0)); kj_scan_spaces(scanner)) {
-        scanner->at++;
+    for (kj_scan_spaces(scanner); kj_scan_text(scanner, "\n"); kj_scan_spaces(scanner))
         found = true;
-    }
     return found;
 }
 
@@ -97,7 +90,7 @@ void kj_scan_set_error(const kj_scanner *scanner, const char *what)
         length++;
     while (length && (kj_scan_peek(scanner, length) & 0xC0) == 0x80)
         length--;
-    if (kj_scan_done(scanner) || ends_line(first))
+    if (kj_scan_done(scanner) || first == '\n')
         kj_error_set(error, KJ_INVALID, "expected %s, but the %s ends", what, first ? "line" : "text");
     else if (length)
         kj_error_set(error, KJ_INVALID, "expected %s, but found '%.*s'", what, (int)length,
