@@ -526,6 +526,16 @@ static kj_status parse_size(ir_parser *p, word name, uint32_t limit, uint32_t *s
     return KJ_OK;
 }
 
+static kj_status parse_bits(ir_parser *p, word name)
+{
+    KJ_TRY(parse_size(p, name, KJ_MAX_BITS, &p->ir->bits));
+    kj_scanner comment = p->in;
+    uint64_t zero_bits;
+    if (kj_scan_text(&comment, KJ_IR_ZERO_BITS) && kj_scan_integer(&comment, &zero_bits))
+        p->ir->zero_bits = (uint32_t)KJ_MIN(zero_bits, p->ir->bits);
+    return KJ_OK;
+}
+
 /* parameter = 'parameter' name indices */
 static kj_status parse_parameter(ir_parser *p)
 {
@@ -582,7 +592,7 @@ static kj_status parse_line(ir_parser *p)
     if (word_is(name, "qubits"))
         return parse_size(p, name, KJ_MAX_QUBITS, &p->ir->qubits);
     if (word_is(name, "bits"))
-        return parse_size(p, name, KJ_MAX_BITS, &p->ir->bits);
+        return parse_bits(p, name);
     if (word_is(name, "parameter"))
         return parse_parameter(p);
     if (word_is(name, "state"))

@@ -279,7 +279,9 @@ static void print_op(printer *p, size_t index)
 static void print_declarations(const kj_ir *ir, kj_text *text)
 {
     kj_text_format(text, KJ_IR_MAGIC " %d\nqubits %u\n", KJ_IR_VERSION, ir->qubits);
-    if (ir->bits)
+    if (ir->bits && ir->zero_bits)
+        kj_text_format(text, "bits %u" KJ_IR_ZERO_BITS "%u\n", ir->bits, ir->zero_bits);
+    else if (ir->bits)
         kj_text_format(text, "bits %u\n", ir->bits);
     if (ir->variables)
         kj_text_format(text, "variables %u\n", ir->variables);

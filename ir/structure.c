@@ -132,6 +132,7 @@ kj_status kj_ir_copy_parameters(const kj_ir *ir, kj_ir *copy, kj_error **error)
 {
     copy->elements = 0;
     copy->state_input = ir->state_input;
+    copy->zero_bits = ir->zero_bits;
     for (size_t i = 0; i < ir->parameters.count; i++) {
         const kj_parameter *parameter = &ir->parameters.items[i];
         KJ_TRY(kj_ir_add_parameter(copy, parameter->name, strlen(parameter->name), parameter->shape,

@@ -6,6 +6,8 @@
 #include "ir/ir.h"
 
 #define KJ_IR_MAGIC "ketjit-ir"
+/* After the number of bits, and followed by `zero_bits`. It is a comment, so every release opens the file. */
+#define KJ_IR_ZERO_BITS " # assumed to start at 0 below c"
 enum { KJ_IR_VERSION = 1 };
 
 /* Parsing the text gives the same canonical IR, with the same numbers to the bit. */

@@ -1,5 +1,6 @@
 """Inverses, composition, excitations, and observables other than Pauli sums, against dense matrices."""
 
+import copy
 import functools
 import itertools
 import pickle
@@ -193,12 +194,26 @@ def test_a_composed_variable_starts_at_zero():
     ],
 )
 def test_a_text_that_relies_on_a_zero_bit_cannot_follow_a_write_of_it(body):
-    for part in text(body), kj.Circuit(2).compose(text(body)):
+    read = text(body)
+    for part in (
+        read,
+        kj.Circuit(2).compose(read),
+        pickle.loads(pickle.dumps(read)),
+        copy.copy(read),
+        kj.Circuit.from_qasm(read.to_ir()),
+        kj.compile(read).circuit(),
+    ):
         first = kj.Circuit(2).x(0).measure(0)
         with pytest.raises(kj.UnsupportedError, match="has written bit 0"):
             first.compose(part)
         assert first.num_operations == 2
         assert kj.compile(kj.Circuit(2).x(0).measure(0, 2).compose(part)).counts(shots=3) == {"100": 3}
+
+
+def test_an_inverse_relies_on_the_same_zero_bits():
+    part = text("bit[2] c; if (!c[0]) s q[1];").inverse()
+    with pytest.raises(kj.UnsupportedError, match="has written bit 0"):
+        kj.Circuit(2).x(0).measure(0).compose(part)
 
 
 def test_what_else_may_follow_a_measurement():
