@@ -36,11 +36,6 @@ void kj_text_append(kj_text *text, const char *data, size_t length)
         text->bytes.items[text->bytes.count] = '\0';
 }
 
-void kj_text_put(kj_text *text, const char *string)
-{
-    kj_text_append(text, string, strlen(string));
-}
-
 void kj_text_format_list(kj_text *text, const char *format, va_list arguments)
 {
     char brief[256];

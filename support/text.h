@@ -3,6 +3,7 @@
 #define KJ_SUPPORT_TEXT_H
 
 #include <stdarg.h>
+#include <string.h>
 
 #include "ketjit.h"
 #include "support/array.h"
@@ -16,7 +17,12 @@ struct kj_text {
 };
 
 void kj_text_append(kj_text *text, const char *data, size_t length);
-void kj_text_put(kj_text *text, const char *string);
+
+static inline void kj_text_put(kj_text *text, const char *string)
+{
+    kj_text_append(text, string, strlen(string));
+}
+
 void kj_text_format(kj_text *text, const char *format, ...) KJ_PRINTF(2);
 void kj_text_format_list(kj_text *text, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));
