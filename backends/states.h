@@ -8,7 +8,6 @@
 #define KJ_BACKENDS_STATES_H
 
 #include "execute/measure/collapse.h"
-#include "execute/measure/random.h"
 #include "support/error.h"
 
 /* One of the states of an allocation. Only its store knows what `states` points to. */
@@ -24,11 +23,12 @@ static inline size_t kj_state_bytes(uint32_t qubits, bool single)
     return 2 * (single ? sizeof(float) : sizeof(double)) << qubits;
 }
 
-/* The qubit that tells the halves of a state apart, and what is certain of the others, as in kj_halves. */
-typedef struct kj_split {
-    uint32_t qubit;
-    uint64_t known, ones;
-} kj_split;
+/* For a store whose allocations are plain arrays in host memory. */
+static inline kj_state kj_host_state(kj_held held)
+{
+    char *amplitudes = (char *)held.states + held.row * kj_state_bytes(held.qubits, held.single);
+    return (kj_state){amplitudes, held.qubits, held.single};
+}
 
 /* The draws from one state, which does not change between them. */
 typedef struct kj_draws {

@@ -170,7 +170,7 @@ static kj_status launch(void *stream, void *kernel, uint32_t blocks, uint32_t th
     return leave(CALL(cuLaunchKernel, kernel, blocks, 1, 1, threads, 1, 1, 0, stream, places, NULL), error);
 }
 
-static kj_status find_device(int *device, kj_error **error)
+static kj_status open_device(kj_device *made, kj_error **error)
 {
 #define SYMBOL(name, parameters) {#name, (void *)&driver.name},
     static const kj_symbol symbols[] = {KJ_CUDA_FUNCTIONS(SYMBOL)};
@@ -189,15 +189,11 @@ static kj_status find_device(int *device, kj_error **error)
         return kj_fail(error, KJ_UNSUPPORTED, "NVIDIA's driver finds no GPU");
     KJ_TRY(kj_choose_device((uint32_t)count, 0, &chosen, error));
     ordinal = (int)chosen;
-    return CALL(cuDeviceGet, device, ordinal);
-}
 
-static kj_status open_device(kj_device *made, kj_error **error)
-{
     static char description[192];
     char name[96] = "";
     int device, major, minor, unified;
-    KJ_TRY(find_device(&device, error));
+    KJ_TRY(CALL(cuDeviceGet, &device, ordinal));
     KJ_TRY(CALL(cuDeviceGetName, name, sizeof name - 1, device));
     KJ_TRY(CALL(cuDeviceGetAttribute, &major, KJ_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device));
     KJ_TRY(CALL(cuDeviceGetAttribute, &minor, KJ_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device));

@@ -19,17 +19,13 @@ enum { MOST_TILE_BYTES = 1 << 15, MOST_THREADS = 512 };
 
 typedef struct stage_lowering {
     kj_plan *plan;
+    uint32_t amplitude_bytes;
     const kj_stage *stage;
     kj_gpu_stage header;
     KJ_ARRAY(kj_turns) sweeps;
     KJ_ARRAY(uint32_t) results;
     kj_text bytes;
 } stage_lowering;
-
-static uint32_t amplitude_bytes(const kj_plan *plan)
-{
-    return 2 * kj_real_bytes(plan->layout);
-}
 
 uint32_t kj_gpu_tile_qubits(bool single, uint64_t shared_bytes, uint64_t threads)
 {
@@ -43,7 +39,7 @@ static kj_turn_point read_cursor(const stage_lowering *l, const kj_shape *shape,
                     : shape->destination == KJ_SCRATCH ? cursor->destination
                                                        : 0;
     return (kj_turn_point){
-        {cursor->source, cursor->destination, kept / amplitude_bytes(l->plan), cursor->selector}};
+        {cursor->source, cursor->destination, kept / l->amplitude_bytes, cursor->selector}};
 }
 
 static void read_sweep(const stage_lowering *l, const kj_sweep *sweep, kj_turns *turns)
@@ -107,8 +103,8 @@ static bool share_turns(stage_lowering *l)
     l->sweeps.count = count;
     l->header.sweep_count = (uint32_t)count;
     uint32_t scratch_bits = count_scratch_bits(l);
-    l->header.scratch_bytes = count > 1 ? amplitude_bytes(l->plan) << scratch_bits : 0;
-    kj_spread_over_banks(turns, count, scratch_bits, kj_lowest(KJ_LINE_BYTES / amplitude_bytes(l->plan)));
+    l->header.scratch_bytes = count > 1 ? l->amplitude_bytes << scratch_bits : 0;
+    kj_spread_over_banks(turns, count, scratch_bits, kj_lowest(KJ_LINE_BYTES / l->amplitude_bytes));
     return true;
 }
 
@@ -189,7 +185,7 @@ static void add_actions(stage_lowering *l, const kj_sweep *sweep, kj_gpu_sweep *
 static uint64_t find_offset(const stage_lowering *l, kj_place place, const kj_skew *skew,
                             const kj_turn_point *point, int word)
 {
-    return place == KJ_SCRATCH ? kj_skew_apply(skew, point->words[KJ_KEPT]) * amplitude_bytes(l->plan)
+    return place == KJ_SCRATCH ? kj_skew_apply(skew, point->words[KJ_KEPT]) * l->amplitude_bytes
            : place == KJ_STATE ? point->words[word]
                                : 0;
 }
@@ -261,7 +257,7 @@ bool kj_gpu_lower(const kj_fragment *fragment, uint32_t most_tile_qubits, kj_gpu
 {
     if (!schedule(fragment, most_tile_qubits, &plan->plan))
         return false;
-    stage_lowering l = {.plan = &plan->plan};
+    stage_lowering l = {&plan->plan, .amplitude_bytes = kj_amplitude_bytes(&fragment->settings)};
     plan->stage_numbers = kj_allocate(l.plan->stages.count, sizeof *plan->stage_numbers);
     bool ok = plan->stage_numbers;
     for (size_t i = 0; ok && i < l.plan->stages.count; i++) {

@@ -77,17 +77,6 @@ static kj_status weigh_into(const kj_team *team, kj_held state, weighing w, doub
     return kj_queue_end(&q);
 }
 
-static void exchange_bits(double *table, uint32_t bits, uint32_t a, uint32_t b)
-{
-    for (uint64_t index = 0; index < kj_bit(bits); index++) {
-        if (index >> a & 1 && !(index >> b & 1)) {
-            double saved = table[index];
-            table[index] = table[index ^ kj_bit(a) ^ kj_bit(b)];
-            table[index ^ kj_bit(a) ^ kj_bit(b)] = saved;
-        }
-    }
-}
-
 /* The device sums with the qubits in ascending order, in which it reads the state fastest. */
 static kj_status marginal(const kj_team *team, kj_held state, const uint32_t *qubits, uint32_t count,
                           double *probabilities, kj_error **error)
@@ -96,15 +85,21 @@ static kj_status marginal(const kj_team *team, kj_held state, const uint32_t *qu
     for (uint32_t i = 0; i < count; i++)
         kept |= kj_bit(qubits[i]);
     KJ_TRY(weigh_into(team, state, (weighing){.kept = kept}, probabilities, error));
+    /* Each qubit in turn changes places with the one that has its bit of the index. */
     uint32_t order[64] = {0}, placed = 0;
     KJ_EACH_BIT (qubit, kept)
         order[placed++] = (uint32_t)qubit;
     for (uint32_t bit = 0; bit < count; bit++) {
-        for (uint32_t other = bit + 1; other < count; other++) {
-            if (order[other] == qubits[bit]) {
-                exchange_bits(probabilities, count, bit, other);
-                order[other] = order[bit];
-                break;
+        uint32_t other = bit;
+        while (other + 1 < count && order[other] != qubits[bit])
+            other++;
+        order[other] = order[bit];
+        uint64_t both = kj_bit(bit) ^ kj_bit(other);
+        for (uint64_t index = 0; both && index < kj_bit(count); index++) {
+            if ((index & both) == kj_bit(bit)) {
+                double saved = probabilities[index];
+                probabilities[index] = probabilities[index ^ both];
+                probabilities[index ^ both] = saved;
             }
         }
     }

@@ -213,15 +213,6 @@ static kj_status promote_due(kj_tiered_plan *t, const kj_job *job, kj_error **er
     return KJ_OK;
 }
 
-/* One call may bring many jobs, as a loop in a circuit does. A program's total time tells calls apart. */
-static bool begins_looking_call(kj_tiered_plan *t, const kj_job *job)
-{
-    if (t->calls >= LOOKING_CALL)
-        return false;
-    uint64_t call = job->usage->total + 1;
-    return atomic_exchange(&t->last_call, call) != call && ++t->calls == LOOKING_CALL;
-}
-
 static kj_status advance_when_due(kj_tiered_plan *t, const kj_job *job, bool looks, kj_error **error)
 {
     kj_error *reason = NULL;
@@ -257,6 +248,11 @@ kj_status kj_jit_advance(kj_tiered_plan *t, const kj_job *job, uint64_t runs, kj
         return KJ_OK;
     t->jobs++;
     bool quiet = (t->runs += runs) < t->quiet_until[kj_loaded_llvm != NULL];
-    bool looks = begins_looking_call(t, job);
+    /* One call may bring many jobs, as a loop in a circuit does. A program's total time tells calls apart. */
+    bool looks = false;
+    if (t->calls < LOOKING_CALL) {
+        uint64_t call = job->usage->total + 1;
+        looks = atomic_exchange(&t->last_call, call) != call && ++t->calls == LOOKING_CALL;
+    }
     return quiet && !looks ? KJ_OK : advance_when_due(t, job, looks, error);
 }

@@ -1,7 +1,6 @@
 #include "backends/llvm/targets.h"
 
 #include <llvm-c/Core.h>
-#include <pthread.h>
 #include <string.h>
 
 #include "backends/freezer.h"
@@ -54,20 +53,18 @@ static const processor arm_processors[] = {
     LLVMInitialize##Name##TargetMC(); \
     LLVMInitialize##Name##AsmPrinter()
 
-static void register_targets(void)
+void kj_llvm_start(void)
 {
+    static bool started;
+    if (started)
+        return;
+    started = true;
     REGISTER(X86);
     REGISTER(AArch64);
     REGISTER(NVPTX);
 #if defined(KJ_HAVE_SPIRV)
     REGISTER(SPIRV);
 #endif
-}
-
-void kj_llvm_start(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, register_targets);
 }
 
 /* Only the architecture is taken from the target: kernels need no system, and LLVM fails hard on odd ones. */

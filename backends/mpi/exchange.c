@@ -1,7 +1,6 @@
 /* When k cells change places with k slots, a shard has 2^k parts, one for each value of the cells. A rank
  * keeps the part that matches its own slots, and trades each other part with the rank whose slots match that.
  * It does so in chunks that stay in the cache, and packs one while the one before is on its way. */
-
 #include <string.h>
 
 #include "backends/mpi/store.h"
@@ -87,17 +86,6 @@ static kj_status finish_trade(trader *t, uint32_t number, kj_error **error)
     return KJ_OK;
 }
 
-static kj_status trade_chunk(trader *t, uint32_t partner, char *chunk, kj_error **error)
-{
-    uint32_t number = t->next++ % KJ_OPEN_TRADES;
-    KJ_TRY(finish_trade(t, number, error));
-    char *outbox = t->inner == t->chunk_bytes - 1 ? chunk : inbox(t, number) + t->chunk_bytes;
-    if (outbox != chunk)
-        copy_part(outbox, t->chunk_bytes - 1, chunk, t->inner);
-    t->open[number] = chunk;
-    return kj_link_start_trade(t->group, number, partner, outbox, inbox(t, number), t->chunk_bytes, error);
-}
-
 static kj_status trade_parts(trader *t, kj_held shard, const kj_transfer *transfer, kj_error **error)
 {
     for (uint64_t difference = 1; difference < kj_bit(transfer->count); difference++) {
@@ -109,9 +97,16 @@ static kj_status trade_parts(trader *t, kj_held shard, const kj_transfer *transf
                 part += kj_state_bytes(transfer->cells[i], shard.single);
         }
         uint64_t offset = 0;
-        do
-            KJ_TRY(trade_chunk(t, partner, part + offset, error));
-        while ((offset = kj_next_subset(offset, t->outer)));
+        do {
+            uint32_t number = t->next++ % KJ_OPEN_TRADES;
+            KJ_TRY(finish_trade(t, number, error));
+            char *chunk = t->open[number] = part + offset;
+            char *outbox = t->inner == t->chunk_bytes - 1 ? chunk : inbox(t, number) + t->chunk_bytes;
+            if (outbox != chunk)
+                copy_part(outbox, t->chunk_bytes - 1, chunk, t->inner);
+            KJ_TRY(kj_link_start_trade(t->group, number, partner, outbox, inbox(t, number), t->chunk_bytes,
+                                       error));
+        } while ((offset = kj_next_subset(offset, t->outer)));
     }
     for (uint32_t i = 0; i < KJ_OPEN_TRADES; i++)
         KJ_TRY(finish_trade(t, t->next++ % KJ_OPEN_TRADES, error));

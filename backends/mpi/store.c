@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "execute/measure/readout.h"
 #include "support/hash.h"
 
 static const kj_store *host;
@@ -31,11 +30,6 @@ static kj_portion portion_of(const kj_team *team, kj_held state)
 static kj_held shard_of(kj_held state, kj_portion portion)
 {
     return (kj_held){(char *)state.states + state.row * portion.bytes, 0, portion.qubits, state.single};
-}
-
-static kj_state plain_state(kj_held shard)
-{
-    return (kj_state){shard.states, shard.qubits, shard.single};
 }
 
 kj_status kj_add_shards(const kj_team *team, kj_portion portion, uint64_t subject, double *values,
@@ -85,7 +79,7 @@ static kj_status pick(const kj_team *team, kj_held state, const uint64_t *indice
                       double *parts, kj_error **error)
 {
     kj_portion portion = portion_of(team, state);
-    kj_state shard = plain_state(shard_of(state, portion));
+    kj_state shard = kj_host_state(shard_of(state, portion));
     for (uint64_t i = 0; i < 2 * count; i++)
         parts[i] = indices[i / 2] >> portion.qubits == portion.number
                        ? kj_state_part(shard, indices[i / 2] & kj_low_bits(portion.qubits), i % 2)
@@ -117,14 +111,14 @@ static kj_status marginal(const kj_team *team, kj_held state, const uint32_t *qu
 }
 
 typedef struct drawer {
-    kj_sampler sampler;
+    kj_sampler sampler;       /* first, so that the host's store can end the draws */
     double start, end, total; /* the running weight at this shard's two ends, and at the last one's */
 } drawer;
 
 static kj_status start_drawer(const kj_team *team, kj_held state, drawer *d, kj_error **error)
 {
     kj_portion portion = portion_of(team, state);
-    KJ_TRY(kj_explain(kj_sampler_start(&d->sampler, team, plain_state(shard_of(state, portion))), error));
+    KJ_TRY(kj_explain(kj_sampler_start(&d->sampler, team, kj_host_state(shard_of(state, portion))), error));
     double *weights = kj_allocate(portion.shards, sizeof *weights);
     if (!weights)
         return kj_out_of_memory(error);
@@ -163,13 +157,6 @@ static kj_status draw(const kj_team *team, kj_draws *draws, uint64_t first_shot,
     }
     KJ_TRY(kj_link_meet(team->group, subject_of(DRAWING, &count, sizeof count), error));
     return kj_link_add(team->group, indices, count, false, error);
-}
-
-static void end_draws(kj_draws *draws)
-{
-    if (draws->sampler)
-        kj_sampler_release(&((drawer *)draws->sampler)->sampler);
-    kj_free(draws->sampler);
 }
 
 /* A split as one rank sees it. */
@@ -264,7 +251,7 @@ const kj_store *kj_make_sharded_store(const kj_store *host_store)
                          .amplitudes = pick,
                          .marginal = marginal,
                          .draw = draw,
-                         .end_draws = end_draws,
+                         .end_draws = host->end_draws,
                          .weigh = weigh,
                          .collapse = collapse};
     return &sharded;

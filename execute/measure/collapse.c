@@ -9,16 +9,13 @@ enum { MIN_TASK_QUBITS = 13, MAX_TASKS_LOG = 7, RUN_PAIRS = 16 };
 typedef double wide __attribute__((vector_size(16)));
 typedef float narrow __attribute__((vector_size(8)));
 
-typedef struct sums {
-    double zero, one, real, imaginary;
-} sums;
-
 typedef struct collapse_pass {
-    const kj_halves *halves;
+    kj_state state;
+    kj_split split;
     uint64_t fixed, pairs; /* the bits that do not count up; the pairs in each task */
     uint64_t from, to, other;
     double scale;
-    sums *totals;
+    wide (*totals)[2]; /* of each task: the two norms, and the parts of the product */
 } collapse_pass;
 
 static inline wide load(const void *amplitudes, bool single, uint64_t index)
@@ -56,9 +53,9 @@ static inline void add(running_sum *r, wide value)
 __attribute__((always_inline)) static inline void weigh(const collapse_pass *p, uint64_t task, bool single,
                                                         bool overlap)
 {
-    const void *amplitudes = p->halves->amplitudes;
+    const void *amplitudes = p->state.amplitudes;
     uint64_t free = ~p->fixed, index = kj_deposit_bits(task * p->pairs, free);
-    uint64_t low = p->halves->ones, high = low | kj_bit(p->halves->qubit);
+    uint64_t low = p->split.ones, high = low | kj_bit(p->split.qubit);
     running_sum zero = {0}, one = {0}, straight = {0}, crossed = {0};
     uint64_t run = KJ_MIN(p->pairs, RUN_PAIRS);
     for (uint64_t runs = p->pairs / run; runs--;) {
@@ -79,14 +76,14 @@ __attribute__((always_inline)) static inline void weigh(const collapse_pass *p, 
             add(&crossed, parts[3]);
         }
     }
-    p->totals[task] = (sums){zero.sum[0] + zero.sum[1], one.sum[0] + one.sum[1],
-                             straight.sum[0] + straight.sum[1], crossed.sum[0] - crossed.sum[1]};
+    p->totals[task][0] = (wide){zero.sum[0] + zero.sum[1], one.sum[0] + one.sum[1]};
+    p->totals[task][1] = (wide){straight.sum[0] + straight.sum[1], crossed.sum[0] - crossed.sum[1]};
 }
 
 static void weigh_task(void *context, uint64_t task, uint32_t worker)
 {
     (void)worker;
-    if (((const collapse_pass *)context)->halves->single)
+    if (((const collapse_pass *)context)->state.single)
         weigh(context, task, true, false);
     else
         weigh(context, task, false, false);
@@ -95,7 +92,7 @@ static void weigh_task(void *context, uint64_t task, uint32_t worker)
 static void overlap_task(void *context, uint64_t task, uint32_t worker)
 {
     (void)worker;
-    if (((const collapse_pass *)context)->halves->single)
+    if (((const collapse_pass *)context)->state.single)
         weigh(context, task, true, true);
     else
         weigh(context, task, false, true);
@@ -103,7 +100,7 @@ static void overlap_task(void *context, uint64_t task, uint32_t worker)
 
 __attribute__((always_inline)) static inline void collapse(collapse_pass p, uint64_t task, bool single)
 {
-    void *amplitudes = p.halves->amplitudes;
+    void *amplitudes = p.state.amplitudes;
     uint64_t free = ~p.fixed, index = kj_deposit_bits(task * p.pairs, free);
     for (uint64_t left = p.pairs; left--; index = kj_next_subset(index, free)) {
         store(amplitudes, single, index | p.to, load(amplitudes, single, index | p.from) * p.scale);
@@ -115,46 +112,46 @@ static void collapse_task(void *context, uint64_t task, uint32_t worker)
 {
     (void)worker;
     const collapse_pass *p = context;
-    if (p->halves->single)
+    if (p->state.single)
         collapse(*p, task, true);
     else
         collapse(*p, task, false);
 }
 
-static uint64_t divide_work(collapse_pass *p, const kj_halves *halves)
+static uint64_t divide_work(collapse_pass *p)
 {
-    p->halves = halves;
-    p->fixed = halves->known | kj_bit(halves->qubit);
-    uint32_t free = halves->qubits - kj_count_bits(p->fixed);
+    p->fixed = p->split.known | kj_bit(p->split.qubit);
+    uint32_t free = p->state.qubits - kj_count_bits(p->fixed);
     uint32_t split = free > MIN_TASK_QUBITS ? KJ_MIN(free - MIN_TASK_QUBITS, MAX_TASKS_LOG) : 0;
     p->pairs = kj_bit(free - split);
     return kj_bit(split);
 }
 
-bool kj_halves_weigh(const kj_team *team, const kj_halves *halves, bool overlap, kj_half_weights *weights)
+bool kj_halves_weigh(const kj_team *team, kj_state state, kj_split split, bool overlap,
+                     kj_half_weights *weights)
 {
-    sums totals[1 << MAX_TASKS_LOG];
-    collapse_pass p = {.totals = totals};
-    uint64_t tasks = divide_work(&p, halves);
+    wide totals[1 << MAX_TASKS_LOG][2];
+    collapse_pass p = {state, split, .totals = totals};
+    uint64_t tasks = divide_work(&p);
     if (!kj_team_run(team, tasks, overlap ? overlap_task : weigh_task, &p))
         return false;
     running_sum norms = {0}, product = {0};
     for (uint64_t i = 0; i < tasks; i++) {
-        add(&norms, (wide){totals[i].zero, totals[i].one});
-        add(&product, (wide){totals[i].real, totals[i].imaginary});
+        add(&norms, totals[i][0]);
+        add(&product, totals[i][1]);
     }
-    sums total = {norms.sum[0], norms.sum[1], product.sum[0], product.sum[1]};
-    *weights = (kj_half_weights){{total.zero, total.one},
-                                 total.real * total.real + total.imaginary * total.imaginary,
-                                 {total.real, total.imaginary}};
+    double real = product.sum[0], imaginary = product.sum[1];
+    *weights = (kj_half_weights){
+        {norms.sum[0], norms.sum[1]}, real * real + imaginary * imaginary, {real, imaginary}};
     return true;
 }
 
-bool kj_halves_collapse(const kj_team *team, const kj_halves *halves, bool from, bool to, double scale)
+bool kj_halves_collapse(const kj_team *team, kj_state state, kj_split split, bool from, bool to, double scale)
 {
-    uint64_t bit = kj_bit(halves->qubit);
-    collapse_pass p = {
-        .from = halves->ones | (from ? bit : 0), .to = halves->ones | (to ? bit : 0), .scale = scale};
+    uint64_t bit = kj_bit(split.qubit);
+    collapse_pass p = {state, split, .scale = scale};
+    p.from = split.ones | (from ? bit : 0);
+    p.to = split.ones | (to ? bit : 0);
     p.other = p.to ^ bit;
-    return kj_team_run(team, divide_work(&p, halves), collapse_task, &p);
+    return kj_team_run(team, divide_work(&p), collapse_task, &p);
 }

@@ -3,15 +3,12 @@
 #ifndef KJ_EXECUTE_MEASURE_COLLAPSE_H
 #define KJ_EXECUTE_MEASURE_COLLAPSE_H
 
-#include "execute/batch.h"
+#include "execute/measure/readout.h"
 
-typedef struct kj_halves {
-    void *amplitudes;
-    uint32_t qubits;
-    bool single;
-    uint32_t qubit;       /* the one that tells the halves apart */
+typedef struct kj_split {
+    uint32_t qubit;       /* the one that tells the halves of a state apart */
     uint64_t known, ones; /* other qubits whose values are certain, and those values; the rest is all zeros */
-} kj_halves;
+} kj_split;
 
 typedef struct kj_half_weights {
     double of[2];      /* each half's squared norm */
@@ -19,8 +16,10 @@ typedef struct kj_half_weights {
     double product[2]; /* that product, for a caller that adds up the parts of a state */
 } kj_half_weights;
 
-bool kj_halves_weigh(const kj_team *team, const kj_halves *halves, bool overlap, kj_half_weights *weights);
+bool kj_halves_weigh(const kj_team *team, kj_state state, kj_split split, bool overlap,
+                     kj_half_weights *weights);
 /* Scales the half `from`, stores it as the half `to`, and zeroes the other. */
-bool kj_halves_collapse(const kj_team *team, const kj_halves *halves, bool from, bool to, double scale);
+bool kj_halves_collapse(const kj_team *team, kj_state state, kj_split split, bool from, bool to,
+                        double scale);
 
 #endif

@@ -7,7 +7,7 @@
 #include "execute/measure/random.h"
 
 typedef struct kj_state {
-    const void *amplitudes; /* re, im, re, im, ... in natural order */
+    void *amplitudes; /* re, im, re, im, ... in natural order */
     uint32_t qubits;
     bool single;
 } kj_state;

@@ -128,7 +128,5 @@ uint64_t kj_sampler_find(const kj_sampler *sampler, double weight)
 
 void kj_sampler_release(kj_sampler *sampler)
 {
-    if (sampler->ends)
-        sampler->team.machine->release(sampler->ends);
-    sampler->ends = NULL;
+    sampler->team.machine->release(sampler->ends);
 }

@@ -27,11 +27,6 @@ typedef struct kj_item {
 
 typedef KJ_ARRAY(kj_item) kj_items;
 
-static inline uint64_t kj_item_qubits(const kj_item *item)
-{
-    return item->x | item->z | item->controls | item->targets;
-}
-
 static inline bool kj_item_is_diagonal(const kj_item *item)
 {
     return item->kind == KJ_OP_PHASE || (item->kind == KJ_OP_ROTATION && !item->x);

@@ -7,7 +7,7 @@
 
 static bool plan_wide(kj_planner *p, const kj_item *item)
 {
-    kj_wide wide = {p->live & ~kj_item_qubits(item), item->ones, item->argument, 0, {0}};
+    kj_wide wide = {p->live & ~(item->targets | item->controls), item->ones, item->argument, 0, {0}};
     const kj_op *op = &p->ir->ops.items[item->op];
     for (uint32_t i = 0; i < op->operand_count; i++)
         if (!kj_is_control(kj_operands(p->ir, op)[i]))

@@ -76,36 +76,30 @@ static bool write_task(localizer *w, const kj_item *task)
     return ok;
 }
 
-static bool write_segment(localizer *w, size_t index, kj_each_segment each, void *context)
-{
-    const kj_sharding *sharding = w->sharding;
-    const kj_segment *segment = w->segment = &sharding->segments.items[index];
-    w->ir = (kj_ir){.qubits = sharding->local_qubits, .elements = sharding->ir->elements};
-    bool ok = true;
-    for (size_t i = 0; ok && i < segment->task_count; i++) {
-        const kj_item *item = &sharding->tasks.items[segment->first_task + i].item;
-        w->ir.outputs = item->kind == KJ_OP_EXPECT ? sharding->ir->outputs : w->ir.outputs;
-        ok = write_task(w, item);
-    }
-    kj_angle_copier_restart(&w->angles);
-    if (!ok) {
-        kj_ir_release(&w->ir);
-        return false;
-    }
-    uint64_t cells = kj_low_bits(sharding->local_qubits);
-    bool keeps = index + 1 < sharding->segments.count || sharding->flags & KJ_KEEP;
-    return each(context, index, &w->ir, KJ_GIVEN | (keeps ? KJ_KEEP : 0),
-                (kj_absence){cells & ~segment->present_before, cells & ~segment->present_after});
-}
-
 bool kj_sharding_localize(const kj_sharding *sharding, uint32_t rank, kj_each_segment each, void *context)
 {
     localizer w = {.sharding = sharding,
                    .index = (uint64_t)rank << sharding->local_qubits,
                    .angles = {.from = sharding->ir, .to = &w.ir}};
     bool ok = true;
-    for (size_t i = 0; ok && i < sharding->segments.count; i++)
-        ok = write_segment(&w, i, each, context);
+    uint64_t cells = kj_low_bits(sharding->local_qubits);
+    for (size_t index = 0; ok && index < sharding->segments.count; index++) {
+        const kj_segment *segment = w.segment = &sharding->segments.items[index];
+        w.ir = (kj_ir){.qubits = sharding->local_qubits, .elements = sharding->ir->elements};
+        for (size_t i = 0; ok && i < segment->task_count; i++) {
+            const kj_item *item = &sharding->tasks.items[segment->first_task + i].item;
+            w.ir.outputs = item->kind == KJ_OP_EXPECT ? sharding->ir->outputs : w.ir.outputs;
+            ok = write_task(&w, item);
+        }
+        kj_angle_copier_restart(&w.angles);
+
+        bool keeps = index + 1 < sharding->segments.count || sharding->flags & KJ_KEEP;
+        kj_absence absent = {cells & ~segment->present_before, cells & ~segment->present_after};
+        if (ok)
+            ok = each(context, index, &w.ir, KJ_GIVEN | (keeps ? KJ_KEEP : 0), absent);
+        else
+            kj_ir_release(&w.ir);
+    }
     kj_angle_copier_release(&w.angles);
     return ok;
 }

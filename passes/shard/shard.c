@@ -179,15 +179,6 @@ static bool move_to_slots(sharder *c, uint64_t global)
     return add_transfer(c, &split) && add_transfer(c, &exchange);
 }
 
-/* A birth waits only for room, so that is when the state is split. */
-static uint32_t count_splits(const sharder *c)
-{
-    const kj_backlog *backlog = &c->backlog;
-    uint32_t spare = kj_count_bits(c->local) + 1 - backlog->most_flips;
-    return backlog->tasks.items[backlog->next].item.kind == KJ_ITEM_BIRTH ? KJ_MIN(unused_slots(c), spare)
-                                                                          : 0;
-}
-
 /* A given state fixes the numbers of the slots, so each top qubit must return to its own. */
 static bool restore_slots(sharder *c)
 {
@@ -240,8 +231,11 @@ static bool cut(sharder *c)
     bool given = sharding->flags & KJ_GIVEN, ok = add_segment(c, 0);
     while (ok && c->backlog.next < c->backlog.tail) {
         size_t first = sharding->transfers.count;
-        ok = move_to_slots(c, choose_global(c, kj_count_bits(c->global) + count_splits(c))) &&
-             add_segment(c, first);
+        /* A birth waits only for room, so that is when the state is split. */
+        uint32_t slots = kj_count_bits(c->global);
+        if (c->backlog.tasks.items[c->backlog.next].item.kind == KJ_ITEM_BIRTH)
+            slots += KJ_MIN(unused_slots(c), kj_count_bits(c->local) + 1 - c->backlog.most_flips);
+        ok = move_to_slots(c, choose_global(c, slots)) && add_segment(c, first);
     }
     if (!ok || !(sharding->flags & KJ_KEEP))
         return ok;

@@ -77,14 +77,6 @@ static kj_status write_source(workshop *w, const char *name, const char *text, b
     return status;
 }
 
-/* Of the executor's variants, only one is needed. */
-static bool is_compiled(const kj_freezer *freezer, const char *name)
-{
-    char variant[NAME_MAX];
-    snprintf(variant, sizeof variant, "execute/interpret/%s.c", freezer->variant);
-    return strstr(name, "/interpret/") ? strcmp(name, variant) == 0 : strcmp(strrchr(name, '.'), ".c") == 0;
-}
-
 static kj_status write_files(workshop *w, kj_error **error)
 {
     const kj_freezer *freezer = w->freezer;
@@ -94,9 +86,13 @@ static kj_status write_files(workshop *w, kj_error **error)
     KJ_TRY(write_source(w, "target.h", text, false, error));
     kj_text_format(&w->command, " -include \"$1/target.h\" -Wfatal-errors");
     KJ_TRY(write_source(w, "program.c", kj_text_data(&freezer->source), true, error));
+    /* Of the executor's variants, only one is needed. */
+    snprintf(text, sizeof text, "execute/interpret/%s.c", freezer->variant);
     for (const char *name = (const char *)kj_standalone_sources; *name;) {
         const char *contents = name + strlen(name) + 1;
-        KJ_TRY(write_source(w, name, contents, is_compiled(freezer, name), error));
+        bool compiled =
+            strstr(name, "/interpret/") ? strcmp(name, text) == 0 : strcmp(strrchr(name, '.'), ".c") == 0;
+        KJ_TRY(write_source(w, name, contents, compiled, error));
         name = contents + strlen(contents) + 1;
     }
     for (size_t i = 0; i < freezer->objects.count; i++) {

@@ -6,8 +6,6 @@
  * plugin that has only matrices, `h q0; cx q0 q1; expect Z1; h q1` is three slices, of which it sees the
  * first and the last.
  */
-#include "runtime/plugins/adapter.h"
-
 #include <string.h>
 
 #include "execute/measure/readout.h"

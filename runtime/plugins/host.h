@@ -17,4 +17,12 @@ typedef struct kj_row_job {
     double complex values[1 << 2 * KJ_MAX_GATE_TARGETS];
 } kj_row_job;
 
+typedef kj_status (*kj_plugin_entry)(const kj_services *services, const kj_backend **backend,
+                                     kj_error **error);
+
+/* Makes a native backend of a public plugin: it calls the entry point, and checks what that gives. The result
+ * lasts for ever. `path` is for errors. */
+kj_status kj_adapter_open(const char *path, kj_plugin_entry entry, const kj_native **backend,
+                          kj_error **error);
+
 #endif

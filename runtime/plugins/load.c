@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "runtime/context.h"
-#include "runtime/plugins/adapter.h"
 #include "runtime/plugins/host.h"
 #include "runtime/system/locks.h"
 #include "support/bits.h"

@@ -2,20 +2,9 @@
 
 #include <string.h>
 
-#include "execute/measure/readout.h"
 #include "runtime/system/buffers.h"
 #include "runtime/system/memory_limits.h"
 #include "support/memory.h"
-
-static void *place_of(kj_held state)
-{
-    return (char *)state.states + state.row * kj_state_bytes(state.qubits, state.single);
-}
-
-static kj_state state_of(kj_held state)
-{
-    return (kj_state){place_of(state), state.qubits, state.single};
-}
 
 static kj_status allocate(uint32_t qubits, bool single, uint64_t rows, void **states, kj_error **error)
 {
@@ -26,7 +15,7 @@ static kj_status allocate(uint32_t qubits, bool single, uint64_t rows, void **st
 static kj_status upload(const kj_team *team, kj_held to, const void *amplitudes, kj_error **error)
 {
     (void)team, (void)error;
-    void *place = place_of(to);
+    void *place = kj_host_state(to).amplitudes;
     if (amplitudes) {
         if (amplitudes != place)
             memcpy(place, amplitudes, kj_state_bytes(to.qubits, to.single));
@@ -42,12 +31,13 @@ static kj_status upload(const kj_team *team, kj_held to, const void *amplitudes,
 
 static kj_status fetch(const kj_team *team, kj_held from, void *amplitudes, kj_error **error)
 {
-    return upload(team, (kj_held){amplitudes, 0, from.qubits, from.single}, place_of(from), error);
+    return upload(team, (kj_held){amplitudes, 0, from.qubits, from.single}, kj_host_state(from).amplitudes,
+                  error);
 }
 
 static kj_status copy(const kj_team *team, kj_held to, kj_held from, kj_error **error)
 {
-    return upload(team, to, place_of(from), error);
+    return upload(team, to, kj_host_state(from).amplitudes, error);
 }
 
 static kj_status pick(const kj_team *team, kj_held state, const uint64_t *indices, uint64_t count,
@@ -55,14 +45,14 @@ static kj_status pick(const kj_team *team, kj_held state, const uint64_t *indice
 {
     (void)team, (void)error;
     for (uint64_t i = 0; i < 2 * count; i++)
-        parts[i] = kj_state_part(state_of(state), indices[i / 2], i % 2);
+        parts[i] = kj_state_part(kj_host_state(state), indices[i / 2], i % 2);
     return KJ_OK;
 }
 
 static kj_status marginal(const kj_team *team, kj_held state, const uint32_t *qubits, uint32_t count,
                           double *probabilities, kj_error **error)
 {
-    return kj_explain(kj_state_marginal(team, state_of(state), qubits, count, probabilities), error);
+    return kj_explain(kj_state_marginal(team, kj_host_state(state), qubits, count, probabilities), error);
 }
 
 static kj_status draw(const kj_team *team, kj_draws *draws, uint64_t first_shot, uint64_t count,
@@ -72,7 +62,7 @@ static kj_status draw(const kj_team *team, kj_draws *draws, uint64_t first_shot,
         draws->sampler = kj_allocate(1, sizeof(kj_sampler));
         if (!draws->sampler)
             return kj_out_of_memory(error);
-        KJ_TRY(kj_explain(kj_sampler_start(draws->sampler, team, state_of(draws->state)), error));
+        KJ_TRY(kj_explain(kj_sampler_start(draws->sampler, team, kj_host_state(draws->state)), error));
     }
     return kj_explain(kj_sampler_draw(draws->sampler, draws->stream, first_shot, count, indices), error);
 }
@@ -84,23 +74,18 @@ static void end_draws(kj_draws *draws)
     kj_free(draws->sampler);
 }
 
-static kj_halves halves_of(kj_held state, kj_split split)
-{
-    return (kj_halves){place_of(state), state.qubits, state.single, split.qubit, split.known, split.ones};
-}
-
 static kj_status weigh(const kj_team *team, kj_held state, kj_split split, bool overlap,
                        kj_half_weights *weights, kj_error **error)
 {
-    kj_halves halves = halves_of(state, split);
-    return kj_halves_weigh(team, &halves, overlap, weights) ? KJ_OK : kj_explain(KJ_CANCELLED, error);
+    bool finished = kj_halves_weigh(team, kj_host_state(state), split, overlap, weights);
+    return finished ? KJ_OK : kj_explain(KJ_CANCELLED, error);
 }
 
 static kj_status collapse(const kj_team *team, kj_held state, kj_split split, bool from, bool to,
                           double scale, kj_error **error)
 {
-    kj_halves halves = halves_of(state, split);
-    return kj_halves_collapse(team, &halves, from, to, scale) ? KJ_OK : kj_explain(KJ_CANCELLED, error);
+    bool finished = kj_halves_collapse(team, kj_host_state(state), split, from, to, scale);
+    return finished ? KJ_OK : kj_explain(KJ_CANCELLED, error);
 }
 
 const kj_store kj_host_store = {kj_check_states, allocate, kj_buffer_release, upload, fetch,    copy, pick,

@@ -226,6 +226,14 @@ LLVMValueRef kj_gpu_element(const kj_gpu *g, LLVMValueRef array, LLVMValueRef in
     return kj_emit_offset(&g->e, array, kj_gpu_cast(g, index, g->e.wide));
 }
 
+kj_registers kj_gpu_zeros(const kj_gpu *g)
+{
+    kj_registers zeros;
+    for (size_t i = 0; i < KJ_MAX_CARRIED; i++)
+        zeros.parts[i] = LLVMConstNull(g->e.vector);
+    return zeros;
+}
+
 kj_complex kj_gpu_load(const kj_gpu *g, LLVMValueRef pointer)
 {
     LLVMValueRef pair = kj_emit_load(&g->e, LLVMVectorType(g->e.vector, 2), pointer, 0, g->amplitude_bytes);

@@ -7,6 +7,12 @@
 
 enum { KJ_MAX_CARRIED = 2 * KJ_MAX_REGISTERS };
 
+/* A thread's amplitudes, and the same as variables for a branch or a loop to carry. */
+typedef union kj_registers {
+    kj_complex of[KJ_MAX_REGISTERS];
+    LLVMValueRef parts[KJ_MAX_CARRIED];
+} kj_registers;
+
 /* One kernel being emitted. Its integers have 64 bits unless they are said to be words. */
 typedef struct kj_gpu {
     kj_emitter e;
@@ -45,6 +51,7 @@ LLVMValueRef kj_gpu_cast(const kj_gpu *g, LLVMValueRef value, LLVMTypeRef type);
 
 /* The place of element `index` of an array. */
 LLVMValueRef kj_gpu_element(const kj_gpu *g, LLVMValueRef array, LLVMValueRef index, uint64_t element_bytes);
+kj_registers kj_gpu_zeros(const kj_gpu *g);
 /* An amplitude is moved by one instruction. */
 kj_complex kj_gpu_load(const kj_gpu *g, LLVMValueRef pointer);
 void kj_gpu_store(const kj_gpu *g, kj_complex value, LLVMValueRef pointer);

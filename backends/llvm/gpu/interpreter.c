@@ -6,16 +6,11 @@
 
 enum { SOURCE, DESTINATION, SELECTOR, CURSOR_WORDS };
 
-typedef union registers {
-    kj_complex of[KJ_MAX_REGISTERS];
-    LLVMValueRef parts[KJ_MAX_CARRIED];
-} registers;
-
 typedef struct interpreter {
     kj_gpu *g;
     kj_tile tile;
     LLVMValueRef sweep, steps, has_work, cursor[CURSOR_WORDS];
-    registers now;
+    kj_registers now;
     /* Of the action. */
     LLVMValueRef action, kind, imaginary, index, classes[KJ_MAX_REGISTERS], entries[KJ_MAX_REGISTERS];
 } interpreter;
@@ -38,19 +33,11 @@ static LLVMValueRef read_form(const interpreter *in, size_t offset)
     return kj_gpu_op_by(in->g, LLVMAnd, kj_gpu_op_by(in->g, LLVMLShr, bytes, offset % 4 * 8), UINT8_MAX);
 }
 
-static registers all_zeros(const kj_gpu *g)
+static kj_registers find_partners(const interpreter *in, LLVMValueRef mask)
 {
-    registers zeros;
-    for (size_t i = 0; i < KJ_MAX_CARRIED; i++)
-        zeros.parts[i] = LLVMConstNull(g->e.vector);
-    return zeros;
-}
-
-static registers find_partners(const interpreter *in, LLVMValueRef mask)
-{
-    registers partners = in->now;
+    kj_registers partners = in->now;
     for (uint32_t bit = 1; bit < KJ_MAX_REGISTERS; bit *= 2) {
-        registers before = partners;
+        kj_registers before = partners;
         LLVMValueRef flips = kj_gpu_has(in->g, mask, bit);
         for (uint32_t r = 0; r < KJ_MAX_REGISTERS; r++)
             partners.of[r] = kj_gpu_choose(in->g, flips, before.of[r ^ bit], before.of[r]);
@@ -59,10 +46,10 @@ static registers find_partners(const interpreter *in, LLVMValueRef mask)
 }
 
 /* The partners of kj_form_kind: times i and negated, as the form says. */
-static registers find_signed_partners(const interpreter *in)
+static kj_registers find_signed_partners(const interpreter *in)
 {
     const kj_gpu *g = in->g;
-    registers partners = find_partners(in, read_form(in, offsetof(kj_form, registers)));
+    kj_registers partners = find_partners(in, read_form(in, offsetof(kj_form, registers)));
     LLVMValueRef negative = read_form(in, offsetof(kj_form, negative));
     for (uint32_t r = 0; r < KJ_MAX_REGISTERS; r++) {
         kj_complex b = kj_gpu_turn(g, partners.of[r], in->imaginary), negated;
@@ -73,7 +60,7 @@ static registers find_signed_partners(const interpreter *in)
     return partners;
 }
 
-static void keep_active(interpreter *in, const registers *results)
+static void keep_active(interpreter *in, const kj_registers *results)
 {
     LLVMValueRef active = read_form(in, offsetof(kj_form, active));
     for (uint32_t r = 0; r < KJ_MAX_REGISTERS; r++)
@@ -106,7 +93,7 @@ static kj_complex read_pair(const kj_gpu *g, LLVMValueRef entry)
 static void run_turn(interpreter *in)
 {
     const kj_gpu *g = in->g;
-    registers results = find_signed_partners(in);
+    kj_registers results = find_signed_partners(in);
     find_entries(in, LLVMConstInt(g->e.word, 2, false));
     for (uint32_t r = 0; r < KJ_MAX_REGISTERS; r++) {
         kj_complex entry = read_pair(g, in->entries[r]);
@@ -119,14 +106,14 @@ static void run_turn(interpreter *in)
 
 static void run_swap(interpreter *in)
 {
-    registers results = find_partners(in, read_form(in, offsetof(kj_form, registers)));
+    kj_registers results = find_partners(in, read_form(in, offsetof(kj_form, registers)));
     keep_active(in, &results);
 }
 
 static void run_select(interpreter *in)
 {
     const kj_gpu *g = in->g;
-    registers results = find_partners(in, read_form(in, offsetof(kj_form, registers)));
+    kj_registers results = find_partners(in, read_form(in, offsetof(kj_form, registers)));
     find_entries(in, LLVMConstInt(g->e.word, 1, false));
     for (uint32_t r = 0; r < KJ_MAX_REGISTERS; r++)
         results.of[r] = kj_gpu_choose(g, kj_gpu_has(g, read_word(in, in->entries[r], 0), 1), results.of[r],
@@ -143,13 +130,13 @@ static void run_matrix(interpreter *in)
     for (size_t i = 0; i < KJ_MAX_REGISTER_BITS; i++)
         masks[i] = read_form(in, offsetof(kj_form, registers) + i);
     find_entries(in, kj_gpu_op_by(g, LLVMShl, terms, 1));
-    registers results = all_zeros(g);
+    kj_registers results = kj_gpu_zeros(g);
     kj_gpu_flow loop = kj_gpu_loop(g, terms, results.parts, KJ_MAX_CARRIED);
     LLVMValueRef none = LLVMConstNull(g->e.word), mask = none;
     for (size_t i = 0; i < KJ_MAX_REGISTER_BITS; i++)
         mask = kj_gpu_op(g, LLVMXor, mask,
                          kj_gpu_select(g, kj_gpu_has(g, loop.index, kj_bit(i)), masks[i], none));
-    registers partners = find_partners(in, mask);
+    kj_registers partners = find_partners(in, mask);
     for (uint32_t r = 0; r < KJ_MAX_REGISTERS; r++) {
         kj_complex entry = read_pair(g, kj_gpu_element(g, in->entries[r], loop.index, g->amplitude_bytes));
         entry.imaginary = kj_gpu_select(g, in->imaginary, entry.imaginary, LLVMConstNull(g->e.vector));
@@ -171,7 +158,7 @@ static void run_expect(interpreter *in)
     }
     kj_gpu_flow guard =
         kj_gpu_if(g, kj_gpu_is_by(g, LLVMIntEQ, in->kind, KJ_FORM_EXPECT), s.sums, KJ_MAX_REGISTERS);
-    registers partners = find_signed_partners(in);
+    kj_registers partners = find_signed_partners(in);
     LLVMValueRef active = read_form(in, offsetof(kj_form, active));
     for (uint32_t r = 0; r < KJ_MAX_REGISTERS; r++) {
         LLVMValueRef product = kj_gpu_dot(g, in->now.of[r], partners.of[r]);
@@ -288,7 +275,7 @@ void kj_emit_interpreter(kj_gpu *g)
     kj_gpu_flow loop =
         kj_gpu_loop(g, read_word(&in, in.tile.stage, offsetof(kj_gpu_stage, sweep_count)), NULL, 0);
     in.sweep = kj_gpu_element(g, sweeps, loop.index, sizeof(kj_gpu_sweep));
-    in.now = all_zeros(g);
+    in.now = kj_gpu_zeros(g);
     find_cursor(&in, tile_count_bits);
     move_registers(&in, SOURCE);
     run_actions(&in);

@@ -142,18 +142,15 @@ static kj_complex multiply_row(const kj_gpu *g, LLVMValueRef scratch, LLVMValueR
 {
     LLVMValueRef row = kj_gpu_op(g, LLVMLShr, element, g->numbers[COLUMN_BITS]);
     LLVMValueRef column = low_part(g, element, g->numbers[COLUMN_BITS]);
-    LLVMValueRef parts[] = {LLVMConstNull(g->e.vector), LLVMConstNull(g->e.vector)};
-    kj_gpu_flow loop = kj_gpu_loop(g, kj_gpu_power(g, g->numbers[TARGETS]), parts, 2);
+    kj_registers sum = kj_gpu_zeros(g);
+    kj_gpu_flow loop = kj_gpu_loop(g, kj_gpu_power(g, g->numbers[TARGETS]), sum.parts, 2);
     LLVMValueRef index = kj_gpu_op(g, LLVMOr, kj_gpu_op(g, LLVMShl, loop.index, g->numbers[TARGETS]), row);
     kj_complex entry = kj_gpu_load(g, kj_gpu_element(g, g->pointers[1], index, g->amplitude_bytes));
     index = kj_gpu_op(g, LLVMOr, kj_gpu_op(g, LLVMShl, loop.index, g->numbers[COLUMN_BITS]), column);
-    kj_complex sum =
-        kj_gpu_add_product(g, (kj_complex){parts[0], parts[1]}, entry,
-                           kj_gpu_load(g, kj_gpu_element(g, scratch, index, g->amplitude_bytes)));
-    parts[0] = sum.real;
-    parts[1] = sum.imaginary;
+    kj_complex value = kj_gpu_load(g, kj_gpu_element(g, scratch, index, g->amplitude_bytes));
+    sum.of[0] = kj_gpu_add_product(g, sum.of[0], entry, value);
     kj_gpu_end_loop(g, &loop);
-    return (kj_complex){parts[0], parts[1]};
+    return sum.of[0];
 }
 
 static void emit_wide(const kj_gpu *g)

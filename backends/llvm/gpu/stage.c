@@ -8,8 +8,6 @@
  *
  * with one term for each diagonal of the matrix. Where that would take more terms than there are bits, each
  * bit selects its own step instead. */
-#include <string.h>
-
 #include "backends/llvm/gpu/generate.h"
 #include "support/bits.h"
 
@@ -140,24 +138,6 @@ static LLVMValueRef has_work(const sweeping *s)
                : kj_gpu_is_by(s->g, LLVMIntULT, s->g->thread, kj_bit(s->sweep->thread_bits));
 }
 
-static void load_registers(const sweeping *s, LLVMValueRef cursor)
-{
-    kj_gpu *g = s->g;
-    LLVMValueRef parts[KJ_MAX_CARRIED];
-    for (size_t i = 0; i < KJ_MAX_CARRIED; i++)
-        parts[i] = LLVMConstNull(g->e.vector);
-    kj_gpu_flow guard = kj_gpu_if(g, has_work(s), parts, KJ_MAX_CARRIED);
-    KJ_EACH_BIT (r, s->sweep->loaded) {
-        kj_complex value = kj_gpu_load(g, find_register(s, cursor, SOURCE, r));
-        parts[2 * r] = value.real;
-        parts[2 * r + 1] = value.imaginary;
-    }
-    kj_gpu_end_if(g, &guard);
-    for (size_t r = 0; r < KJ_MAX_REGISTERS; r++)
-        g->e.registers[r] =
-            s->sweep->loaded >> r & 1 ? (kj_complex){parts[2 * r], parts[2 * r + 1]} : (kj_complex){0};
-}
-
 static void apply_action(sweeping *s, const kj_gpu_action *action)
 {
     kj_gpu *g = s->g;
@@ -182,7 +162,14 @@ static void emit_sweep(sweeping *s)
     kj_gpu *g = s->g;
     const kj_gpu_sweep *sweep = s->sweep;
     LLVMValueRef cursor = find_cursor(s, SOURCE);
-    load_registers(s, cursor);
+    kj_registers loaded = kj_gpu_zeros(g);
+    kj_gpu_flow guard = kj_gpu_if(g, has_work(s), loaded.parts, KJ_MAX_CARRIED);
+    KJ_EACH_BIT (r, sweep->loaded)
+        loaded.of[r] = kj_gpu_load(g, find_register(s, cursor, SOURCE, r));
+    kj_gpu_end_if(g, &guard);
+    for (size_t r = 0; r < KJ_MAX_REGISTERS; r++)
+        g->e.registers[r] = sweep->loaded >> r & 1 ? loaded.of[r] : (kj_complex){0};
+
     g->e.selector = kj_gpu_cast(g, find_cursor(s, SELECTOR), g->e.wide);
     const kj_gpu_action *actions = kj_gpu_part(s->stage, sweep->actions);
     for (uint32_t i = 0; i < sweep->action_count; i++)
@@ -191,7 +178,7 @@ static void emit_sweep(sweeping *s)
         return;
     if (sweep->moves)
         kj_gpu_barrier(g);
-    kj_gpu_flow guard = kj_gpu_if(g, has_work(s), NULL, 0);
+    guard = kj_gpu_if(g, has_work(s), NULL, 0);
     if (sweep->moves || sweep->source != sweep->destination || sweep->source == KJ_STATE)
         cursor = find_cursor(s, DESTINATION);
     KJ_EACH_BIT (r, sweep->stored)
