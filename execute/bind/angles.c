@@ -1,5 +1,7 @@
 #include "execute/bind/angles.h"
 
+#include <string.h>
+
 #include "support/bits.h"
 #include "support/finite.h"
 
@@ -29,24 +31,26 @@ size_t kj_angles_bytes(const kj_plan *plan)
            (KJ_FIXED_ANGLES + plan->angles.count + plan->nodes.count + plan->elements) * sizeof(uint32_t);
 }
 
+/* The cosines of multiples of pi/16. */
+#define C1 0.98078528040323044913
+#define C2 0.92387953251128675613
+#define C3 0.83146961230254523708
+#define C4 0.70710678118654752440
+#define C5 0.55557023301960222474
+#define C6 0.38268343236508977173
+#define C7 0.19509032201612826785
+
 /* From a table, so that a right angle has an exact zero, and h followed by h leaves no trace. */
 static void fill_fixed(kj_angles *a)
 {
-    static const double cosines[] = {1,
-                                     0.98078528040323044913,
-                                     0.92387953251128675613,
-                                     0.83146961230254523708,
-                                     0.70710678118654752440,
-                                     0.55557023301960222474,
-                                     0.38268343236508977173,
-                                     0.19509032201612826785,
-                                     0};
-    for (uint32_t slot = 0; slot < KJ_FIXED_ANGLES; slot++) {
-        uint32_t folded = slot > 16 ? 32 - slot : slot;
-        a->cosines[slot] = a->sines[(slot + 8) % KJ_FIXED_ANGLES] =
-            folded > 8 ? -cosines[16 - folded] : cosines[folded];
+    /* A turn and a quarter, so that the cosines are the same table, a quarter turn on. */
+    static const double sines[] = {0,   C7,  C6,  C5,  C4,  C3,  C2,  C1,  1,   C1,  C2, C3,  C4,  C5,
+                                   C6,  C7,  0,   -C7, -C6, -C5, -C4, -C3, -C2, -C1, -1, -C1, -C2, -C3,
+                                   -C4, -C5, -C6, -C7, 0,   C7,  C6,  C5,  C4,  C3,  C2, C1};
+    memcpy(a->sines, sines, KJ_FIXED_ANGLES * sizeof *sines);
+    memcpy(a->cosines, sines + KJ_FIXED_ANGLES / 4, KJ_FIXED_ANGLES * sizeof *sines);
+    for (uint32_t slot = 0; slot < KJ_FIXED_ANGLES; slot++)
         a->places[slot] = slot;
-    }
 }
 
 /* What a node's place is, until the varying ones have theirs. */
