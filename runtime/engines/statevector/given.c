@@ -27,7 +27,7 @@ static void read_state_gradients(const kj_statevector_code *code, const kj_run *
                                  const char *states)
 {
     const kj_query *query = code->query;
-    kj_state state = {states, code->qubits, run->context->options.settings.single};
+    kj_state state = {(char *)states, code->qubits, run->context->options.settings.single};
     uint64_t start = kj_bit(code->qubits + kj_extra_qubits(query->readout) - 1);
     for (kj_result result = KJ_GRADIENTS; result < KJ_RESULTS; result++, start += kj_bit(code->qubits))
         for (uint32_t i = 0; kj_readouts[query->readout].extents[result] && i < query->state_part_count; i++)
