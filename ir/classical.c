@@ -11,7 +11,7 @@ enum { MAX_EXTERNS = 1024 };
 #define REAL(function) (KJ_COMPUTE_REAL + KJ_NODE_##function - KJ_NODE_NEGATE)
 
 /* clang-format off */
-const kj_form kj_computation_forms[KJ_COMPUTATIONS] = {
+const kj_op_syntax kj_computation_syntax[KJ_COMPUTATIONS] = {
     [KJ_COMPUTE_CONSTANT]             = {"constant",             "=w",  false, ""},
     [KJ_COMPUTE_INPUT]                = {"input",                "=n",  true,  ""},
     [KJ_COMPUTE_LOAD]                 = {"load",                 "=cn", false, ""},
@@ -66,7 +66,7 @@ const kj_form kj_computation_forms[KJ_COMPUTATIONS] = {
 };
 /* clang-format on */
 
-const kj_form kj_control_forms[KJ_CONTROLS] = {
+const kj_op_syntax kj_control_syntax[KJ_CONTROLS] = {
     [KJ_CONTROL_IF] = {"if", "v{", false, "if "},    [KJ_CONTROL_LOOP] = {"loop", "{", false, "loop {"},
     [KJ_CONTROL_SCOPE] = {"scope", "{", false, "{"}, [KJ_CONTROL_ELSE] = {"} else", "{", false, "} else {"},
     [KJ_CONTROL_END] = {"}", "", false, "}"},        [KJ_CONTROL_BREAK] = {"break", "n", false, "break"},

@@ -94,7 +94,7 @@ typedef enum kj_control {
 } kj_control;
 
 /* How a computation or a control is written. */
-typedef struct kj_form {
+typedef struct kj_op_syntax {
     const char *name; /* in saved IR */
     /* A letter for each argument: = for a variable that is set, v for one that is read, c for a classical
      * bit, n for a number and w for a number of two arguments. A { stands for itself. */
@@ -103,14 +103,14 @@ typedef struct kj_form {
     /* In OpenQASM, with A and B for the operands as signed integers, and X and Y as doubles. For a control,
      * its label in a diagram. */
     const char *formula;
-} kj_form;
+} kj_op_syntax;
 
-extern const kj_form kj_computation_forms[KJ_COMPUTATIONS], kj_control_forms[KJ_CONTROLS];
+extern const kj_op_syntax kj_computation_syntax[KJ_COMPUTATIONS], kj_control_syntax[KJ_CONTROLS];
 
 /* For a COMPUTE or a CONTROL op. */
-static inline const kj_form *kj_form_of(const kj_op *op)
+static inline const kj_op_syntax *kj_syntax_of(const kj_op *op)
 {
-    return op->kind == KJ_OP_CONTROL ? &kj_control_forms[op->variant] : &kj_computation_forms[op->variant];
+    return op->kind == KJ_OP_CONTROL ? &kj_control_syntax[op->variant] : &kj_computation_syntax[op->variant];
 }
 
 static inline bool kj_opens_structure(kj_control control)

@@ -166,7 +166,7 @@ static void put_label(const kj_ir *ir, const kj_op *op, uint32_t index, uint32_t
 
 static void put_control(const kj_ir *ir, const kj_op *op, kj_text *text)
 {
-    kj_text_put(text, kj_form_of(op)->formula);
+    kj_text_put(text, kj_syntax_of(op)->formula);
     if (op->variant != KJ_CONTROL_IF)
         return;
     uint32_t inlined = 0;

@@ -5,10 +5,10 @@
 
 bool kj_is_integer_expression(const kj_op *op)
 {
-    if (op->kind != KJ_OP_COMPUTE || kj_form_of(op)->gives_real)
+    if (op->kind != KJ_OP_COMPUTE || kj_syntax_of(op)->gives_real)
         return false;
     return op->variant == KJ_COMPUTE_CONSTANT || op->variant == KJ_COMPUTE_LOAD ||
-           (kj_computation_arity(op->variant) && !strchr(kj_form_of(op)->formula, 'X'));
+           (kj_computation_arity(op->variant) && !strchr(kj_syntax_of(op)->formula, 'X'));
 }
 
 void kj_infix_bits(const kj_infix *infix, uint32_t first, uint32_t count)
@@ -51,7 +51,7 @@ static void put_value(const kj_infix *infix, const kj_op *op, uint32_t inlined, 
         kj_text_put(text, is_load ? "int(" : "(");
     if (is_load)
         kj_infix_bits(infix, arguments[1], arguments[2]);
-    for (const char *letter = kj_form_of(op)->formula; *letter; letter++) {
+    for (const char *letter = kj_syntax_of(op)->formula; *letter; letter++) {
         if (*letter == 'A' || *letter == 'B')
             put_variable(infix, op, inlined, arguments[1 + *letter - 'A'],
                          op->variant == KJ_COMPUTE_EQUAL ? COMPARED : OPERAND);

@@ -322,7 +322,7 @@ static kj_status parse_definition(ir_parser *p)
 static bool scan_name(kj_scanner *in, const kj_op *op)
 {
     kj_scanner ahead = *in;
-    for (const char *byte = kj_form_of(op)->name; *byte; byte++) {
+    for (const char *byte = kj_syntax_of(op)->name; *byte; byte++) {
         if (*byte == ' ')
             kj_scan_spaces(&ahead);
         else if (!kj_scan_text(&ahead, (char[]){*byte, '\0'}))
@@ -366,12 +366,12 @@ static bool find_form(kj_scanner *in, bool sets, kj_op *op)
         if (scan_name(in, op))
             return true;
     for (*op = (kj_op){.kind = KJ_OP_COMPUTE}; op->variant < (uint16_t)KJ_COMPUTATIONS; op->variant++)
-        if ((*kj_form_of(op)->shape == '=') == sets && scan_name(in, op))
+        if ((*kj_syntax_of(op)->shape == '=') == sets && scan_name(in, op))
             return true;
     return false;
 }
 
-/* classical = (variable '=')? the name of a form, then the arguments of its shape */
+/* classical = (variable '=')? a name from the syntax tables, then the arguments of its shape */
 static kj_status parse_classical(ir_parser *p, word name)
 {
     kj_scanner *in = &p->in;
@@ -391,7 +391,7 @@ static kj_status parse_classical(ir_parser *p, word name)
         return kj_scan_expected(in,
                                 sets ? "a function such as add or load" : "an operation or a declaration");
     }
-    for (const char *letter = kj_form_of(&op)->shape + sets; *letter; letter++)
+    for (const char *letter = kj_syntax_of(&op)->shape + sets; *letter; letter++)
         KJ_TRY(scan_argument(in, *letter, argument++));
     kj_status status = kj_ir_add(p->ir, op.kind, op.variant, NULL, 0, arguments, in->error);
     if (status == KJ_OK)

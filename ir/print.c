@@ -218,12 +218,12 @@ static void print_classical(printer *p, const kj_op *op)
     p->structures -= p->structures && (control == KJ_CONTROL_ELSE || control == KJ_CONTROL_END);
     indent(p, 0);
     const uint32_t *argument = kj_arguments(p->ir, op);
-    const kj_form *form = kj_form_of(op);
-    bool sets = *form->shape == '=';
+    const kj_op_syntax *syntax = kj_syntax_of(op);
+    bool sets = *syntax->shape == '=';
     if (sets)
         kj_text_format(p->text, "v%u = ", *argument++);
-    kj_text_put(p->text, form->name);
-    for (const char *letter = form->shape + sets; *letter; letter++) {
+    kj_text_put(p->text, syntax->name);
+    for (const char *letter = syntax->shape + sets; *letter; letter++) {
         if (*letter == '{')
             kj_text_put(p->text, " {");
         else if (*letter == 'w')

@@ -6,7 +6,8 @@
 
 #include "runtime/system/memory_limits.h"
 
-kj_status kj_join_ranks(const kj_options *options, const kj_native *backend, kj_group **group, kj_error **error)
+kj_status kj_join_ranks(const kj_options *options, const kj_native *backend, kj_group **group,
+                        kj_error **error)
 {
     *group = NULL;
     if (backend->join)

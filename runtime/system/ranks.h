@@ -5,7 +5,8 @@
 #include "runtime/context.h"
 
 /* Stores NULL unless the backend divides states between ranks. */
-kj_status kj_join_ranks(const kj_options *options, const kj_native *backend, kj_group **group, kj_error **error);
+kj_status kj_join_ranks(const kj_options *options, const kj_native *backend, kj_group **group,
+                        kj_error **error);
 /* The first part of kj_compile. It needs the context's options and backend. If it leaves a group there, then
  * whatever it returns, the call has begun. */
 kj_status kj_context_join(kj_context *context, const kj_ir *ir, kj_error **error);

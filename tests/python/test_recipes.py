@@ -11,7 +11,9 @@ import ketjit as kj
 
 EXACT = ["state", "amplitudes", "samples", "expectations", "estimates", "variances"]
 DERIVATIVES = ["jacobian", "vjp", "gradient", "jvp", "hvp", "hessian", "metric"]
-PASSES = "resets hoist relabel lower paulis known idle pieces cones weigh cancel fuse grow stages sweeps tables rows"
+PASSES = """
+    resets hoist relabel lower paulis known idle pieces cones weigh cancel fuse grow stages sweeps tables rows
+"""
 
 
 def rules(plan):

@@ -31,7 +31,7 @@ void qasm_find_shared_variables(qasm_writer *writer)
         for (unsigned k = 1; k <= kj_computation_arity(op->variant); k++)
             writer->is_shared[arguments[k]] |= !is_set[arguments[k]];
         is_set[*arguments] |= !reads_first_argument(op);
-        writer->has_reals |= kj_form_of(op)->gives_real ||
+        writer->has_reals |= kj_syntax_of(op)->gives_real ||
                              (kj_computation_arity(op->variant) && !kj_is_integer_expression(op));
     }
     for (size_t i = 0; i < ir->externs.count; i++)
@@ -75,7 +75,7 @@ static void write_compute(qasm_writer *writer, const kj_op *op)
         kj_text_format(writer->text, " = bit[%u](", arguments[2]);
         put_variable(writer, false, arguments[0], ")");
     } else {
-        put_variable(writer, kj_form_of(op)->gives_real, arguments[0], " = ");
+        put_variable(writer, kj_syntax_of(op)->gives_real, arguments[0], " = ");
         if (op->variant == KJ_COMPUTE_INPUT)
             qasm_put_element(writer, arguments[1]);
         else

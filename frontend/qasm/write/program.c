@@ -65,7 +65,7 @@ static void put_formula(qasm_writer *writer, kj_angle angle)
     } else if (node.kind == KJ_NODE_VARIABLE) {
         kj_text_format(writer->text, "r%u%s", node.left, kj_text_data(&writer->suffix));
     } else {
-        for (const char *letter = kj_computation_forms[kj_real_computation(node.kind)].formula; *letter;
+        for (const char *letter = kj_computation_syntax[kj_real_computation(node.kind)].formula; *letter;
              letter++) {
             if (*letter == 'X' || *letter == 'Y')
                 put_operand(writer, *letter == 'X' ? node.left : node.right, letter[1] == ')');
