@@ -41,7 +41,17 @@ TRUTHS = [
     ),
     ("float f = k;", "sin(f) ** 2 + cos(f) ** 2 > 0.999 && arctan(f) * 4 == pi && log(exp(f)) == sqrt(f)"),
     ("complex z = (1 + 2im) * (3 - 1im); complex y = k;", "real(z) == 5 && imag(z) == 5 && y == 1"),
-    ("duration d = 2 us * k;", "d / 1ms < 0.0021 && d > 1ns"),
+    ("duration d = 2 us * k;", "d / 1ms == 0.002 && int(d / 1ns) == 2000 && d == 2000ns && 1.1us == 1100ns"),
+    (
+        "uint u = 0; u -= k;",
+        "u > 0 && -k < u && u % 10 == 5 && u / 2 == 0x7FFFFFFFFFFFFFFF && float(u) > 1e19",
+    ),
+    (
+        "uint u = 0; u -= k; uint v = u - 1; uint n = 3 * k;",
+        "v < u && u >= u && n < v && !(v <= n) && !(u < v)",
+    ),
+    ("uint n = 3 * k;", "-n < 0 && k - n == -2 && -1 < n && n / 2 - 2 < 0 && !(n < 3) && n < 4"),
+    ("angle[2] a = k * pi / 4; angle[2] b = 3 * k * pi / 4; angle[2] up = 0.8 * k;", "!a && b == pi && up"),
     ("array[int, 2, 3] a = {{1, 2, 3}, {4, 5, 6}};", "a[k, -k] == 6 && a[0][k] == 2 && sizeof(a, 1) == 3"),
     ("array[float, 3] a = {1, 2, 3}; a[k] = 9; a[1:2] = a[0:1];", "a[0] == 1 && a[k] == 1 && a[k + 1] == 9"),
     ("array[int, 2] a;", "!(k > 1 && a[k + 5] == 0) && (k == 1 || 1 / (k - 1) == 0)"),
@@ -206,6 +216,25 @@ def test_inputs_steer_gates():
         np.testing.assert_allclose(state, [np.eye(8)[5], -np.eye(8)[4]], atol=1e-12)
     with pytest.raises(kj.InputError, match=r"2\.5 is not a 64-bit integer"):
         forms(text)[0].state([2.5, 0])
+
+
+def test_durations_come_and_go_in_seconds():
+    text = "extern twice(duration) -> duration; input duration d; qubit q; rx(twice(d) / 1us) q;"
+    seen = []
+    program = kj.compile(
+        kj.Circuit.from_qasm(V3 + text), externs={"twice": lambda d: seen.append(d) or 2 * d}
+    )
+    np.testing.assert_allclose(program.state([0.5e-6]), [np.cos(0.5), -1j * np.sin(0.5)], atol=1e-12)
+    assert seen == [0.5e-6]
+
+
+@pytest.mark.parametrize(("gate", "order"), [("x", 2), ("h", 2), ("s", 4), ("sx", 4), ("t", 8), ("y", 2)])
+@pytest.mark.parametrize("exponent", [2**50, 2**50 + 3, -(10**15) - 1])
+def test_huge_whole_powers_are_exact(gate, order, exponent):
+    start = V3 + "qubit q; U(1, 2, 3) q;"
+    power = kj.compile(kj.Circuit.from_qasm(f"{start} pow({exponent}) @ {gate} q;"))
+    repeated = kj.compile(kj.Circuit.from_qasm(start + f"{gate} q;" * (exponent % order)))
+    np.testing.assert_allclose(power.state(), repeated.state(), atol=1e-12)
 
 
 def test_quantinuum_assignments():

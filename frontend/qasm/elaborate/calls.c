@@ -78,6 +78,9 @@ static kj_status call_extern(qasm_reader *reader, const qasm_node *node, qasm_va
         qasm_mark(reader, argument->at);
         KJ_TRY(qasm_cast(reader, value, declared));
         KJ_TRY(qasm_cast(reader, value, passed));
+        if (passed.kind == KIND_DURATION)
+            KJ_TRY(qasm_real(reader, KJ_NODE_DIVIDE, &value->scalar, qasm_known_real(QASM_SECOND)));
+
         KJ_TRY(qasm_to_variable(reader, value->scalar, &variables[count++]));
     }
     for (uint32_t i = 0; i < count; i++)
@@ -91,6 +94,8 @@ static kj_status call_extern(qasm_reader *reader, const qasm_node *node, qasm_va
         return KJ_OK;
     KJ_TRY(extern_type(reader, definition->b, &letter, &declared, &value->type));
     KJ_TRY(qasm_wrap(reader, &value->scalar, value->type));
+    if (declared.kind == KIND_DURATION)
+        KJ_TRY(qasm_real(reader, KJ_NODE_MULTIPLY, &value->scalar, qasm_known_real(QASM_SECOND)));
     return qasm_cast(reader, value, declared);
 }
 

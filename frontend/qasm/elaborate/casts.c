@@ -76,7 +76,7 @@ static kj_status to_float(qasm_reader *reader, qasm_value *value)
 {
     qasm_type type = value->type;
     if (!value->parts) {
-        bool is_signed = type.kind == KIND_INT || type.width == 0;
+        bool is_signed = type.kind == KIND_INT || type.kind == KIND_BOOL;
         KJ_TRY(qasm_with(reader, is_signed ? KJ_COMPUTE_SIGNED_TO_REAL : KJ_COMPUTE_UNSIGNED_TO_REAL,
                          &value->scalar, 0));
         if (type.kind != KIND_ANGLE)
@@ -94,7 +94,7 @@ static kj_status to_float(qasm_reader *reader, qasm_value *value)
     return KJ_OK;
 }
 
-/* Rounds to the nearest angle of the new width. Bits keep their pattern. */
+/* Rounds to the nearest angle of the new width, and a tie to the even one. Bits keep their pattern. */
 static kj_status to_angle(qasm_reader *reader, qasm_value *value, qasm_type type)
 {
     uint32_t width = value->type.width;
@@ -110,7 +110,12 @@ static kj_status to_angle(qasm_reader *reader, qasm_value *value, qasm_type type
     }
     if (width <= type.width)
         return qasm_with(reader, KJ_COMPUTE_SHIFT_LEFT, &value->scalar, type.width - width);
-    KJ_TRY(qasm_with(reader, KJ_COMPUTE_ADD, &value->scalar, kj_bit(width - type.width - 1)));
+    qasm_scalar odd = value->scalar;
+    KJ_TRY(qasm_with(reader, KJ_COMPUTE_SHIFT_RIGHT_UNSIGNED, &odd, width - type.width));
+    KJ_TRY(qasm_with(reader, KJ_COMPUTE_AND, &odd, 1));
+    KJ_TRY(qasm_compute(reader, KJ_COMPUTE_ADD, value->scalar, odd, &value->scalar));
+    KJ_TRY(qasm_with(reader, KJ_COMPUTE_ADD, &value->scalar, kj_bit(width - type.width - 1) - 1));
+
     KJ_TRY(qasm_with(reader, KJ_COMPUTE_SHIFT_RIGHT_UNSIGNED, &value->scalar, width - type.width));
     return qasm_wrap(reader, &value->scalar, type);
 }

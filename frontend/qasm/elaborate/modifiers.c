@@ -145,6 +145,16 @@ static kj_status emit_matrix(qasm_reader *reader, size_t outer, const kj_spectru
                             reader->operands.items, (uint32_t)reader->operands.count, reader->error);
 }
 
+/* The eigenvalues of the named gates are roots of unity, and for those a
+ * whole exponent is reduced first, or pow(2**50) @ x would multiply the rounding of pi by 2^50. */
+static double phase_times(double phase, double exponent)
+{
+    const double order = 256 * 3 * 5 * 7, steps = phase / (2 * KJ_PI) * order;
+    if (exponent != floor(exponent) || fabs(steps - round(steps)) > 1e-11)
+        return phase * exponent;
+    return remainder(round(steps) * fmod(exponent, order), order) / order * 2 * KJ_PI;
+}
+
 static kj_status emit_power(qasm_reader *reader, const kj_spectrum *spectrum, qasm_scalar exponent)
 {
     size_t outer = reader->operands.count;
@@ -156,7 +166,7 @@ static kj_status emit_power(qasm_reader *reader, const kj_spectrum *spectrum, qa
         double complex *entries;
         KJ_TRY(QASM_NEW(reader, scratch, entries, size * size));
         for (size_t k = 0; k < size; k++) {
-            double complex value = cexp(I * exponent.word.real * spectrum->phases[k]);
+            double complex value = cexp(I * phase_times(spectrum->phases[k], exponent.word.real));
             for (size_t at = 0; at < size * size; at++)
                 entries[at] += vectors[at / size * size + k] * value * conj(vectors[at % size * size + k]);
         }

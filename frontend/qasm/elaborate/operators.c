@@ -39,6 +39,12 @@ static bool is_unsigned(const qasm_value *value)
     return value->type.kind != KIND_INT && value->type.width >= 64;
 }
 
+/* It holds 64 bits, but does not make the other operand unsigned, so that -n and i - n can be negative. */
+static bool is_plain_uint(const qasm_value *value)
+{
+    return value->type.kind == KIND_UINT && value->type.width == 0;
+}
+
 static bool is_known(const qasm_value *value)
 {
     return value->scalar.place == PLACE_KNOWN && !value->parts;
@@ -56,6 +62,18 @@ static kj_status cast_both(qasm_reader *reader, qasm_value *left, qasm_value *ri
     return qasm_cast(reader, right, type);
 }
 
+/* Mends a signed comparison: a plain uint with its top bit set is above every value that is not one. */
+static kj_status order_plain_uints(qasm_reader *reader, const qasm_value *left, const qasm_value *right,
+                                   qasm_scalar *less)
+{
+    qasm_scalar above = is_plain_uint(left) ? left->scalar : qasm_known(0);
+    qasm_scalar below = is_plain_uint(right) ? right->scalar : qasm_known(0);
+    KJ_TRY(qasm_with(reader, KJ_COMPUTE_SHIFT_RIGHT_UNSIGNED, &above, 63));
+    KJ_TRY(qasm_with(reader, KJ_COMPUTE_SHIFT_RIGHT_UNSIGNED, &below, 63));
+    KJ_TRY(qasm_compute(reader, KJ_COMPUTE_ADD, below, *less, &below));
+    return qasm_compute(reader, KJ_COMPUTE_LESS, above, below, less);
+}
+
 /* From the lowest word up: equal so far, or less so far. */
 static kj_status compare_words(qasm_reader *reader, bool equality, const qasm_value *left,
                                const qasm_value *right, qasm_scalar *result)
@@ -64,6 +82,9 @@ static kj_status compare_words(qasm_reader *reader, bool equality, const qasm_va
         is_unsigned(left) || is_unsigned(right) ? KJ_COMPUTE_LESS_UNSIGNED : KJ_COMPUTE_LESS;
     KJ_TRY(qasm_compute(reader, equality ? KJ_COMPUTE_EQUAL : less, qasm_word_at(left, 0),
                         qasm_word_at(right, 0), result));
+    if (!equality && less == KJ_COMPUTE_LESS && (is_plain_uint(left) || is_plain_uint(right)))
+        return order_plain_uints(reader, left, right, result);
+
     for (uint32_t i = 1; i < KJ_MAX(qasm_word_count(left->type), qasm_word_count(right->type)); i++) {
         qasm_scalar a = qasm_word_at(left, i), b = qasm_word_at(right, i), step;
         KJ_TRY(qasm_spend(reader, 1));
@@ -186,13 +207,14 @@ static kj_status integer_arithmetic(qasm_reader *reader, int operation, qasm_val
                          KJ_MAX(left->type.width, right->type.width));
     bool is_signed = !is_unsigned(left) && !is_unsigned(right);
     qasm_scalar dividend = left->scalar;
+    bool divides_uint = is_plain_uint(left) && (operation == '/' || operation == '%');
     kj_computation computation =
-        is_signed ? operators[operation].on_signed : operators[operation].on_unsigned;
+        is_signed && !divides_uint ? operators[operation].on_signed : operators[operation].on_unsigned;
     KJ_TRY(qasm_compute(reader, computation, left->scalar, right->scalar, &left->scalar));
     if (operation == '/' && is_known(left) &&
         left->scalar.word.bits * right->scalar.word.bits != dividend.word.bits)
         left->truncated_at = reader->at;
-    left->type = is_signed ? INT_TYPE : (qasm_type){KIND_UINT, 64};
+    left->type = !is_signed ? (qasm_type){KIND_UINT, 64} : divides_uint ? left->type : INT_TYPE;
     return KJ_OK;
 }
 

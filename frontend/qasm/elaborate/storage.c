@@ -122,6 +122,8 @@ static kj_status load_input(qasm_reader *reader, const qasm_reference *reference
     kj_angle angle;
     KJ_TRY(kj_ir_element(reader->ir, qasm_selected(&reference->items, 0), &angle, reader->error));
     *value = (qasm_value){.type = reference->type, .scalar = {PLACE_ANGLE, {.bits = angle}}};
+    if (reference->type.kind == KIND_DURATION)
+        return qasm_real(reader, KJ_NODE_MULTIPLY, &value->scalar, qasm_known_real(QASM_SECOND));
     if (reference->type.kind >= KIND_FLOAT)
         return KJ_OK;
     KJ_TRY(qasm_with(reader, KJ_COMPUTE_WHOLE, &value->scalar, 0));

@@ -25,9 +25,12 @@ typedef enum qasm_kind {
     KIND_UINT,
     KIND_ANGLE, /* the integer k stands for 2 pi k / 2^width */
     KIND_FLOAT,
-    KIND_DURATION, /* in seconds; NaN if only a device could say */
+    KIND_DURATION, /* in nanoseconds, which makes the usual ones whole; NaN if only a device could say */
     KIND_COMPLEX,
 } qasm_kind;
+
+/* Inputs and externs give durations in seconds. */
+#define QASM_SECOND 1e9
 
 typedef struct qasm_type {
     qasm_kind kind;

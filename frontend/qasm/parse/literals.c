@@ -1,4 +1,5 @@
 /* The values of numbers and bit strings. */
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -76,23 +77,24 @@ static bool is_text(const char *start, const char *end, const char *text)
     return (size_t)(end - start) == strlen(text) && !memcmp(start, text, strlen(text));
 }
 
-/* The seconds in a unit of time, or 0 if it is none. */
-static double seconds_in(const char *start, const char *end)
+/* The nanoseconds in a unit of time, or 0 if it is none. */
+static double nanoseconds_in(const char *start, const char *end)
 {
     static const struct {
         const char *name;
-        double seconds;
-    } units[] = {{"dt", NAN}, {"ns", 1e-9}, {"us", 1e-6}, {"µs", 1e-6}, {"μs", 1e-6}, {"ms", 1e-3}, {"s", 1}};
+        double nanoseconds;
+    } units[] = {{"dt", NAN}, {"ns", 1},   {"us", 1e3},       {"µs", 1e3},
+                 {"μs", 1e3}, {"ms", 1e6}, {"s", QASM_SECOND}};
     for (size_t i = 0; i < KJ_LENGTH(units); i++)
         if (is_text(start, end, units[i].name))
-            return units[i].seconds;
+            return units[i].nanoseconds;
     return 0;
 }
 
 static kj_status read_with_unit(qasm_reader *reader, const qasm_token *token, const char *unit,
                                 const char *end, qasm_value *value)
 {
-    double real, seconds = seconds_in(unit, end);
+    double real, nanoseconds = nanoseconds_in(unit, end);
     KJ_TRY(read_real(reader, token, &real));
     if (is_text(unit, end, "j"))
         return qasm_fail(reader, token->start,
@@ -104,9 +106,13 @@ static kj_status read_with_unit(qasm_reader *reader, const qasm_token *token, co
         *value = (qasm_value){.type.kind = KIND_COMPLEX, .parts = parts};
         return KJ_OK;
     }
-    if (reader->version == 2 || seconds == 0)
+    if (reader->version == 2 || nanoseconds == 0)
         return qasm_fail(reader, unit, "a name cannot touch a number; to multiply them, write * between");
-    *value = qasm_value_of(KIND_DURATION, 0, qasm_known_real(real * seconds));
+    /* 1.1us is 1100ns, though the double nearest to 1.1 is a little more. */
+    real *= nanoseconds;
+    if (fabs(real - round(real)) <= DBL_EPSILON * real)
+        real = round(real);
+    *value = qasm_value_of(KIND_DURATION, 0, qasm_known_real(real));
     return KJ_OK;
 }
 
@@ -120,7 +126,7 @@ kj_status qasm_number(qasm_reader *reader, qasm_value *value)
         return read_with_unit(reader, &token, token.start + token.digits, token.end, value);
     qasm_token next = reader->cursor.token;
     if (next.kind == TOKEN_NAME && base == 10 &&
-        (seconds_in(next.start, next.end) != 0 || is_text(next.start, next.end, "im"))) {
+        (nanoseconds_in(next.start, next.end) != 0 || is_text(next.start, next.end, "im"))) {
         KJ_TRY(read_with_unit(reader, &token, next.start, next.end, value));
         return qasm_advance(reader);
     }
