@@ -74,6 +74,8 @@ KJ_API kj_status kj_circuit_parse(const char *text, uint64_t length, const char 
 KJ_API kj_status kj_circuit_load(const char *path, kj_circuit **circuit, kj_error **error);
 /* What was legal in the text but probably not meant: messages like an error's, each with a final newline. */
 KJ_API const char *kj_circuit_warnings(const kj_circuit *circuit);
+/* The paths of the files that the text included. Each ends in a NUL, and an empty one ends the list. */
+KJ_API const char *kj_circuit_includes(const kj_circuit *circuit);
 KJ_API void kj_circuit_free(kj_circuit *circuit);
 
 KJ_API uint32_t kj_circuit_qubits(const kj_circuit *circuit);

@@ -117,8 +117,8 @@ kj_status kj_decode(const char *bytes, size_t length, const char *name, kj_text 
     if (encoding) {
         unread = length;
         status = transcode(encoding, bytes, &unread, &converted, error);
-        count = converted.bytes.count;
-        start = count ? converted.bytes.items : "";
+        start = converted.bytes.items ? converted.bytes.items : "";
+        count = converted.bytes.items ? converted.bytes.count : 0;
     }
     utf8->failed = !KJ_RESERVE(utf8->bytes, count + 1);
     bool is_text = append_plain(start, start + count, utf8);

@@ -172,6 +172,16 @@ class Failures(CommandCase):
         self.assertEqual((self.folder / "s.npy").read_text(), "old")
         self.assertEqual(sorted(os.listdir(self.folder)), ["s.npy", "wide.ir"])
 
+    def test_an_output_never_replaces_an_include(self):
+        inner = self.file("inner.inc", "gate g a { U(1, 0, 0) a; }")
+        outer = self.file("outer.inc", f'include "{inner}";')
+        circuit = self.file("c.qasm", f'OPENQASM 3; include "{outer}"; qubit q; g q;')
+        for command, flag in (("run", "--state"), ("compile", "-o"), ("bench", "--report")):
+            for include in (inner, outer):
+                self.refuses(f"would overwrite the input '{include}'", command, circuit, flag, include)
+        self.assertIn("gate g", (self.folder / inner).read_text())
+        self.assertEqual(sorted(os.listdir(self.folder)), [circuit, inner, outer])
+
     def test_a_full_disk_is_a_failure(self):
         self.refuses("cannot write", "run", BELL, "--state", "/dev/full", status=1)
         with open("/dev/full", "w") as full:

@@ -24,15 +24,15 @@ static const char everything[] =
 static kj_status read_and_write(kj_text *text)
 {
     kj_ir ir = {0};
-    kj_text warnings = {0};
+    kj_qasm_notes notes = {0};
     kj_status status =
-        kj_qasm_parse(&(kj_source){"t", everything, strlen(everything)}, NULL, &ir, &warnings, &error);
+        kj_qasm_parse(&(kj_source){"t", everything, strlen(everything)}, NULL, &ir, &notes, &error);
     if (status == KJ_OK)
         status = kj_verify(&ir, &error);
     if (status == KJ_OK)
         status = kj_qasm_write(&ir, text, &error);
     kj_ir_release(&ir);
-    kj_text_release(&warnings);
+    kj_qasm_notes_release(&notes);
     return status == KJ_OK && text->failed ? kj_out_of_memory(&error) : status;
 }
 

@@ -87,6 +87,20 @@ static void refuse_inputs(const arguments *given, const char *flag_name, const s
         fail(KJ_INVALID, "%s would overwrite the input '%s'", flag_name, clash);
 }
 
+void protect_includes(const arguments *given, const kj_circuit *circuit)
+{
+    static const char *const output_flags[] = {"-o", "--state", "--report", NULL};
+    for (const char *const *flag_name = output_flags; *flag_name; flag_name++) {
+        const char *output = flag_value(given, *flag_name);
+        struct stat file;
+        if (!output || stat(output, &file) != 0)
+            continue;
+        for (const char *path = kj_circuit_includes(circuit); *path; path += strlen(path) + 1)
+            if (is_file(path, &file))
+                fail(KJ_INVALID, "%s would overwrite the input '%s'", *flag_name, path);
+    }
+}
+
 static void open_temporary(output_file *output, mode_t mode)
 {
     const char *slash = strrchr(output->destination, '/');

@@ -26,5 +26,7 @@ typedef struct output_file {
  * Without the flag, the stream is NULL. */
 output_file open_output(const arguments *given, const char *flag_name);
 void finish_output(output_file *output);
+/* Fails if any flag would write over a file that the circuit included. */
+void protect_includes(const arguments *given, const kj_circuit *circuit);
 
 #endif

@@ -82,6 +82,7 @@ void load_job(circuit_job *job, const arguments *given, const char *path)
 {
     *job = (circuit_job){.given = given, .options = read_options(given)};
     job->circuit = load_circuit(path);
+    protect_includes(given, job->circuit);
     job->observables = allocate(given->flag_count, sizeof *job->observables);
     job->observable_labels = allocate(given->flag_count, sizeof *job->observable_labels);
     const char *text;

@@ -194,7 +194,7 @@ typedef struct attempt {
     const kj_source *source;
     const char *path;
     kj_ir *ir;
-    kj_text *warnings;
+    kj_qasm_notes *notes;
     uint32_t max_depth;
     kj_status status;
     kj_error *error;
@@ -207,7 +207,7 @@ static void *run_attempt(void *argument)
     qasm_reader reader = {.ir = job->ir,
                           .error = &job->error,
                           .at = job->source->text,
-                          .warnings = job->warnings,
+                          .warnings = &job->notes->warnings,
                           .max_depth = job->max_depth,
                           .steps_left = QASM_MAX_STEPS,
                           .unsettled = 1};
@@ -217,6 +217,12 @@ static void *run_attempt(void *argument)
     /* A circuit that measures nothing is sampled on its qubits, and its bits go unread. */
     if (job->status == KJ_OK && (reader.has_measured || !reader.ir->qubits))
         job->status = qasm_flush_outputs(&reader);
+    for (size_t i = 1; i < reader.files.count; i++) {
+        const char *path = reader.files.items[i].source.name;
+        kj_text_append(&job->notes->includes, path, strlen(path) + 1);
+    }
+    if (job->status == KJ_OK && job->notes->includes.failed)
+        job->status = kj_out_of_memory(&job->error);
     job->too_deep = reader.too_deep;
     if (job->status != KJ_OK && !kj_error_line(job->error))
         qasm_place_error(&reader, reader.at, &job->error);
@@ -259,16 +265,15 @@ static void run_deep(attempt *job)
         pthread_join(thread, NULL);
 }
 
-kj_status kj_qasm_parse(const kj_source *source, const char *path, kj_ir *ir, kj_text *warnings,
+kj_status kj_qasm_parse(const kj_source *source, const char *path, kj_ir *ir, kj_qasm_notes *notes,
                         kj_error **error)
 {
-    attempt job = {
-        .source = source, .path = path, .ir = ir, .warnings = warnings, .max_depth = SHALLOW_DEPTH};
+    attempt job = {.source = source, .path = path, .ir = ir, .notes = notes, .max_depth = SHALLOW_DEPTH};
     run_attempt(&job);
     if (job.too_deep) {
         kj_error_free(job.error);
         kj_ir_release(ir);
-        kj_text_release(warnings);
+        kj_qasm_notes_release(notes);
         job.error = NULL;
         job.max_depth = QASM_MAX_DEPTH;
         run_deep(&job);

@@ -77,7 +77,7 @@ void kj_circuit_free(kj_circuit *circuit)
     if (!circuit)
         return;
     kj_ir_release(&circuit->ir);
-    kj_text_release(&circuit->warnings);
+    kj_qasm_notes_release(&circuit->notes);
     kj_free(circuit->operands.items);
     kj_free(circuit);
 }

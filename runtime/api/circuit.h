@@ -1,12 +1,13 @@
 #ifndef KJ_RUNTIME_API_CIRCUIT_H
 #define KJ_RUNTIME_API_CIRCUIT_H
 
+#include "frontend/qasm/qasm.h"
 #include "ir/ir.h"
 #include "support/lists.h"
 
 struct kj_circuit {
     kj_ir ir;
-    kj_text warnings;
+    kj_qasm_notes notes;
     size_t group_start, group_end; /* ops that were added as one gate; the last, if nothing follows */
     kj_words operands;             /* scratch, for the op that is being added */
 };

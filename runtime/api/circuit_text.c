@@ -29,7 +29,7 @@ kj_status kj_circuit_parse(const char *text, uint64_t length, const char *path, 
     if (status == KJ_OK && kj_ir_text_detect(&source))
         status = kj_ir_parse(&source, &(*circuit)->ir, error);
     else if (status == KJ_OK)
-        status = kj_qasm_parse(&source, path, &(*circuit)->ir, &(*circuit)->warnings, error);
+        status = kj_qasm_parse(&source, path, &(*circuit)->ir, &(*circuit)->notes, error);
     kj_text_release(&decoded);
     return kj_circuit_finish(status, circuit);
 }
@@ -46,7 +46,12 @@ kj_status kj_circuit_load(const char *path, kj_circuit **circuit, kj_error **err
 
 const char *kj_circuit_warnings(const kj_circuit *circuit)
 {
-    return kj_text_data(&circuit->warnings);
+    return kj_text_data(&circuit->notes.warnings);
+}
+
+const char *kj_circuit_includes(const kj_circuit *circuit)
+{
+    return kj_text_data(&circuit->notes.includes);
 }
 
 kj_status kj_circuit_print(const kj_circuit *circuit, kj_text **text, kj_error **error)

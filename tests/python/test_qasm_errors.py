@@ -192,6 +192,7 @@ def test_limits_are_above_real_use():
             "pow(1e12) @ rccx q[0], q[1], r[0]; input float t; pow(1e12) @ u3(t, 1, 1) q;",
             "33554432 operations",
         ),
+        ("pow(2**53 + 1) @ x q;", "smaller than 2^53"),
         ("while (true) { }", "does a loop never end?"),
         ("def f() { f(); } f();", "at most 2000 deep"),
         ("x q[" + "(" * 9999, "at most 2000 deep"),

@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "frontend/cli/formats/json.h"
 #include "frontend/cli/ranks.h"
@@ -139,6 +140,25 @@ static void print_json(const bench_results *results)
     json_close('}');
 }
 
+/* Each file is timed in a child, whose refusal would not stop this process from writing the page. */
+static void protect_all_includes(const arguments *given)
+{
+    const char *page = flag_value(given, "--report");
+    struct stat details;
+    if (!page || stat(page, &details) != 0)
+        return;
+    for (size_t i = 0; i < given->operand_count; i++) {
+        const char *path = given->operands[i];
+        kj_circuit *circuit;
+        /* A pipe can be read only once. */
+        if (stat(path, &details) != 0 || !S_ISREG(details.st_mode) ||
+            kj_circuit_load(path, &circuit, NULL) != KJ_OK)
+            continue;
+        protect_includes(given, circuit);
+        kj_circuit_free(circuit);
+    }
+}
+
 static int bench(const arguments *given)
 {
     if (has_ranks())
@@ -149,6 +169,7 @@ static int bench(const arguments *given)
     flag_integer(given, "--repeat", 1, MOST_REPEATS, 0);
     flag_integer(given, "--shots", 1, UINT64_MAX, 0);
     flag_integer(given, "--seed", 0, UINT64_MAX, 0);
+    protect_all_includes(given);
     output_file page = open_output(given, "--report");
 
     bench_results results = {.file_count = given->operand_count};

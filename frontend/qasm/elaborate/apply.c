@@ -1,5 +1,6 @@
 /* Applying gates: broadcasting over registers, controls, and inlining definitions. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "frontend/qasm/reader.h"
 #include "ir/gates.h"
@@ -65,6 +66,9 @@ static kj_status evaluate_modifiers(qasm_reader *reader, application *call)
             KJ_TRY(evaluate_real(reader, source->a, &made->exponent));
         else if (source->a)
             KJ_TRY(qasm_known_integer(reader, source->a, "the number of controls", &controls));
+        /* From here on a double has only even numbers, so the exponent may not be the one in the text. */
+        if (made->exponent.place == PLACE_KNOWN && fabs(made->exponent.word.real) >= 0x1p53)
+            return qasm_refuse(reader, source->at, "a power must be smaller than 2^53");
         if (controls < 0 || controls > node->count - call->controls)
             return qasm_fail(reader, source->at,
                              "this takes %" PRId64 " control%s, but %u qubits are left for it", controls,

@@ -80,7 +80,6 @@ static kj_status call_extern(qasm_reader *reader, const qasm_node *node, qasm_va
         KJ_TRY(qasm_cast(reader, value, passed));
         if (passed.kind == KIND_DURATION)
             KJ_TRY(qasm_real(reader, KJ_NODE_DIVIDE, &value->scalar, qasm_known_real(QASM_SECOND)));
-
         KJ_TRY(qasm_to_variable(reader, value->scalar, &variables[count++]));
     }
     for (uint32_t i = 0; i < count; i++)

@@ -115,7 +115,6 @@ static kj_status to_angle(qasm_reader *reader, qasm_value *value, qasm_type type
     KJ_TRY(qasm_with(reader, KJ_COMPUTE_AND, &odd, 1));
     KJ_TRY(qasm_compute(reader, KJ_COMPUTE_ADD, value->scalar, odd, &value->scalar));
     KJ_TRY(qasm_with(reader, KJ_COMPUTE_ADD, &value->scalar, kj_bit(width - type.width - 1) - 1));
-
     KJ_TRY(qasm_with(reader, KJ_COMPUTE_SHIFT_RIGHT_UNSIGNED, &value->scalar, width - type.width));
     return qasm_wrap(reader, &value->scalar, type);
 }

@@ -145,8 +145,8 @@ static kj_status emit_matrix(qasm_reader *reader, size_t outer, const kj_spectru
                             reader->operands.items, (uint32_t)reader->operands.count, reader->error);
 }
 
-/* The eigenvalues of the named gates are roots of unity, and for those a
- * whole exponent is reduced first, or pow(2**50) @ x would multiply the rounding of pi by 2^50. */
+/* The eigenvalues of the named gates are roots of unity, and for those a whole exponent is reduced first,
+ * or pow(2**50) @ x would multiply the rounding of pi by 2^50. */
 static double phase_times(double phase, double exponent)
 {
     const double order = 256 * 3 * 5 * 7, steps = phase / (2 * KJ_PI) * order;

@@ -84,7 +84,6 @@ static kj_status compare_words(qasm_reader *reader, bool equality, const qasm_va
                         qasm_word_at(right, 0), result));
     if (!equality && less == KJ_COMPUTE_LESS && (is_plain_uint(left) || is_plain_uint(right)))
         return order_plain_uints(reader, left, right, result);
-
     for (uint32_t i = 1; i < KJ_MAX(qasm_word_count(left->type), qasm_word_count(right->type)); i++) {
         qasm_scalar a = qasm_word_at(left, i), b = qasm_word_at(right, i), step;
         KJ_TRY(qasm_spend(reader, 1));
