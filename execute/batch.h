@@ -58,6 +58,15 @@ typedef struct kj_summation {
 
 void kj_batch_gather(const kj_batch *batch, uint64_t row, double *elements);
 
+/* The binding that has this element. */
+static inline const kj_binding *kj_binding_of(const kj_batch *batch, uint32_t element)
+{
+    const kj_binding *binding = batch->bindings;
+    while (element - binding->first >= binding->count)
+        binding++;
+    return binding;
+}
+
 static inline const void *kj_batch_initial(const kj_batch *batch, uint64_t row)
 {
     return batch->initial ? (const char *)batch->initial + (batch->first_row + row) * batch->initial_stride

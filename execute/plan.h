@@ -60,6 +60,7 @@ enum {
     KJ_CACHE_LINE = 64,
     KJ_MAX_WIDE_TARGETS = 10, /* of a matrix */
     KJ_MAX_WIDE_QUBITS = 26,
+    KJ_MAX_SELECTORS = 6, /* of a member */
     KJ_FIXED_ANGLES = 32, /* the first angle slots are the multiples of pi/8 */
 };
 
@@ -132,6 +133,9 @@ typedef enum kj_member_kind {
     KJ_MEMBER_FLIP,
     KJ_MEMBER_MATRIX, /* the argument is in the numbers. The first tests fail where each target is 1 */
     KJ_MEMBER_BLOCK,  /* the same, but the argument is the first of its pieces */
+    KJ_MEMBER_FACTOR, /* a MAP with no target. The argument is an element. The first tests read its selectors
+                       */
+    KJ_MEMBER_MAP,    /* the same, but tests that read its targets come before those */
 } kj_member_kind;
 
 static inline bool kj_has_angle_slot(uint32_t kind)
@@ -143,7 +147,7 @@ static inline bool kj_has_angle_slot(uint32_t kind)
 typedef struct kj_member {
     uint8_t kind;
     uint8_t bits; /* it depends on only this many low bits of the entry. Members are in this order */
-    uint16_t test_count;
+    uint8_t test_count, selectors;
     uint32_t first_test, sign, argument;
 } kj_member;
 

@@ -213,6 +213,34 @@ KJ_API kj_status kj_circuit_reset(kj_circuit *circuit, uint32_t qubit, kj_error 
  * that. If it never happens, a readout is KJ_INVALID. */
 KJ_API kj_status kj_circuit_postselect(kj_circuit *circuit, uint32_t qubit, uint32_t value, kj_error **error);
 
+/* Noise. A rate is an angle: a number, or an expression in the parameters. One that is out of range is
+ * KJ_INVALID, here if it is a number and otherwise in a readout. A circuit with other rates is not compiled
+ * again. */
+
+/* Appends the channel `name`:
+ *
+ *   depolarize      p              on one or two qubits: with probability p, one of the other Pauli strings
+ *   amplitude_damp  gamma          1 becomes 0 with probability gamma
+ *   phase_damp      gamma          coherence is multiplied by sqrt(1 - gamma)
+ *   thermal_relax   t1, t2, time   relaxation to 0; t2 is at most 2 t1
+ *   relax           down, up, c    1 becomes 0 with probability down, and 0 becomes 1 with up. Coherence is
+ *                                  multiplied by c, whose square is at most (1 - down) (1 - up)
+ *   misread         p01, p10       the chances that a measurement records 1 for 0, and 0 for 1. That of this
+ *                                  qubit must be appended next
+ */
+KJ_API kj_status kj_circuit_channel(kj_circuit *circuit, const char *name, const uint32_t *qubits,
+                                    uint32_t qubit_count, const kj_angle *rates, uint32_t rate_count,
+                                    kj_error **error);
+/* Applies at most one of `rate_count` Pauli strings, each with its probability. `paulis` is those strings end
+ * to end, each as in kj_circuit_pauli_rotation. If there are several, they are on at most 16 qubits. */
+KJ_API kj_status kj_circuit_pauli_channel(kj_circuit *circuit, const char *paulis, const uint32_t *qubits,
+                                          uint32_t qubit_count, const kj_angle *rates, uint32_t rate_count,
+                                          kj_error **error);
+/* Appends the channel with these Kraus matrices, on 1 to 5 qubits. Each is laid out as in kj_circuit_unitary.
+ * If they amount to a Pauli channel and damping, those are appended instead. */
+KJ_API kj_status kj_circuit_kraus(kj_circuit *circuit, const double *matrices, uint64_t length,
+                                  const uint32_t *qubits, uint32_t qubit_count, kj_error **error);
+
 /* Classical operations. "if", "loop" and "scope" each open a structure, which holds what is appended until
  * its "end". A circuit with an open structure cannot be compiled, printed, drawn or composed onto another. */
 
@@ -258,20 +286,18 @@ KJ_API void kj_observable_free(kj_observable *observable);
  *
  *   precision    double (the default) or single
  *   backend      cpu (the default), reference, or a plugin's name
- *   engine       the method of simulation: auto (the default), which takes the cheapest, or statevector
- *   threads      the most threads that a call may use; 0 (the default) for KETJIT_THREADS or every core
- *   specialize   auto (the default), now or never: when to compile kernels
- *   disable      passes to leave out, separated by commas
- *   dump-after   the pass after which kj_program_emit prints the IR; "input" for before the first,
- *                and "adjoint" or "parameter-shift" for that derivative's expansion. After a pass that
- *                splits or schedules, it prints the plan
- *   target, cpu  the LLVM triple and processor for which kj_program_emit writes code
- *   name         what the functions of an object, a shared library or their header begin with; "circuit"
- *   vector-bits  128, 256 or 512; 0 (the default) for the processor's widest
- *   tile-qubits  the qubits in a tile; 0 (the default) to fit the processor's cache
- *   communicator for the backend mpi: the number that MPI_Comm_c2f gives; MPI_COMM_WORLD by default
- *   ranks        a power of two: the ranks that a plan and the statistics of one run describe. It changes no
- *                run. 0 (the default) stands for those that run the program
+ *   engine       the method of simulation: auto (the default), which takes the cheapest; or statevector,
+ * density, trajectories or clifford, none of which falls back to another threads      the most threads that a
+ * call may use; 0 (the default) for KETJIT_THREADS or every core specialize   auto (the default), now or
+ * never: when to compile kernels disable      passes to leave out, separated by commas dump-after   the pass
+ * after which kj_program_emit prints the IR; "input" for before the first, and "adjoint" or "parameter-shift"
+ * for that derivative's expansion. After a pass that splits or schedules, it prints the plan target, cpu  the
+ * LLVM triple and processor for which kj_program_emit writes code name         what the functions of an
+ * object, a shared library or their header begin with; "circuit" vector-bits  128, 256 or 512; 0 (the
+ * default) for the processor's widest tile-qubits  the qubits in a tile; 0 (the default) to fit the
+ * processor's cache communicator for the backend mpi: the number that MPI_Comm_c2f gives; MPI_COMM_WORLD by
+ * default ranks        a power of two: the ranks that a plan and the statistics of one run describe. It
+ * changes no run. 0 (the default) stands for those that run the program
  */
 
 typedef struct kj_options kj_options;

@@ -67,6 +67,16 @@ kj_angle kj_angle_eighths(kj_ir *ir, int32_t eighths)
     return add_node(ir, KJ_NODE_EIGHTHS, (uint32_t)eighths, 0);
 }
 
+kj_angle kj_angle_function(kj_ir *ir, kj_node_kind function, kj_angle left, kj_angle right)
+{
+    return left == KJ_NO_ANGLE || right == KJ_NO_ANGLE ? KJ_NO_ANGLE : add_node(ir, function, left, right);
+}
+
+kj_angle kj_angle_element(kj_ir *ir, uint32_t element)
+{
+    return add_node(ir, KJ_NODE_PARAMETER, element, 0);
+}
+
 static bool is_fixed(const kj_ir *ir, kj_angle angle, int64_t *eighths)
 {
     *eighths = (int32_t)ir->nodes.items[angle].left;

@@ -18,6 +18,9 @@ bool kj_ir_constant(const kj_ir *ir, kj_angle angle, double *value);
  * formula needs only one check. */
 #define KJ_NO_ANGLE UINT32_MAX
 kj_angle kj_angle_eighths(kj_ir *ir, int32_t eighths);
+kj_angle kj_angle_element(kj_ir *ir, uint32_t element);
+/* `right` is 0 for a function of one operand. */
+kj_angle kj_angle_function(kj_ir *ir, kj_node_kind function, kj_angle left, kj_angle right);
 kj_angle kj_angle_sum(kj_ir *ir, kj_angle left, kj_angle right);
 kj_angle kj_angle_negated(kj_ir *ir, kj_angle angle);
 kj_angle kj_angle_halved(kj_ir *ir, kj_angle angle);

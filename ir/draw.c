@@ -162,7 +162,7 @@ static void put_label(const kj_ir *ir, const kj_op *op, uint32_t index, uint32_t
         uint32_t selector = 0;
         for (uint32_t i = 0; role == KJ_ROLE_SELECT && i < index; i++)
             selector += kj_role_of(kj_operands(ir, op)[i]) == KJ_ROLE_SELECT;
-        if (op->kind == KJ_OP_ROTATION)
+        if (kj_is_pauli(role))
             kj_text_format(text, ":%c", kj_role_letters[role]);
         else if (op->kind == KJ_OP_MULTIPLEX && role == KJ_ROLE_SELECT)
             kj_text_format(text, ":s%u", selector);

@@ -4,14 +4,17 @@
 #include "ir/classical.h"
 #include "ir/verify.h"
 
-kj_status kj_check_static(const kj_ir *ir, const char *lead, kj_error **error)
+static kj_status check_ops(const kj_ir *ir, bool allows_noise, const char *lead, kj_error **error)
 {
     bool *measured = NULL; /* until the first measurement */
     kj_status status = KJ_OK;
     for (size_t i = 0; status == KJ_OK && i < ir->ops.count; i++) {
         const kj_op *op = &ir->ops.items[i];
         const kj_operand *operands = kj_operands(ir, op);
-        if (kj_is_straight(op)) {
+        if (kj_is_noise(op) && !allows_noise) {
+            status = kj_fail(error, KJ_INVALID, "%s the channel '%s' on qubit %u", lead, kj_op_name(op),
+                             kj_qubit_of(*operands));
+        } else if (kj_is_straight(op)) {
             for (uint32_t j = 0; measured && status == KJ_OK && j < op->operand_count; j++)
                 if (measured[kj_qubit_of(operands[j])])
                     status = kj_fail(error, KJ_INVALID, "%s the mid-circuit measurement of qubit %u", lead,
@@ -31,6 +34,16 @@ kj_status kj_check_static(const kj_ir *ir, const char *lead, kj_error **error)
     }
     kj_free(measured);
     return status;
+}
+
+kj_status kj_check_static(const kj_ir *ir, const char *lead, kj_error **error)
+{
+    return check_ops(ir, false, lead, error);
+}
+
+kj_status kj_check_straight(const kj_ir *ir, const char *lead, kj_error **error)
+{
+    return check_ops(ir, true, lead, error);
 }
 
 bool kj_postselects(const kj_ir *ir)
@@ -59,6 +72,8 @@ bool kj_mark_terminals(const kj_ir *ir, bool *terminal)
         if (op->kind == KJ_OP_MEASURE || op->kind == KJ_OP_OBSERVE)
             terminal[i] = !depth && !live_qubits[kj_qubit_of(*kj_operands(ir, op))] &&
                           !(op->kind == KJ_OP_MEASURE ? live_bits[*arguments] : live_variables);
+        if (op->kind == KJ_OP_MISREAD)
+            terminal[i] = terminal[i + 1];
         if (terminal[i])
             continue;
         if (op->kind == KJ_OP_MEASURE)

@@ -5,13 +5,17 @@
 
 #include "ir/ir.h"
 
-/* KJ_INVALID if the circuit is dynamic. The message is `lead`, and then the first op that makes it so. */
+/* KJ_INVALID if the circuit is dynamic or noisy. The message is `lead`, and then the first op that makes it
+ * so. */
 kj_status kj_check_static(const kj_ir *ir, const char *lead, kj_error **error);
+
+/* The same, but it allows channels. */
+kj_status kj_check_straight(const kj_ir *ir, const char *lead, kj_error **error);
 
 bool kj_postselects(const kj_ir *ir);
 
-/* Marks, by op, the measurements that nothing depends on. Only a sample sees those: every other readout is of
- * the state before them. False if memory ran out. */
+/* Marks, by op, the measurements that nothing depends on, and their MISREADs. Only a sample sees those: every
+ * other readout is of the state before them. False if memory ran out. */
 bool kj_mark_terminals(const kj_ir *ir, bool *terminal);
 bool kj_drop_terminals(kj_ir *ir);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ir/channels.h"
 #include "ir/tables.h"
 #include "ir/unitarity.h"
 #include "ir/verify.h"
@@ -66,11 +67,20 @@ uint32_t kj_control_count(const kj_ir *ir, const kj_op *op)
     return count;
 }
 
+uint32_t kj_role_count(const kj_ir *ir, const kj_op *op, kj_role role)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < op->operand_count; i++)
+        count += kj_role_of(kj_operands(ir, op)[i]) == role;
+    return count;
+}
+
 uint64_t kj_number_count(const kj_ir *ir, const kj_op *op)
 {
     if (kj_has_table(op))
         return 1 + kj_body_numbers(ir, op);
-    return 2 * kj_bit(2 * (uint64_t)(op->operand_count - kj_control_count(ir, op)));
+    uint64_t matrices = op->kind == KJ_OP_KRAUS ? op->variant : 1;
+    return 2 * matrices * kj_bit(2 * (uint64_t)(op->operand_count - kj_control_count(ir, op)));
 }
 
 static void conjugate_transpose(double *matrix, size_t size)
@@ -133,6 +143,8 @@ kj_status kj_ir_add(kj_ir *ir, kj_op_kind kind, uint32_t variant, const kj_opera
         return kj_out_of_memory(error);
     const kj_op *op = &ir->ops.items[ir->ops.count - 1];
     kj_status status = kj_verify_op(ir, op, error);
+    if (status == KJ_OK && kj_is_noise(op))
+        status = kj_check_channel(ir, op, error);
     if (status != KJ_OK) {
         ir->words.count = op->first_word;
         ir->ops.count--;

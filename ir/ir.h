@@ -18,6 +18,10 @@ enum {
     KJ_MAX_RANK = 8,
     KJ_MAX_MATRIX_QUBITS = 10,
     KJ_MAX_TABLE_QUBITS = 26,
+    KJ_MAX_MAP_TARGETS = 3,
+    KJ_MAX_MAP_SELECTS = 6,
+    KJ_MAX_KRAUS_QUBITS = 5,
+    KJ_MAX_STRING_LETTERS = 16, /* in a PAULI_CHANNEL */
 };
 
 /* An operand is a qubit and the way in which an op acts on it. */
@@ -99,7 +103,7 @@ typedef enum kj_op_kind {
      * those, as an angle. The matrix's `variant` is KJ_INVERSE or 0. */
     KJ_OP_MATRIX_INPUT,
     KJ_OP_PREPARE_INPUT,
-    /* The compiler makes these three; no circuit holds them. With them, a readout or a derivative is ops like
+    /* The compiler makes these four; no circuit holds them. With them, a readout or a derivative is ops like
      * any other, and is merged and tiled with the rest. */
     KJ_OP_EXPECT, /* adds <state|P|state>, over the amplitudes that pass its controls, to an output. P may be
                      empty. Argument: the output. `variant` is KJ_NEGATIVE or 0 */
@@ -107,6 +111,20 @@ typedef enum kj_op_kind {
                      where its controls pass. Argument: the angle w. `variant` is KJ_IMAGINARY or 0 */
     KJ_OP_DROP,   /* a hint that, once the ops on its one TARGET are done, the half in which that is 1 affects
                      no output. No later op names the qubit */
+    /* A MULTIPLEX whose matrices need not be unitary, on at most 3 TARGETs and then 6 SELECTs. With no TARGET
+     * each is one number. Their entries are elements, so each row of a batch may have its own. Argument: the
+     * first of those, which are all in one binding. `variant` is KJ_REAL or 0 */
+    KJ_OP_MAP,
+    /* Channels: see channels.h. Their arguments are rates, which are angle expressions. */
+    KJ_OP_DEPOLARIZE,
+    KJ_OP_FAULT,
+    KJ_OP_PAULI_CHANNEL,
+    KJ_OP_RELAX,
+    KJ_OP_AMPLITUDE_DAMP,
+    KJ_OP_PHASE_DAMP,
+    KJ_OP_THERMAL_RELAX,
+    KJ_OP_KRAUS,
+    KJ_OP_MISREAD,
     KJ_OP_MEASURE, /* of one TARGET. Argument: the classical bit */
     KJ_OP_RESET,   /* of one TARGET */
     /* Measures its one TARGET, and discards the run unless the outcome is `variant`. Results are conditional
@@ -125,6 +143,7 @@ enum {
     KJ_COLLAPSES = 4, /* it measures its qubit */
     KJ_CLASSICAL = 8, /* it uses variables, or is control flow */
     KJ_SINCE_2 = 16,  /* version 1 of saved IR has no word for it */
+    KJ_NOISE = 32,
 };
 
 /* As text, an op on qubits is NAME(ANGLES) FLAG OPERANDS TAIL. The tail holds an argument that is no angle.
@@ -135,6 +154,7 @@ typedef enum kj_tail {
     KJ_TAIL_VARIABLE, /* -> v3 */
     KJ_TAIL_MATRIX,   /* [ its entries ] */
     KJ_TAIL_TABLE,    /* the same */
+    KJ_TAIL_STRINGS,  /* [ XI ZZ ] */
     KJ_TAIL_BODY,     /* { the ops that it counts } */
 } kj_tail;
 
@@ -211,16 +231,21 @@ static inline uint32_t *kj_arguments(const kj_ir *ir, const kj_op *op)
 /* A gate's own name, or else the kind's. */
 const char *kj_op_name(const kj_op *op);
 uint32_t kj_control_count(const kj_ir *ir, const kj_op *op);
+uint32_t kj_role_count(const kj_ir *ir, const kj_op *op, kj_role role);
 uint32_t kj_gate_angles(uint32_t row);
 
 static inline uint32_t kj_argument_count(const kj_op *op)
 {
+    if (op->kind == KJ_OP_PAULI_CHANNEL)
+        return 2U * op->variant;
     return op->kind == KJ_OP_GATE ? kj_gate_angles(op->variant) : kj_op_kinds[op->kind].arguments;
 }
 
-/* How many of the arguments are angles: all or none. */
+/* How many of the arguments are angles. They come first. */
 static inline uint32_t kj_angle_count(const kj_op *op)
 {
+    if (op->kind == KJ_OP_PAULI_CHANNEL)
+        return op->variant;
     return op->kind == KJ_OP_GATE ? kj_gate_angles(op->variant) : kj_op_kinds[op->kind].angles;
 }
 
@@ -234,10 +259,15 @@ static inline bool kj_is_internal(const kj_op *op)
     return kj_op_kinds[op->kind].traits & KJ_INTERNAL;
 }
 
-/* A gate or an internal op: what a basic block holds, and an engine runs. */
+static inline bool kj_is_noise(const kj_op *op)
+{
+    return kj_op_kinds[op->kind].traits & KJ_NOISE;
+}
+
+/* A gate, a channel or an internal op: what a basic block holds, and an engine runs. */
 static inline bool kj_is_straight(const kj_op *op)
 {
-    return kj_op_kinds[op->kind].traits & (KJ_UNITARY | KJ_INTERNAL);
+    return kj_op_kinds[op->kind].traits & (KJ_UNITARY | KJ_INTERNAL | KJ_NOISE);
 }
 
 static inline bool kj_collapses(const kj_op *op)
@@ -263,7 +293,7 @@ static inline bool kj_is_input(const kj_op *op)
 /* Whether its argument is where some of the `numbers` start, and how many those are. */
 static inline bool kj_has_numbers(const kj_op *op)
 {
-    return op->kind == KJ_OP_MATRIX || kj_has_table(op);
+    return op->kind == KJ_OP_MATRIX || op->kind == KJ_OP_KRAUS || kj_has_table(op);
 }
 
 uint64_t kj_number_count(const kj_ir *ir, const kj_op *op);

@@ -10,6 +10,7 @@ enum {
     TABLE = KJ_MAX_TABLE_QUBITS,
     MATRIX = KJ_MAX_MATRIX_QUBITS,
     ANY = KJ_MAX_QUBITS,
+    CHANNEL = KJ_NOISE | KJ_SINCE_2,
 };
 
 /* clang-format off */
@@ -30,6 +31,16 @@ const kj_op_traits kj_op_kinds[KJ_OP_KINDS] = {
     [KJ_OP_EXPECT]   = {"expect",   KJ_INTERNAL,                 0, 1, PAULIS | CONTROLS,           0, ANY,    KJ_TAIL_BIT, "negative"},
     [KJ_OP_ADD]      = {"add",      KJ_INTERNAL,                 1, 1, TARGETS | PAULIS | CONTROLS, 1, ANY,    KJ_TAIL_NONE, "imaginary"},
     [KJ_OP_DROP]     = {"drop",     KJ_INTERNAL,                 0, 0, TARGETS,                     1, 1,      KJ_TAIL_NONE, NULL},
+    [KJ_OP_MAP]      = {"map",      KJ_INTERNAL,                 0, 1, TARGETS | SELECTS | CONTROLS, 0, KJ_MAX_MAP_TARGETS + KJ_MAX_MAP_SELECTS, KJ_TAIL_NONE, "real"},
+    [KJ_OP_DEPOLARIZE] = {"depolarize", CHANNEL,                 1, 1, TARGETS | CONTROLS,          1, 2,      KJ_TAIL_NONE, NULL},
+    [KJ_OP_FAULT]    = {"fault",    CHANNEL,                     1, 1, PAULIS | CONTROLS,           1, ANY,    KJ_TAIL_NONE, NULL},
+    [KJ_OP_PAULI_CHANNEL] = {"pauli_channel", CHANNEL,           0, 0, TARGETS | CONTROLS,          1, KJ_MAX_STRING_LETTERS, KJ_TAIL_STRINGS, NULL},
+    [KJ_OP_RELAX]    = {"relax",    CHANNEL,                     3, 3, TARGETS | CONTROLS,          1, 1,      KJ_TAIL_NONE, NULL},
+    [KJ_OP_AMPLITUDE_DAMP] = {"amplitude_damp", CHANNEL,         1, 1, TARGETS,                     1, 1,      KJ_TAIL_NONE, NULL},
+    [KJ_OP_PHASE_DAMP] = {"phase_damp", CHANNEL,                 1, 1, TARGETS,                     1, 1,      KJ_TAIL_NONE, NULL},
+    [KJ_OP_THERMAL_RELAX] = {"thermal_relax", CHANNEL,           3, 3, TARGETS,                     1, 1,      KJ_TAIL_NONE, NULL},
+    [KJ_OP_KRAUS]    = {"kraus",    CHANNEL,                     0, 1, TARGETS | CONTROLS,          1, KJ_MAX_KRAUS_QUBITS, KJ_TAIL_MATRIX, NULL},
+    [KJ_OP_MISREAD]  = {"misread",  CHANNEL,                     2, 2, TARGETS,                     1, 1,      KJ_TAIL_NONE, NULL},
     [KJ_OP_MEASURE]  = {"measure",  KJ_COLLAPSES,                0, 1, TARGETS,                     1, 1,      KJ_TAIL_BIT, NULL},
     [KJ_OP_RESET]    = {"reset",    KJ_COLLAPSES,                0, 0, TARGETS,                     1, 1,      KJ_TAIL_NONE, NULL},
     [KJ_OP_POSTSELECT] = {"postselect", KJ_COLLAPSES,            0, 0, TARGETS,                     1, 1,      KJ_TAIL_NONE, "one"},

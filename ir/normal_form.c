@@ -112,6 +112,23 @@ static void rename_controlled(kj_op *op, kj_operand *operands, uint32_t added)
             kj_make_operand(kj_qubit_of(operands[i]), chosen->controls ? KJ_ROLE_TARGET : KJ_ROLE_IF_ONE);
 }
 
+/* A rate of 0 has been taken for a fixed angle, but is data like any other. */
+static bool unfix_rates(kj_ir *ir, const kj_op *op)
+{
+    for (uint32_t i = 0; i < kj_angle_count(op); i++) {
+        kj_angle *rate = &kj_arguments(ir, op)[i];
+        double value;
+        if (kj_angle_class(ir, *rate) == KJ_GENERIC)
+            continue;
+        kj_ir_constant(ir, *rate, &value);
+        *rate = (kj_angle)ir->nodes.count;
+        if (!KJ_PUSH(ir->nodes, (kj_node){KJ_NODE_NUMBER, (uint32_t)ir->numbers.count, 0}) ||
+            !KJ_PUSH(ir->numbers, value))
+            return false;
+    }
+    return true;
+}
+
 static bool respell(kj_ir *ir, kj_op *op)
 {
     kj_operand *operands = kj_operands(ir, op);
@@ -123,6 +140,8 @@ static bool respell(kj_ir *ir, kj_op *op)
         for (uint32_t i = 0; i < gate->angles; i++)
             if (!classify(ir, angles[i]))
                 return false;
+    } else if (kj_is_noise(op)) {
+        return unfix_rates(ir, op);
     } else if (kj_has_numbers(op)) {
         move_controls_first(operands, op->operand_count);
     } else if (op->kind == KJ_OP_ROTATION || op->kind == KJ_OP_PHASE) {

@@ -109,6 +109,21 @@ kj_status kj_parse_arguments(kj_ir_parser *p, const char *name, size_t offset, u
     return kj_scan_place(&p->in, offset, kj_check_count(name, "takes", count, "angle", given, p->in.error));
 }
 
+/* rates = '(' angle (',' angle)* ')', any number of them. They go to `images` */
+kj_status kj_parse_rates(kj_ir_parser *p)
+{
+    if (!kj_scan_accept(&p->in, "("))
+        return kj_scan_expected(&p->in, "'(' and the rates");
+    p->images.count = 0;
+    do {
+        kj_angle rate;
+        KJ_TRY(parse_angle(p, KJ_SUM_LEVEL, &rate));
+        if (!KJ_PUSH(p->images, rate))
+            return kj_out_of_memory(p->in.error);
+    } while (kj_scan_accept(&p->in, ","));
+    return kj_scan_accept(&p->in, ")") ? KJ_OK : kj_scan_expected(&p->in, "',' or ')'");
+}
+
 /* atom = 'value(' variable ')' | constant | reference | '-' atom | '(' angle ')' | word arguments | element
  */
 static kj_status parse_atom(kj_ir_parser *p, kj_angle *angle)

@@ -1,4 +1,5 @@
 /* Reads the ops of saved IR. */
+#include "ir/channels.h"
 #include "ir/gates.h"
 #include "ir/parser.h"
 #include "ir/tables.h"
@@ -169,6 +170,28 @@ static kj_status parse_table(kj_ir_parser *p, const kj_op *op, uint32_t operand_
                                          operand_count, p->in.error));
 }
 
+/* strings = '[' word* ']', with a word for each of the rates, which are in `images` */
+static kj_status parse_strings(kj_ir_parser *p, uint32_t width, size_t offset)
+{
+    if (!kj_scan_accept(&p->in, "["))
+        return kj_scan_expected(&p->in, "'[' and the Pauli strings");
+    p->unquoted.count = 0;
+    for (size_t i = 0; i < p->images.count; i++) {
+        kj_spelling string = kj_read_word(p);
+        if (string.length != width || !width)
+            return kj_scan_fail(&p->in, string.offset,
+                                "each rate needs a string with a letter for each qubit");
+        if (!KJ_APPEND(p->unquoted, string.text, width))
+            return kj_out_of_memory(p->in.error);
+    }
+    if (!kj_scan_accept(&p->in, "]"))
+        return kj_scan_expected(&p->in, "']' after a string for each rate");
+    return kj_scan_place(&p->in, offset,
+                         kj_ir_add_pauli_channel(p->ir, p->unquoted.items, p->images.items,
+                                                 (uint32_t)p->images.count, p->operands.items, width,
+                                                 p->in.error));
+}
+
 static bool find_op(kj_spelling name, kj_op *op)
 {
     const kj_gate *gate = kj_gate_find(name.text, name.length);
@@ -182,7 +205,7 @@ static bool find_op(kj_spelling name, kj_op *op)
     return false;
 }
 
-/* op = word arguments? flag? operand* ('->' (bit | variable) | matrix | images | '{')? */
+/* op = word arguments? flag? operand* ('->' (bit | variable) | matrix | images | strings | '{')? */
 kj_status kj_parse_op(kj_ir_parser *p, kj_spelling name)
 {
     kj_op op;
@@ -190,7 +213,9 @@ kj_status kj_parse_op(kj_ir_parser *p, kj_spelling name)
         return parse_classical(p, name);
     const kj_op_traits *syntax = &kj_op_kinds[op.kind];
     uint32_t arguments[KJ_MAX_GATE_ANGLES] = {0};
-    KJ_TRY(kj_parse_arguments(p, kj_op_name(&op), name.offset, kj_angle_count(&op), arguments));
+    KJ_TRY(syntax->tail == KJ_TAIL_STRINGS
+               ? kj_parse_rates(p)
+               : kj_parse_arguments(p, kj_op_name(&op), name.offset, kj_angle_count(&op), arguments));
     if (syntax->flag)
         op.variant = kj_accept_word(p, syntax->flag);
     KJ_TRY(parse_operands(p));
@@ -209,10 +234,15 @@ kj_status kj_parse_op(kj_ir_parser *p, kj_spelling name)
         break;
     case KJ_TAIL_MATRIX:
         KJ_TRY(parse_matrix(p));
+        if (op.kind == KJ_OP_KRAUS)
+            return kj_scan_place(&p->in, name.offset,
+                                 kj_ir_add_kraus(p->ir, p->entries.items, p->entries.count, p->operands.items,
+                                                 count, false, p->in.error));
         return kj_scan_place(&p->in, name.offset,
                              kj_ir_add_matrix(p->ir, p->entries.items, p->entries.count, p->operands.items,
                                               count, p->in.error));
     case KJ_TAIL_TABLE: return parse_table(p, &op, count, name.offset);
+    case KJ_TAIL_STRINGS: return parse_strings(p, count, name.offset);
     case KJ_TAIL_BODY:
         if (!kj_scan_accept(&p->in, "{"))
             return kj_scan_expected(&p->in, "'{'");

@@ -67,6 +67,7 @@ kj_status kj_parse_indices(kj_ir_parser *p, uint64_t indices[KJ_MAX_RANK], uint3
 kj_status kj_parse_bit_or_variable(kj_ir_parser *p, bool is_bit, uint32_t *number);
 kj_status kj_parse_arguments(kj_ir_parser *p, const char *name, size_t offset, uint32_t count,
                              kj_angle *angles);
+kj_status kj_parse_rates(kj_ir_parser *p);
 kj_status kj_parse_definition(kj_ir_parser *p);
 kj_status kj_parse_op(kj_ir_parser *p, kj_spelling name);
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ir/channels.h"
 #include "ir/classical.h"
 #include "ir/tables.h"
 #include "ir/text.h"
@@ -215,9 +216,9 @@ static void print_entries(printer *p, const kj_op *op)
                               (op->kind == KJ_OP_PERMUTATION ? 3 * sizeof(uint32_t) : 2 * sizeof(double))
                         : 0;
         row = op->kind == KJ_OP_MULTIPLEX ? row : op->kind == KJ_OP_PERMUTATION ? 16 : 4;
-    } else if (first + 2 * row * row <= ir->numbers.count) {
+    } else if (first + kj_number_count(ir, op) <= ir->numbers.count) {
         entries = ir->numbers.items + first;
-        count = row * row;
+        count = kj_number_count(ir, op) / 2;
     }
     kj_text_put(p->text, " [\n");
     for (size_t i = 0; i < count && !p->text->failed; i++) {
@@ -230,6 +231,18 @@ static void print_entries(printer *p, const kj_op *op)
         kj_text_put(p->text, (i + 1) % row && i + 1 < count ? ", " : "\n");
     }
     indent(p, 0);
+    kj_text_put(p->text, "]");
+}
+
+static void print_strings(const printer *p, const kj_op *op)
+{
+    uint32_t width = KJ_MIN(kj_role_count(p->ir, op, KJ_ROLE_TARGET), KJ_MAX_STRING_LETTERS);
+    kj_text_put(p->text, " [");
+    for (uint32_t i = 0; i < op->variant; i++) {
+        kj_text_put(p->text, i ? " " : "");
+        for (uint32_t k = 0; k < width; k++)
+            kj_text_append(p->text, &KJ_LETTERS[kj_fault_letter(p->ir, op, i, k)], 1);
+    }
     kj_text_put(p->text, "]");
 }
 
@@ -285,6 +298,7 @@ static void print_op(printer *p, size_t index)
     case KJ_TAIL_VARIABLE: kj_text_format(p->text, " -> v%u", arguments[0]); break;
     case KJ_TAIL_MATRIX:
     case KJ_TAIL_TABLE: print_entries(p, op); break;
+    case KJ_TAIL_STRINGS: print_strings(p, op); break;
     case KJ_TAIL_BODY:
         kj_text_put(p->text, " {");
         p->text->failed |= !KJ_PUSH(p->body_ends, index + arguments[0]);

@@ -100,6 +100,8 @@ typedef struct kj_query {
     bool resumes; /* the caller has the final states, so the ops need not be run forward */
     bool held;    /* the runs work in place, on a state that a rule holds */
     bool sampled; /* differences are taken of estimates; or the state is that of one shot */
+    /* The choice of an engine for a noisy circuit depends on the shots, of which there are at most 2^this. */
+    uint8_t log_shots;
     /* Each string is a product of Paulis, or else of projectors, which are written as controls. */
     const kj_lists *strings;
     uint32_t observables;
@@ -111,6 +113,17 @@ typedef struct kj_query {
     const uint32_t *wrt, *state_parts;
     uint32_t columns, state_part_count;
 } kj_query;
+
+static inline bool kj_has_shots(const kj_query *query)
+{
+    return query->readout == KJ_READ_SAMPLES || query->readout == KJ_READ_ESTIMATES ||
+           (query->readout == KJ_READ_STATE && query->sampled);
+}
+
+static inline double kj_expected_shots(const kj_query *query)
+{
+    return (double)((uint64_t)1 << query->log_shots);
+}
 
 /* Whether its runs start from the states of the batch. */
 static inline bool kj_takes_states(const kj_query *query)

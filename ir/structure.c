@@ -5,6 +5,7 @@
 #include "ir/angles.h"
 #include "ir/classical.h"
 #include "ir/tables.h"
+#include "support/bits.h"
 
 typedef struct copier {
     const kj_ir *ir;
@@ -126,6 +127,33 @@ void kj_ir_tag_numbers(kj_ir *ir)
     kj_ir_release_tables(ir);
     for (size_t i = 0; i < ir->numbers.count; i++)
         ir->numbers.items[i] = (double)(i + 1);
+}
+
+uint32_t kj_ir_trim_elements(kj_ir *ir)
+{
+    uint32_t first = UINT32_MAX, end = 0;
+    for (size_t i = 0; i < ir->nodes.count; i++) {
+        if (ir->nodes.items[i].kind == KJ_NODE_PARAMETER) {
+            first = KJ_MIN(first, ir->nodes.items[i].left);
+            end = KJ_MAX(end, ir->nodes.items[i].left + 1);
+        }
+    }
+    for (size_t i = 0; i < ir->ops.count; i++) {
+        const kj_op *op = &ir->ops.items[i];
+        if (op->kind == KJ_OP_MAP) {
+            uint32_t bits = 2 * kj_role_count(ir, op, KJ_ROLE_TARGET) + kj_role_count(ir, op, KJ_ROLE_SELECT);
+            first = KJ_MIN(first, *kj_arguments(ir, op));
+            end = KJ_MAX(end, *kj_arguments(ir, op) + (2U << bits));
+        }
+    }
+    first = KJ_MIN(first, end);
+    for (size_t i = 0; i < ir->nodes.count; i++)
+        ir->nodes.items[i].left -= ir->nodes.items[i].kind == KJ_NODE_PARAMETER ? first : 0;
+    for (size_t i = 0; i < ir->ops.count; i++)
+        if (ir->ops.items[i].kind == KJ_OP_MAP)
+            *kj_arguments(ir, &ir->ops.items[i]) -= first;
+    ir->elements = end - first;
+    return first;
 }
 
 kj_status kj_ir_copy_parameters(const kj_ir *ir, kj_ir *copy, kj_error **error)

@@ -26,6 +26,11 @@ bool kj_ir_copy_data(const kj_ir *ir, kj_ir *copy);
  * the result serves every circuit of this structure. The tables go too. */
 void kj_ir_tag_numbers(kj_ir *ir);
 
+/* Numbers the elements from the lowest that the ops of a canonical IR read, which it returns, up to the
+ * highest.
+ */
+uint32_t kj_ir_trim_elements(kj_ir *ir);
+
 /* About the memory that it takes. */
 static inline size_t kj_ir_bytes(const kj_ir *ir)
 {

@@ -80,9 +80,7 @@ kj_status kj_verify_operands(const kj_ir *ir, const kj_op *op, kj_error **error)
         return kj_check_count(name, expected.least == expected.most ? "acts on" : verb,
                               given < expected.least ? expected.least : expected.most, "qubit", given, error);
     }
-    uint32_t targets = 0;
-    for (uint32_t i = 0; op->kind == KJ_OP_MULTIPLEX && i < op->operand_count; i++)
-        targets += kj_role_of(operands[i]) == KJ_ROLE_TARGET;
+    uint32_t targets = op->kind == KJ_OP_MULTIPLEX ? kj_role_count(ir, op, KJ_ROLE_TARGET) : 0;
     if (op->kind == KJ_OP_MULTIPLEX && (!targets || targets > KJ_MAX_MATRIX_QUBITS))
         return kj_fail(error, KJ_INVALID, "the matrices of 'multiplex' act on 1 to %d qubits, not %u",
                        KJ_MAX_MATRIX_QUBITS, targets);
@@ -108,6 +106,8 @@ kj_status kj_verify_op(const kj_ir *ir, const kj_op *op, kj_error **error)
                        ir->bits);
     if (op->kind == KJ_OP_EXPECT && arguments[0] >= ir->outputs)
         return kj_fail(error, KJ_INVALID, "'expect' adds to output %u of %u", arguments[0], ir->outputs);
+    if (op->kind == KJ_OP_MAP && arguments[0] >= ir->elements)
+        return kj_fail(error, KJ_INVALID, "'map' reads element %u of %u", arguments[0], ir->elements);
     if (kj_has_numbers(op) && arguments[0] + kj_number_count(ir, op) > ir->numbers.count)
         return kj_fail(error, KJ_INVALID, "a %s lies outside the circuit's numbers",
                        kj_has_table(op) ? "table" : "matrix");

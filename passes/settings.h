@@ -44,6 +44,7 @@ enum {
     KJ_GIVEN = 1,    /* it starts from the caller's state, and not from all zeros */
     KJ_KEEP = 2,     /* its final state is wanted, and not only its outputs */
     KJ_TO_SPLIT = 4, /* for passes alone: it is being simplified, and its pieces will be found next */
+    KJ_PARTLY = 8,   /* with KJ_KEEP: the state is wanted only where the qubits that it drops are 0 */
 };
 
 /* For ops that are one part of a longer run, and so are KJ_GIVEN: masks of qubits that are 0, where the

@@ -21,6 +21,7 @@ typedef struct kj_context {
     const kj_ir *circuit; /* as written: canonical, with its parameters' names */
     const kj_native *backend;
     kj_usage *usage;
+    bool is_noisy;        /* the circuit has a channel */
     uint32_t fit;         /* the most qubits for which two states fitted when the program was compiled */
     kj_group *group;      /* NULL unless the backend divides states between ranks */
     uint32_t least_local; /* qubits in a shard */

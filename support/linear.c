@@ -49,3 +49,43 @@ void kj_diagonalise(double complex *matrix, double complex *vectors, size_t size
         }
     }
 }
+
+static double taxicab(double complex value)
+{
+    return fabs(creal(value)) + fabs(cimag(value));
+}
+
+double kj_invert(double complex *matrix, double complex *inverse, size_t size)
+{
+    for (size_t i = 0; i < size * size; i++)
+        inverse[i] = i % (size + 1) == 0;
+    double complex *const halves[] = {inverse, matrix};
+    for (size_t column = 0; column < size; column++) {
+        size_t best = column;
+        for (size_t row = column; row < size; row++)
+            best = taxicab(matrix[row * size + column]) > taxicab(matrix[best * size + column]) ? row : best;
+        double complex pivot = matrix[best * size + column];
+        if (!(taxicab(pivot) > 1e-100))
+            return INFINITY;
+        double complex scale = conj(pivot) / creal(pivot * conj(pivot));
+        for (size_t i = 0; i < 2 * size; i++) {
+            double complex *entries = halves[i / size] + i % size, moved = entries[best * size];
+            entries[best * size] = entries[column * size];
+            entries[column * size] = moved * scale;
+        }
+        for (size_t row = 0; row < size; row++) {
+            double complex factor = matrix[row * size + column];
+            for (size_t i = 0; row != column && factor != 0 && i < 2 * size; i++)
+                halves[i / size][row * size + i % size] -=
+                    factor * halves[i / size][column * size + i % size];
+        }
+    }
+    double largest = 0;
+    for (size_t row = 0; row < size; row++) {
+        double sum = 0;
+        for (size_t i = 0; i < size; i++)
+            sum += cabs(inverse[row * size + i]);
+        largest = fmax(largest, sum);
+    }
+    return largest;
+}

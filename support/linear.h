@@ -9,4 +9,8 @@
  * on the diagonal, and the eigenvectors in the columns of `vectors`, which must start as the identity. */
 void kj_diagonalise(double complex *matrix, double complex *vectors, size_t size);
 
+/* Gauss-Jordan elimination, which destroys `matrix`. Returns the inverse's largest row sum, or else INFINITY
+ * if there is no inverse. */
+double kj_invert(double complex *matrix, double complex *inverse, size_t size);
+
 #endif

@@ -186,6 +186,10 @@ def lines(body):
         match statement:
             case "rotation", angle, element, string:
                 yield f"rotation({angle.format(element)}) " + " ".join(f"{p}{q}" for q, p in string.items())
+            case "ops", text, *_:
+                yield text
+            case "misread", q, bit, p01, p10:
+                yield from [f"misread({p01}, {p10}) q{q}", f"measure q{q} -> c{bit}"]
             case "cx", a, b:
                 yield f"cx q{a} q{b}"
             case "measure", q, bit:

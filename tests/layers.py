@@ -15,7 +15,11 @@ QASM = (*IR, "frontend/qasm/")
 COMMAND = ("ketjit.h", "frontend/cli/", "frontend/cli/formats/")
 EXECUTE = (*SUPPORT, "execute/", "execute/bind/", "execute/interpret/", "execute/measure/")
 PASS = (*IR, "passes/settings.h", "passes/optimize/lower.h")
-PASSES = (*PASS, "passes/", *(f"passes/{name}/" for name in ("derive", "reduce", "schedule", "shard")))
+PASSES = (
+    *PASS,
+    "passes/",
+    *(f"passes/{name}/" for name in ("derive", "noise", "reduce", "schedule", "shard")),
+)
 BACKEND = (*PASSES, *EXECUTE, "ketjit/backend.h", "backends/")
 JIT = (*BACKEND, "backends/jit/")
 LLVM = (*BACKEND, "backends/llvm/", "backends/gpu/kernel.h", "llvm-c", "llvm/")
@@ -49,6 +53,7 @@ ALLOWED = {
     "frontend/qasm/write/": QASM,
     "passes/": (*PASS, "passes/optimize/", "passes/reduce/"),
     "passes/derive/": PASS,
+    "passes/noise/": (*PASS, "passes/derive/"),
     "passes/optimize/": PASS,
     "passes/reduce/": (*PASS, "passes/pipeline.h", "passes/derive/"),
     "passes/schedule/": (*PASS, "execute/plan.h"),
@@ -73,7 +78,12 @@ ALLOWED = {
     "runtime/rules/": RULES,
     "runtime/rules/branch/": RULES,
     "runtime/rules/sweeps/": RULES,
-    "runtime/engines/": (*RULES, "runtime/engines/"),
+    "runtime/engines/": (
+        *RULES,
+        "runtime/engines/",
+        "runtime/engines/statevector/",
+        "runtime/engines/linear/",
+    ),
     "runtime/engines/statevector/outputs.": CARRIED,
     "runtime/aot/": (*RECIPES, "runtime/api/program.h", "runtime/engines/statevector/"),
     "runtime/aot/library/": CARRIED,

@@ -12,6 +12,7 @@ import ketjit as kj
 from dynamic_programs import Program, differences
 from ketjit._autodiff import calculus, evaluation
 from ketjit._autodiff.primal import Primal
+from noisy_programs import NoisyProgram
 from whole_ops import WholeOps, apply, apply_string, random_state, random_unitary, reduce_state, rotation
 
 T = np.array([0.9, -0.6, 1.9])
@@ -220,7 +221,61 @@ def conditional_tables(seed, **options):
         close(p.jacobian(T), differences(means, T), options, loose=True)
 
 
+def drawn(samples, chances):
+    """Each outcome's count is within 5.5 standard deviations of its mean, and an impossible one is absent."""
+    shots, chances = len(samples), np.clip(chances, 0, 1)
+    counts = np.bincount(samples @ (1 << np.arange(samples.shape[1])), minlength=len(chances))
+    slack = 5.5 * np.sqrt(shots * chances * (1 - chances)) + 3 * (chances > 1e-9)
+    assert (abs(counts - shots * chances) <= slack + 1e-3).all(), (counts, shots * chances)
+
+
+def check_shots(program, strings, options, shots=2000):
+    """Samples and estimates."""
+    p = kj.compile(kj.Circuit.from_qasm(program.text()), strings, **options)
+    branches, means = program.branches(T), program.expectations(strings, T)
+    by_bits = "measure" in program.text() or "store" in program.text()
+    drawn(p.sample(T, shots, 1), np.einsum("bii->b" if by_bits else "bii->i", branches).real)
+    assert (abs(p.expectation(T, shots, 1) - means) <= 5.5 * np.sqrt((1.001 - means**2) / shots)).all()
+
+
+def noisy(seed, **options):
+    qubits = 1 + seed * 3 % 4
+    program, random = NoisyProgram(seed, qubits, 6 + seed % 3 * 6), np.random.default_rng(seed)
+    sums, _ = subjects(random, qubits)
+    matrices = np.array([sum(w * program.observable(s) for w, s in terms) for terms in sums])
+    p = kj.compile(kj.Circuit.from_qasm(program.text()), sums, **options)
+    rho = functools.cache(lambda *t: program.branches(np.array(t))[0])
+
+    def means(x, power=1):
+        return np.einsum("mij,ji->m", np.linalg.matrix_power(matrices, power), rho(*x["t"])).real
+
+    close(p.expectation([T, -T]), [means({"t": t}) for t in (T, -T)], options)
+    close(p.variance(T), means({"t": T}, 2) - means({"t": T}) ** 2, options)
+    close(p.density_matrix(T), rho(*T), options)
+    close(p.probabilities(T, [0]), np.diag(rho(*T)).real.reshape(-1, 2).sum(0), options)
+    close(p.jacobian(T), differences(lambda t: means({"t": t}), T), options, loose=True)
+    if seed % 5 == 0:
+        check_derivatives(p, means, {"t": T}, {}, random, options)
+    start = random_state(random, qubits)
+    close(p.density_matrix(T, initial_state=start), program.branches(T, start)[0], options)
+    for engine in "density", "trajectories":
+        check_shots(program, strings_on(qubits), options | {"engine": engine}, 2000 if seed % 3 else 300)
+
+
+def noisy_dynamic(seed, **options):
+    loops, strings = seed % 4 == 1, strings_on(3)
+    program = NoisyProgram(seed, 3, 10, dynamic=True, loops=loops, postselects=seed % 3 == 0)
+    p = kj.compile(kj.Circuit.from_qasm(program.text()), strings, **options)
+    close(p.expectation(T), program.expectations(strings, T), options)
+    close(p.density_matrix(T), program.branches(T).sum(axis=0), options)
+    if not loops:
+        close(p.jacobian(T), differences(lambda t: program.expectations(strings, t), T), options, loose=True)
+    for engine in "density", "trajectories":
+        check_shots(program, strings, options | {"engine": engine}, 300)
+
+
 PROPERTIES = [whole_ops, readouts, derivatives, inputs, resumed, dynamic, conditional_tables]
+PROPERTIES += [noisy, noisy_dynamic]
 
 
 def check_all(backend, seeds, **options):

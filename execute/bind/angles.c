@@ -113,6 +113,7 @@ bool kj_angles_start(kj_angles *a, const kj_plan *plan, const kj_work *work, kj_
 {
     *a =
         (kj_angles){.cosines = memory, .shared_count = KJ_FIXED_ANGLES, .width = kj_group_rows(plan->layout)};
+    a->group = kj_batch_slice(work->batch, 0, a->width);
     a->sines = a->cosines + capacity(plan);
     a->values = a->sines + capacity(plan);
     double *nodes = a->values + first_node(plan), *elements = nodes + plan->nodes.count;
@@ -148,6 +149,7 @@ bool kj_angles_start(kj_angles *a, const kj_plan *plan, const kj_work *work, kj_
 bool kj_angles_update(kj_angles *a, const kj_batch *batch, uint64_t row, kj_trigonometry trigonometry)
 {
     size_t width = a->width, rows = KJ_MIN(width, batch->rows - row);
+    a->group = kj_batch_slice(*batch, row, width);
     for (const kj_varying *node = a->varying; node < a->varying + a->varying_count; node++) {
         double *values = a->values + node->place;
         if (node->kind == KJ_NODE_PARAMETER) {

@@ -25,6 +25,7 @@ typedef struct kj_angles {
     uint32_t varying_count;  /* of nodes */
     uint32_t varying_values; /* of slots, rounded up */
     uint32_t varying_end;    /* the place after the last varying node's */
+    kj_batch group;          /* the rows at hand, from which a MAP reads its entries */
 } kj_angles;
 
 size_t kj_angles_bytes(const kj_plan *plan);

@@ -125,6 +125,93 @@ static void bind_weights(binding *b, const kj_action *action, pair *table)
     }
 }
 
+/* The entries of a MAP. Its first tests spell an index: the row of a matrix, and above that which matrix.
+ * Tests are linear, so the index is a part that follows the lane, exclusive-or a part that follows the
+ * table's entry.
+ */
+typedef struct map_reader {
+    const uint32_t *tests;
+    uint32_t bits;
+    bool is_uniform; /* all lanes read the same */
+    const double *entries[LANES];
+    uint32_t lane_parts[LANES];
+} map_reader;
+
+static void start_map(const binding *b, const kj_member *member, uint32_t targets, map_reader *m)
+{
+    const kj_batch *group = &b->binder->angles.group;
+    const kj_binding *source = kj_binding_of(group, member->argument);
+    m->tests = tests_of(b->plan, member);
+    m->bits = targets + member->selectors;
+    m->is_uniform = true;
+    for (uint32_t lane = 0; lane < LANES; lane++) {
+        m->entries[lane] = source->values + (member->argument - source->first) +
+                           (group->first_row + KJ_MIN(lane, group->rows - 1)) * source->stride;
+        m->lane_parts[lane] = 0;
+        for (uint32_t i = 0; i < m->bits; i++)
+            m->lane_parts[lane] |= kj_parity(m->tests[i] & lane) << i;
+        m->is_uniform &= !m->lane_parts[lane] && m->entries[lane] == m->entries[0];
+    }
+}
+
+INLINE uint32_t entry_part(const map_reader *m, uint32_t entry)
+{
+    uint32_t part = 0;
+    for (uint32_t i = 0; i < m->bits; i++)
+        part |= (uint32_t)__builtin_parity(m->tests[i] & (entry << LANE_BITS | KJ_TEST_CONSTANT)) << i;
+    return part;
+}
+
+/* In each lane, the entry at (row, row ^ term) of a matrix of this size. */
+INLINE pair read_map(const map_reader *m, uint32_t part, uint32_t size, uint32_t term)
+{
+    const double *first = m->entries[0] + 2 * (part * size + ((part & (size - 1)) ^ term));
+    pair value = {splat(first[0]), splat(first[1])};
+    for (uint32_t lane = 1; !m->is_uniform && lane < LANES; lane++) {
+        uint32_t index = part ^ m->lane_parts[lane];
+        const double *own = m->entries[lane] + 2 * (index * size + ((index & (size - 1)) ^ term));
+        value.real[lane] = (real)own[0];
+        value.imaginary[lane] = (real)own[1];
+    }
+    return value;
+}
+
+INLINE pair unless_idle(const binding *b, const kj_member *member, const map_reader *m, uint32_t entry,
+                        pair value, bool is_diagonal)
+{
+    if (member->test_count == m->bits)
+        return value;
+    mask idle = any_fails(&b->parities, m->tests + m->bits, member->test_count - m->bits, entry);
+    return (pair){choose(idle, splat(is_diagonal), value.real), choose(idle, splat(0), value.imaginary)};
+}
+
+static void bind_factor(const binding *b, const kj_member *member, pair *table, uint32_t size)
+{
+    map_reader m;
+    pair factors[1 << KJ_MAX_SELECTORS];
+    start_map(b, member, 0, &m);
+    for (uint32_t part = 0; part < 1U << m.bits; part++)
+        factors[part] = read_map(&m, part, 1, 0);
+    for (uint32_t entry = 0; entry < size; entry++)
+        table[entry] =
+            times(table[entry], unless_idle(b, member, &m, entry, factors[entry_part(&m, entry)], true));
+}
+
+static void bind_map(binding *b, const kj_form *form, const kj_action *action, pair *table)
+{
+    const kj_member *member = &b->plan->members.items[action->first_member];
+    const uint32_t size = 1U << form->targets;
+    map_reader m;
+    start_map(b, member, form->targets, &m);
+    vector magnitude = take_magnitude(b, action->absorbs);
+    for (uint32_t entry = 0; entry < 1U << action->entry_bits; entry++) {
+        for (uint32_t term = 0, part = entry_part(&m, entry); term < size; term++) {
+            pair value = unless_idle(b, member, &m, entry, read_map(&m, part, size, term), !term);
+            *table++ = (pair){value.real * magnitude, value.imaginary * magnitude};
+        }
+    }
+}
+
 static void bind_diagonal(binding *b, const kj_action *action, pair *table)
 {
     uint32_t size = 1;
@@ -136,9 +223,13 @@ static void bind_diagonal(binding *b, const kj_action *action, pair *table)
     }
     for (uint32_t i = 0; i < action->member_count; i++) {
         const kj_member member = b->plan->members.items[action->first_member + i];
+        double_until(table, &size, member.bits);
+        if (member.kind == KJ_MEMBER_FACTOR) {
+            bind_factor(b, &member, table, size);
+            continue;
+        }
         pair turn =
             member.kind == KJ_MEMBER_PHASE ? read_phase(b, member.argument) : read_turn(b, member.argument);
-        double_until(table, &size, member.bits);
         if (!member.test_count) {
             vector sines[2] = {negate_where(fails(&b->parities, member.sign, 0), turn.imaginary)};
             sines[1] = -sines[0];
@@ -213,6 +304,8 @@ INLINE void bind_action(binding *b, const kj_form *form, const kj_action *action
     vector *table = (vector *)(coefficients + action->table);
     if (form->kind == KJ_FORM_DIAGONAL)
         bind_diagonal(b, action, (pair *)table);
+    else if (member->kind == KJ_MEMBER_MAP)
+        bind_map(b, form, action, (pair *)table);
     else if (form->kind == KJ_FORM_MATRIX)
         bind_matrix(b, form, action, (pair *)table);
     else if (member->kind == KJ_MEMBER_ROTATION)

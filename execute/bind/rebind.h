@@ -10,6 +10,8 @@ INLINE bool slot_varies(const kj_angles *angles, uint32_t slot)
 
 static bool member_varies(const kj_plan *plan, const kj_angles *angles, const kj_member *member)
 {
+    if (member->kind == KJ_MEMBER_FACTOR || member->kind == KJ_MEMBER_MAP)
+        return kj_binding_of(&angles->group, member->argument)->stride;
     if (member->kind != KJ_MEMBER_BLOCK)
         return kj_has_angle_slot(member->kind) && slot_varies(angles, member->argument);
     const kj_piece *piece = &plan->pieces.items[member->argument];

@@ -5,6 +5,7 @@
 #include "ir/angles.h"
 #include "ir/dynamic.h"
 #include "ir/gates.h"
+#include "support/bits.h"
 
 typedef struct column {
     uint32_t element, index;
@@ -104,14 +105,18 @@ bool kj_chain_build(kj_chain *chain, const kj_ir *ir, const uint32_t *wrt, uint3
     *chain = (kj_chain){0};
     uint32_t *slots = kj_allocate(ir->nodes.count, sizeof *slots);
     bool ok = slots && link_nodes(chain, ir, wrt, columns, slots);
-    chain->sites = kj_allocate(ir->ops.count + extra, sizeof *chain->sites);
+    chain->sites = kj_allocate(ir->words.count + extra, sizeof *chain->sites);
     ok = ok && chain->sites;
-    for (size_t i = 0; ok && i < ir->ops.count; i++) {
+    for (uint32_t i = 0; ok && i < ir->ops.count; i++) {
         const kj_op *op = &ir->ops.items[i];
-        if (kj_angle_count(op) && slots[*kj_arguments(ir, op)] != KJ_FIXED) {
-            ops[chain->site_count] = (uint32_t)i;
-            chain->sites[chain->site_count++] =
-                (kj_site){slots[*kj_arguments(ir, op)], op->kind == KJ_OP_ROTATION ? -0.5F : 1};
+        const kj_angle *angles = kj_arguments(ir, op);
+        uint32_t varying = KJ_FIXED;
+        for (uint32_t k = 0; k < kj_angle_count(op); k++)
+            varying = KJ_MIN(varying, slots[angles[k]]);
+        for (uint32_t k = 0; varying != KJ_FIXED && k < kj_angle_count(op); k++) {
+            kj_site site = {slots[angles[k]], op->kind == KJ_OP_ROTATION ? -0.5F : 1};
+            ops[chain->site_count] = i;
+            chain->sites[chain->site_count++] = site.slot == KJ_FIXED ? (kj_site){varying, 0} : site;
         }
     }
     kj_free(slots);
@@ -161,7 +166,7 @@ bool kj_find_sites(const kj_ir *ir, const kj_query *query, uint32_t extra, kj_si
     bool keeps_phase = query->subject == KJ_OF_STATE || (query->resumes && query->given);
     if (!lower_symbolic_gates(ir, keeps_phase, &sited->ir))
         return false;
-    sited->ops = kj_allocate(sited->ir.ops.count, sizeof *sited->ops);
+    sited->ops = kj_allocate(sited->ir.words.count, sizeof *sited->ops);
     return sited->ops &&
            kj_chain_build(&sited->chain, &sited->ir, query->wrt, query->columns, extra, sited->ops);
 }

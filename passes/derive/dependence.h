@@ -6,9 +6,10 @@
 #include "ir/structure.h"
 #include "support/links.h"
 
-/* The chain from the elements `wrt` to the rotations and phases of `ir` that vary with them. `ops` gets each
- * site's op, and `extra` more sites may be added. The chain borrows the numbers. Release it even if memory
- * ran out. */
+/* The chain from the elements `wrt` to the rotations and phases of `ir` that vary with them. A channel that
+ * varies has a site for each of its rates, with a scale of 0 for one that is fixed. `ops` gets each site's
+ * op, and `extra` more sites may be added. The chain borrows the numbers. Release it even if memory ran out.
+ */
 bool kj_chain_build(kj_chain *chain, const kj_ir *ir, const uint32_t *wrt, uint32_t columns, uint32_t extra,
                     uint32_t *ops);
 void kj_chain_release(kj_chain *chain);

@@ -17,8 +17,10 @@ static bool add_pair(kj_shifts *shifts, uint32_t site, double shift, double coef
            KJ_PUSH(*shifts, (kj_shift){site, -shift, -coefficient});
 }
 
-static bool add_rule(kj_shifts *shifts, const kj_ir *ir, const kj_op *op, uint32_t site)
+bool kj_add_shift_rule(kj_shifts *shifts, const kj_ir *ir, const kj_op *op, uint32_t site)
 {
+    if (kj_is_noise(op)) /* a value is linear in each rate */
+        return add_pair(shifts, site, 1.0 / 16, 8);
     if (op->kind == KJ_OP_PHASE || !kj_control_count(ir, op))
         return add_pair(shifts, site, KJ_PI / 2, 0.5);
     return add_pair(shifts, site, KJ_PI / 2, (2 + sqrt(2)) / 8) &&
@@ -33,7 +35,7 @@ bool kj_expand_shifts(const kj_sited *circuit, kj_ir *ir, kj_shifts *shifts)
         kj_angle *angle = kj_arguments(ir, op), shift;
         ok = kj_ir_element(ir, ir->elements++, &shift, NULL) == KJ_OK;
         *angle = kj_angle_sum(ir, *angle, shift);
-        ok = ok && *angle != KJ_NO_ANGLE && add_rule(shifts, ir, op, site);
+        ok = ok && *angle != KJ_NO_ANGLE && kj_add_shift_rule(shifts, ir, op, site);
     }
     return ok;
 }

@@ -12,10 +12,17 @@
 bool kj_lower(kj_ir *ir, uint32_t flags)
 {
     (void)flags;
+    return kj_lower_with_sites(ir, NULL, 0);
+}
+
+bool kj_lower_with_sites(kj_ir *ir, uint32_t *sites, uint32_t count)
+{
     kj_ir source = kj_take_ops(ir);
     bool ok = true;
-    for (size_t i = 0; ok && i < source.ops.count; i++) {
+    for (size_t i = 0, site = 0; ok && i < source.ops.count; i++) {
         const kj_op *op = &source.ops.items[i];
+        while (site < count && sites[site] == i)
+            sites[site++] = (uint32_t)ir->ops.count;
         if (op->kind == KJ_OP_GATE)
             ok = kj_gate_expand(ir, &source, op);
         else if (kj_has_table(op) && kj_body_numbers(&source, op))

@@ -6,5 +6,7 @@
 
 /* `flags` are those of settings.h. False if memory ran out. */
 bool kj_lower(kj_ir *ir, uint32_t flags);
+/* The same, and renumbers a list of primitive ops, which is in order. */
+bool kj_lower_with_sites(kj_ir *ir, uint32_t *sites, uint32_t count);
 
 #endif

@@ -1,6 +1,6 @@
 /* Deferred measurement.
  *
- * Assumes:    a verified IR.
+ * Assumes:    a verified IR, whose channels are lowered, with no MISREAD.
  * Guarantees: with the ancillas traced out, and projected on `kept`, the final state is the sum over the
  *             circuit's branches, unnormalised, as far as the query can tell. That holds for every value of
  *             the parameters, and so for every derivative.
@@ -357,7 +357,7 @@ static void defer_op(deferrer *d, const kj_op *op)
     case KJ_OP_COMPUTE: compute(d, op->variant, arguments); break;
     case KJ_OP_CONTROL: follow_control(d, op->variant, *arguments); break;
     default:
-        if (kj_is_unitary(op))
+        if (kj_is_unitary(op) || kj_is_noise(op))
             defer_unitary(d, op);
         else
             d->declined = true;

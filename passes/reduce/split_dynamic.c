@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "ir/angles.h"
+#include "ir/channels.h"
 #include "ir/dynamic.h"
 #include "passes/reduce/slices.h"
 #include "passes/reduce/split.h"
@@ -35,6 +36,7 @@ typedef struct dynamic_splitter {
     const kj_ir *ir;
     const kj_query *query;
     kj_slicer slicer;
+    uint32_t sides;              /* 2 if the pieces are density matrices, and else 1 */
     uint32_t first_wire;         /* that the strings' operands count from: 0, or that of bit 0 */
     uint32_t *regions;           /* by the first node of a piece */
     KJ_ARRAY(uint64_t) pairs;    /* to be sorted by their high halves */
@@ -93,7 +95,8 @@ static bool add_region(dynamic_splitter *s, slicing *way, bool is_cone)
     for (size_t i = 0; i < s->qubits.count; i++)
         if (!i || s->qubits.items[i] != s->qubits.items[width - 1])
             s->qubits.items[width++] = s->qubits.items[i];
-    way->cost += kj_branching_cost(width, ops, count_forks(ir, s->key.items, ops), s->query->readout);
+    way->cost +=
+        kj_branching_cost(s->sides * width, ops, count_forks(ir, s->key.items, ops), s->query->readout);
     way->widest = KJ_MAX(way->widest, width);
     kj_regions *regions = &way->factoring.regions;
     return KJ_PUSH(regions->list, (kj_region){regions->words.count, width, ops}) &&
@@ -227,6 +230,7 @@ kj_status kj_split_dynamic(const kj_ir *circuit, const kj_query *query, const kj
     bool *skipped = kj_allocate(circuit->ops.count, sizeof *skipped);
     dynamic_splitter s = {.ir = circuit,
                           .query = query,
+                          .sides = kj_has_noise(circuit) && !kj_has_shots(query) ? 2 : 1,
                           .first_wire = samples && kj_samples_bits(circuit) ? circuit->qubits : 0};
     bool ok = skipped && (samples || kj_mark_terminals(circuit, skipped)) &&
               kj_slicer_build(&s.slicer, circuit, skipped);

@@ -149,10 +149,15 @@ bool kj_extract_subprogram(kj_extractor *x, const kj_regions *regions, const kj_
         const kj_op *op = &x->circuit->ops.items[ops[i]];
         /* Without what followed it, a measurement could pass for terminal, and leave its qubit's coherence.
          */
-        bool guards = (op->kind == KJ_OP_MEASURE || op->kind == KJ_OP_OBSERVE) &&
+        const kj_op *measurement = op->kind == KJ_OP_MISREAD ? op + 1 : op;
+        bool guards = (measurement->kind == KJ_OP_MEASURE || measurement->kind == KJ_OP_OBSERVE) &&
                       x->is_coherent[kj_qubit_of(*kj_operands(x->circuit, op))];
         if (guards)
             append_control(x, KJ_CONTROL_SCOPE);
+        if (measurement != op) {
+            copy_op(x, op++);
+            i++;
+        }
         copy_op(x, op);
         if (guards)
             append_control(x, KJ_CONTROL_END);

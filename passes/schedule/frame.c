@@ -234,7 +234,10 @@ static bool move_matrix(frame *f, const kj_item *item)
 {
     kj_planner *p = f->p;
     bool block = item->kind == KJ_OP_BLOCK;
-    kj_move move = {.kind = block ? KJ_MEMBER_BLOCK : KJ_MEMBER_MATRIX,
+    kj_member_kind map = item->targets ? KJ_MEMBER_MAP : KJ_MEMBER_FACTOR;
+    kj_move move = {.kind = (uint8_t)(block                     ? KJ_MEMBER_BLOCK
+                                      : item->kind == KJ_OP_MAP ? map
+                                                                : KJ_MEMBER_MATRIX),
                     .imaginary = item->variant != KJ_REAL,
                     .argument = block ? (uint32_t)p->plan->pieces.count : item->argument};
     const kj_op *op = &p->ir->ops.items[item->op];
@@ -242,8 +245,12 @@ static bool move_matrix(frame *f, const kj_item *item)
         kj_operand operand = kj_operands(p->ir, op)[i];
         if (kj_is_control(operand))
             continue;
-        move.flips[move.targets++] = f->columns[p->positions[kj_qubit_of(operand)]];
-        if (!add_test(p, &move, p->rows[p->positions[kj_qubit_of(operand)]]))
+        uint8_t position = p->positions[kj_qubit_of(operand)];
+        if (kj_role_of(operand) == KJ_ROLE_SELECT)
+            move.selectors++;
+        else
+            move.flips[move.targets++] = f->columns[position];
+        if (!add_test(p, &move, p->rows[position]))
             return false;
     }
     return (!block || add_pieces(p, item)) && add_move(f, item, move);
@@ -255,6 +262,7 @@ static bool move_item(frame *f, const kj_item *item)
     switch (item->kind) {
     case KJ_OP_PHASE: return move_phase(f, item);
     case KJ_OP_FLIP: return move_flip(f, item);
+    case KJ_OP_MAP:
     case KJ_OP_MATRIX:
     case KJ_OP_BLOCK: return move_matrix(f, item);
     case KJ_ITEM_BIRTH:

@@ -23,7 +23,7 @@ static bool use_zeros(kj_item *item, uint64_t *touched)
 {
     if (item->ones & ~*touched || (item->kind == KJ_OP_DROP && !(item->x & *touched)))
         return false;
-    *touched |= item->x | item->targets;
+    *touched |= kj_item_needs(item);
     item->controls &= *touched;
     item->z &= *touched;
     return true;
@@ -60,7 +60,8 @@ static bool read_items(kj_planner *p, bool grows)
 {
     const kj_ir *ir = p->ir;
     uint64_t touched = grows ? ~unborn_at_start(p) : UINT64_MAX;
-    bool drops = !(p->flags & KJ_KEEP) && kj_is_enabled(p->settings, KJ_SWITCH_GROW);
+    bool drops =
+        (!(p->flags & KJ_KEEP) || p->flags & KJ_PARTLY) && kj_is_enabled(p->settings, KJ_SWITCH_GROW);
     if (!KJ_RESERVE(p->items, ir->ops.count + 1))
         return false;
     for (size_t i = 0; i < ir->ops.count; i++) {
@@ -111,7 +112,7 @@ static void find_dependences(const kj_items *items, bool backward, uint64_t *dep
         if (backward)
             depends[i] = item->kind == KJ_OP_DROP ? item->x : 0;
         else
-            depends[i] = item->x | item->targets;
+            depends[i] = kj_item_needs(item);
         uint64_t used = kj_item_flips(item) | kj_item_reads(item);
         KJ_EACH_BIT (index, used) {
             line *l = &lines[index];
@@ -129,6 +130,8 @@ static unsigned work_of(const kj_item *item)
 {
     if (item->kind == KJ_OP_BLOCK)
         return 16;
+    if (item->kind == KJ_OP_MAP)
+        return 2U << kj_count_bits(item->targets);
     return item->kind == KJ_OP_FLIP || kj_item_is_diagonal(item) ? 1 : 3;
 }
 
@@ -252,7 +255,7 @@ bool kj_order_items(kj_planner *p)
     ranking drops = {.item_ranks = births.item_ranks + count};
     for (size_t i = 0; i < count; i++) {
         const kj_item *item = &p->items.items[i];
-        flipped |= item->x | item->targets;
+        flipped |= kj_item_needs(item);
         dropped |= item->kind == KJ_OP_DROP ? item->x : 0;
         depends[i] = UINT64_MAX; /* unless the state grows, every birth comes first */
     }

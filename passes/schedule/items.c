@@ -15,6 +15,8 @@ kj_item kj_item_read(const kj_ir *ir, size_t index)
         } else if (kj_is_control(role)) {
             item.controls |= bit;
             item.ones |= role == KJ_ROLE_IF_ONE ? bit : 0;
+        } else if (op->kind == KJ_OP_MAP && role == KJ_ROLE_SELECT) {
+            item.selects |= bit;
         } else {
             item.targets |= bit;
         }
@@ -29,6 +31,7 @@ void kj_item_move(kj_item *item, const uint8_t *places)
     item->controls = kj_mask_move(item->controls, places);
     item->ones = kj_mask_move(item->ones, places);
     item->targets = kj_mask_move(item->targets, places);
+    item->selects = kj_mask_move(item->selects, places);
 }
 
 void kj_fold_negations(kj_items *items)
@@ -38,7 +41,7 @@ void kj_fold_negations(kj_items *items)
     for (size_t i = 0; i < items->count; i++) {
         kj_item *item = &items->items[i];
         if (item->kind != KJ_OP_FLIP)
-            open &= ~(item->x | item->z | item->targets);
+            open &= ~(kj_item_needs(item) | item->z);
         if (item->kind != KJ_OP_FLIP || item->controls)
             continue;
         open ^= item->x;

@@ -13,7 +13,8 @@ enum { KJ_MAX_ITEM_QUBITS = 64 };
 /* An item that doubles the state, with a qubit that is 0. It has that qubit as its `x`, as a DROP does. */
 enum { KJ_ITEM_BIRTH = KJ_OP_KINDS };
 
-/* Not a qubit: an ADD changes every expectation, so it flips this line, and both kinds of term read it. */
+/* Not a qubit: an ADD or a MAP changes every expectation, so it flips this line, and both kinds of term read
+ * it. */
 #define KJ_ORDER_LINE ((uint64_t)1 << 62)
 
 typedef struct kj_item {
@@ -23,13 +24,21 @@ typedef struct kj_item {
     uint64_t x, z;           /* its Pauli string; a Y is in both */
     uint64_t controls, ones; /* and those of them that must be 1 */
     uint64_t targets;        /* and selectors, which must be in memory just the same */
+    uint64_t selects;        /* of a MAP, which are in memory, but only read */
 } kj_item;
 
 typedef KJ_ARRAY(kj_item) kj_items;
 
 static inline bool kj_item_is_diagonal(const kj_item *item)
 {
-    return item->kind == KJ_OP_PHASE || (item->kind == KJ_OP_ROTATION && !item->x);
+    return item->kind == KJ_OP_PHASE || (item->kind == KJ_OP_ROTATION && !item->x) ||
+           (item->kind == KJ_OP_MAP && !item->targets);
+}
+
+/* The qubits that must have been born. */
+static inline uint64_t kj_item_needs(const kj_item *item)
+{
+    return item->x | item->targets | item->selects;
 }
 
 /* A term of a sum. Those of one sum can run in any order. */
@@ -46,12 +55,13 @@ static inline bool kj_item_resizes(const kj_item *item)
 /* The lines on which kj_flips and kj_reads hold. Two items commute if neither flips what the other reads. */
 static inline uint64_t kj_item_flips(const kj_item *item)
 {
-    return item->x | item->targets | (item->kind == KJ_OP_ADD ? KJ_ORDER_LINE : 0);
+    return item->x | item->targets | (item->kind == KJ_OP_ADD || item->kind == KJ_OP_MAP ? KJ_ORDER_LINE : 0);
 }
 
 static inline uint64_t kj_item_reads(const kj_item *item)
 {
-    return item->z | item->controls | item->targets | (kj_item_is_term(item) ? KJ_ORDER_LINE : 0);
+    return item->z | item->controls | item->targets | item->selects |
+           (kj_item_is_term(item) ? KJ_ORDER_LINE : 0);
 }
 
 /* The IR has no GATE op, and at most KJ_MAX_ITEM_QUBITS qubits. */

@@ -47,6 +47,7 @@ static bool is_mergeable(const kj_planner *p, const kj_move *move)
 static kj_form_kind choose_form(const kj_planner *p, const kj_move *move)
 {
     switch (move->kind) {
+    case KJ_MEMBER_FACTOR:
     case KJ_MEMBER_PHASE: return KJ_FORM_DIAGONAL;
     case KJ_MEMBER_WEIGHT: return KJ_FORM_SHEAR;
     case KJ_MEMBER_EXPECT: return KJ_FORM_EXPECT;

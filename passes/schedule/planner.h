@@ -22,7 +22,7 @@
 #include "passes/schedule/schedule.h"
 #include "support/table.h"
 
-enum { KJ_MOVE_BIRTH = KJ_MEMBER_BLOCK + 1, KJ_MOVE_DROP };
+enum { KJ_MOVE_BIRTH = KJ_MEMBER_MAP + 1, KJ_MOVE_DROP };
 enum { KJ_MAX_STAGE_ITEMS = 2048, KJ_MAX_POOLED = 128, KJ_MAX_MERGED_TESTS = 4 };
 
 /* Every index has this bit, so a test with it is inverted. */
@@ -39,7 +39,7 @@ typedef struct kj_subspace {
  */
 typedef struct kj_move {
     uint8_t kind; /* a kj_member_kind, or one of the two above */
-    uint8_t imaginary, targets;
+    uint8_t imaginary, targets, selectors;
     bool sparse; /* it is worth a sweep that visits only what passes its controls */
     uint32_t argument;
     uint32_t first_test, test_count; /* as a member's */
@@ -134,9 +134,18 @@ bool kj_choose_stage(kj_planner *planner);
 bool kj_make_moves(kj_planner *planner);
 bool kj_close_moves_conflict(const kj_planner *planner, const kj_move *a, const kj_move *b);
 
+/* Whether it may change the norm, and so an expectation on any qubits. */
+static inline bool kj_move_scales(const kj_move *move)
+{
+    return move->kind == KJ_MEMBER_FACTOR || move->kind == KJ_MEMBER_MAP;
+}
+
 /* Most pairs are settled by their masks, and there are many pairs. */
 static inline bool kj_moves_conflict(const kj_planner *planner, const kj_move *a, const kj_move *b)
 {
+    if ((kj_move_scales(a) && b->kind == KJ_MEMBER_EXPECT) ||
+        (kj_move_scales(b) && a->kind == KJ_MEMBER_EXPECT))
+        return true;
     uint64_t touches = (a->any_flip & (b->any_test | b->sign)) | (b->any_flip & (a->any_test | a->sign));
     return (touches || a->kind == KJ_MEMBER_WEIGHT || b->kind == KJ_MEMBER_WEIGHT) &&
            kj_close_moves_conflict(planner, a, b);
@@ -148,18 +157,21 @@ bool kj_finish_stage(kj_planner *planner, bool stores);
 
 static inline bool kj_move_is_diagonal(const kj_move *move)
 {
-    return (move->kind == KJ_MEMBER_ROTATION || move->kind == KJ_MEMBER_PHASE) && !move->any_flip;
+    return (move->kind == KJ_MEMBER_ROTATION || move->kind == KJ_MEMBER_PHASE ||
+            move->kind == KJ_MEMBER_FACTOR) &&
+           !move->any_flip;
 }
 
 static inline bool kj_move_is_matrix(const kj_move *move)
 {
-    return move->kind == KJ_MEMBER_MATRIX || move->kind == KJ_MEMBER_BLOCK;
+    return move->kind == KJ_MEMBER_MATRIX || move->kind == KJ_MEMBER_BLOCK || move->kind == KJ_MEMBER_MAP;
 }
 
-/* A matrix's first tests read its targets; the rest of any move's are conditions. */
+/* A matrix's first tests read its targets, and the next any selectors. The rest of any move's are conditions.
+ */
 static inline uint32_t kj_first_condition(const kj_move *move)
 {
-    return kj_move_is_matrix(move) ? move->targets : 0;
+    return (kj_move_is_matrix(move) ? move->targets : 0U) + move->selectors;
 }
 
 static inline bool kj_move_resizes(const kj_move *move)

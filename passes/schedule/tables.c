@@ -189,7 +189,8 @@ static bool add_members(builder *b)
         const kj_move *move = b->moves[i];
         members[i] = (kj_member){move->kind,
                                  0,
-                                 (uint16_t)move->test_count,
+                                 (uint8_t)move->test_count,
+                                 move->selectors,
                                  (uint32_t)plan->tests.count,
                                  kj_axes_add(&b->axes, move->local_sign ^ common),
                                  move->argument};
@@ -214,13 +215,12 @@ static bool add_members(builder *b)
     return true;
 }
 
-static bool only_changes_signs(const builder *b)
+static bool is_real_diagonal(const kj_move *move)
 {
-    for (uint32_t i = 0; i < b->count; i++)
-        if (b->moves[i]->kind != KJ_MEMBER_PHASE || b->moves[i]->argument >= KJ_FIXED_ANGLES ||
-            b->moves[i]->argument % KJ_HALF_TURN)
-            return false;
-    return true;
+    if (move->kind == KJ_MEMBER_FACTOR)
+        return !move->imaginary;
+    return move->kind == KJ_MEMBER_PHASE && move->argument < KJ_FIXED_ANGLES &&
+           move->argument % KJ_HALF_TURN == 0;
 }
 
 /* A table that absorbs must be filled again for each group of rows, even if they share its angles. */
@@ -234,7 +234,9 @@ static void describe_form(builder *b, bool settle)
     kj_form *form = &b->form;
     bool unconditional = b->count == 1 && b->moves[0]->test_count == kj_first_condition(b->moves[0]);
     if (form->kind == KJ_FORM_DIAGONAL) {
-        form->imaginary = settle || !only_changes_signs(b);
+        form->imaginary = settle;
+        for (uint32_t i = 0; i < b->count; i++)
+            form->imaginary |= !is_real_diagonal(b->moves[i]);
         b->action.absorbs &= form->imaginary && (settle || is_worth_absorbing(b->p));
         return;
     }

@@ -23,7 +23,7 @@ static uint32_t list_operands(const localizer *w, const kj_item *item, kj_operan
     KJ_EACH_BIT (cell, (item->x | item->z) & cells)
         operands[count++] =
             kj_make_operand((uint32_t)cell, roles[(item->x >> cell & 1) | (item->z >> cell & 1) << 1]);
-    const kj_op *op = item->targets ? &sharding->ir->ops.items[item->op] : NULL;
+    const kj_op *op = item->targets | item->selects ? &sharding->ir->ops.items[item->op] : NULL;
     for (uint32_t i = 0; op && i < op->operand_count; i++) {
         kj_operand operand = kj_operands(sharding->ir, op)[i];
         if (kj_role_of(operand) == KJ_ROLE_TARGET || kj_role_of(operand) == KJ_ROLE_SELECT)

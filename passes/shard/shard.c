@@ -273,6 +273,7 @@ static void number_places(const sharder *c)
 bool kj_shard(const kj_ir *ir, const kj_settings *settings, uint32_t flags, uint32_t local_qubits,
               kj_sharding *sharding)
 {
+    flags &= ~(uint32_t)KJ_PARTLY; /* every qubit must end in its place */
     *sharding = (kj_sharding){
         .ir = ir, .flags = flags, .local_qubits = local_qubits, .rank_bits = ir->qubits - local_qubits};
     /* The effort follows the cost of the exchange that it might save. */

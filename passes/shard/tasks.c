@@ -5,16 +5,21 @@
 uint32_t kj_least_local_qubits(const kj_ir *ir)
 {
     uint32_t least = KJ_LANE_CELLS;
-    for (const kj_op *op = ir->ops.items; op != ir->ops.items + ir->ops.count; op++)
-        if (kj_has_numbers(op) || op->kind == KJ_OP_MATRIX_INPUT || op->kind == KJ_OP_PREPARE_INPUT)
-            least = KJ_MAX(least, op->operand_count - kj_control_count(ir, op));
+    for (const kj_op *op = ir->ops.items; op != ir->ops.items + ir->ops.count; op++) {
+        uint32_t width = op->operand_count - kj_control_count(ir, op);
+        /* A channel acts on both sides of a density matrix, and on its adjoint. */
+        if (kj_is_noise(op))
+            least = KJ_MAX(least, 2 * KJ_MIN(KJ_MAX(width, 2), KJ_MAX_KRAUS_QUBITS) + 1);
+        else if (kj_has_numbers(op) || op->kind == KJ_OP_MATRIX_INPUT || op->kind == KJ_OP_PREPARE_INPUT)
+            least = KJ_MAX(least, width);
+    }
     return least;
 }
 
 /* A block may only read one of its qubits. */
 static kj_task_item make_task(const kj_sharding *sharding, kj_item item)
 {
-    kj_task_item task = {item, kj_item_flips(&item) & ~KJ_ORDER_LINE};
+    kj_task_item task = {item, (kj_item_flips(&item) & ~KJ_ORDER_LINE) | item.selects};
     if (kj_item_resizes(&item) || item.kind == KJ_OP_BLOCK)
         task.flips = 0;
     for (uint32_t i = 1; item.kind == KJ_OP_BLOCK && i <= item.argument; i++) {

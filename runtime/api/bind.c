@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "ir/channels.h"
 #include "runtime/call.h"
 #include "runtime/system/buffers.h"
 #include "runtime/system/host_states.h"
@@ -156,6 +157,31 @@ static kj_status check_norms(const kj_bound_call *bound, kj_error **error)
     return KJ_OK;
 }
 
+static kj_status check_rates(const kj_bound_call *bound, kj_error **error)
+{
+    const kj_ir *ir = &bound->program->ir;
+    const kj_batch *batch = &bound->run.batch;
+    uint64_t rows = KJ_MIN(batch->rows, 1);
+    for (uint32_t i = 0; i < batch->binding_count; i++)
+        rows = batch->bindings[i].stride ? batch->rows : rows;
+    double *nodes = kj_allocate(ir->nodes.count + ir->elements, sizeof *nodes);
+    kj_status status = nodes ? KJ_OK : kj_out_of_memory(error);
+    for (uint64_t row = 0; status == KJ_OK && row < rows; row++) {
+        kj_batch_gather(batch, row, nodes + ir->nodes.count);
+        kj_nodes_evaluate(ir->nodes.items, ir->nodes.count, ir->numbers.items, nodes + ir->nodes.count,
+                          nodes);
+        kj_error *fault = NULL;
+        status = kj_check_rates(ir, nodes, &fault);
+        if (status != KJ_OK && rows > 1)
+            kj_error_set(error, status, "in row %" PRIu64 ", %s", row, kj_error_message(fault));
+        else if (status != KJ_OK)
+            kj_error_copy(error, fault);
+        kj_error_free(fault);
+    }
+    kj_free(nodes);
+    return status;
+}
+
 kj_status kj_bind_call(kj_bound_call *bound, const kj_program *program, const kj_call *call, bool random,
                        kj_error **error)
 {
@@ -191,6 +217,8 @@ kj_status kj_bind_call(kj_bound_call *bound, const kj_program *program, const kj
                            count);
     for (size_t i = 0; i < count; i++)
         KJ_TRY(bind_parameter(ir, call, i, &bound->bindings[i], error));
+    if (program->rates_vary)
+        KJ_TRY(check_rates(bound, error));
     if (ir->state_input || call->imaginary.bound)
         KJ_TRY(load_state_input(bound, call, error));
     else if (call->initial)
@@ -227,7 +255,10 @@ kj_status kj_fetch_initial(kj_bound_call *bound, kj_error **error)
 
 kj_status kj_choose_recipe(kj_bound_call *bound, const kj_query *query, kj_error **error)
 {
-    KJ_TRY(kj_program_recipe(bound->program, query, &bound->recipe, error));
+    kj_query asked = *query;
+    if (bound->program->context.is_noisy && bound->run.shots)
+        asked.log_shots = (uint8_t)KJ_MIN(kj_highest(2 * KJ_MIN(bound->run.shots, kj_bit(40)) - 1), 40);
+    KJ_TRY(kj_program_recipe(bound->program, &asked, &bound->recipe, error));
     bound->run.recipe = &bound->recipe->recipe;
     if (!bound->recipe->resumes)
         return KJ_OK;
@@ -245,7 +276,7 @@ static kj_status check_largest_piece(const kj_bound_call *bound, kj_error **erro
     const kj_leaf *leaf = bound->recipe->largest;
     kj_error *cause = NULL;
     kj_status status =
-        leaf->engine->check(bound->run.context, &leaf->ir, &leaf->query, error ? &cause : NULL);
+        leaf->engine->check(bound->run.context, &leaf->estimate, &leaf->query, error ? &cause : NULL);
     if (cause)
         kj_error_set(error, status,
                      "the circuit reduces, but its largest piece still has %u of its %u qubits: %s",

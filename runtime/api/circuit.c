@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "ir/angles.h"
+#include "ir/channels.h"
 #include "ir/gates.h"
 #include "ir/observable.h"
 #include "ir/structure.h"
@@ -369,6 +370,8 @@ kj_status kj_circuit_control_last(kj_circuit *circuit, const uint32_t *qubits, c
             operands[k] = kj_make_operand(qubits[k], !values || values[k] ? KJ_ROLE_IF_ONE : KJ_ROLE_IF_ZERO);
         memcpy(operands + qubit_count, kj_operands(ir, &plain[i]), words * sizeof *operands);
         KJ_TRY(kj_verify_op(ir, &controlled[i], error));
+        if (kj_is_noise(&controlled[i]))
+            return kj_check_channel(ir, &controlled[i], error);
         ir->words.count += total;
     }
     memcpy(plain, controlled, count * sizeof *plain);

@@ -134,7 +134,7 @@ static kj_status print_leaves(const kj_context *context, const kj_compiled_recip
         kj_leaf *leaf = recipe->leaves.items[i];
         const void *code;
         /* The recipe of a circuit that no machine holds is still worth seeing. */
-        if (is_plan && leaf->ir.qubits > KJ_MAX_STATE_QUBITS)
+        if (is_plan && leaf->estimate.width > KJ_MAX_STATE_QUBITS)
             continue;
         KJ_TRY(kj_leaf_code(context, leaf, &code, error));
         size_t start = text->bytes.count;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ir/channels.h"
 #include "ir/dynamic.h"
 #include "ir/normal_form.h"
 #include "ir/observable.h"
@@ -23,12 +24,14 @@
 
 /* A dynamic circuit may have more basic blocks than a run reaches, so only the first are compiled ahead. */
 enum { PREPARED_BLOCKS = 64 };
+enum { USUAL_LOG_SHOTS = 10 };
 
 kj_query kj_make_query(const kj_program *program, const kj_call *call, kj_readout readout)
 {
     static const uint32_t no_columns[1];
     kj_query query = {.readout = readout,
                       .given = program->ir.state_input || (call && call->initial),
+                      .log_shots = USUAL_LOG_SHOTS,
                       .strings = &program->strings,
                       .observables = program->observables};
     if (readout == KJ_READ_VARIANCES) {
@@ -143,7 +146,7 @@ static kj_status prepare_leaves(const kj_context *context, const kj_compiled_rec
     const kj_leaf *largest = recipe->largest;
     kj_query alone = largest->query;
     alone.held = false;
-    if (largest->engine->check(context, &largest->ir, &alone, NULL) != KJ_OK)
+    if (largest->engine->check(context, &largest->estimate, &alone, NULL) != KJ_OK)
         return KJ_OK;
     kj_watch watch = {0};
     kj_run run = {.context = context,
@@ -177,6 +180,9 @@ static kj_status fill(kj_program *program, const kj_circuit *circuit, const kj_o
         return kj_out_of_memory(error);
     KJ_TRY(kj_ir_copy_parameters(ir, &program->ir, error));
     program->bits = kj_sample_bits(&program->ir);
+    context->is_noisy = kj_has_noise(&program->ir);
+    if (context->is_noisy)
+        KJ_TRY(kj_verify_channels(&program->ir, &program->rates_vary, error));
 
     kj_table distinct = {0};
     kj_status status = KJ_OK;
@@ -189,6 +195,9 @@ static kj_status fill(kj_program *program, const kj_circuit *circuit, const kj_o
     context->fit = find_fit(context);
     kj_recipe_book_open(&program->book, context, structure);
 
+    /* What runs a noisy circuit depends on the shots, and an engine that is named may not take this query. */
+    if (context->is_noisy || (options->engine && options->engine != &kj_statevector_engine))
+        return KJ_OK;
     kj_query query = kj_likeliest_query(program);
     kj_compiled_recipe *recipe;
     KJ_TRY(kj_program_recipe(program, &query, &recipe, error));

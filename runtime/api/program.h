@@ -15,6 +15,7 @@ struct kj_program {
     kj_weights weights; /* a view of those */
     kj_recipe_book book;
     uint32_t bits, asked_threads;
+    bool rates_vary;         /* a channel's rate depends on a parameter */
     atomic_size_t borrowers; /* closures; each frees the program once more */
     char hash[KJ_DIGEST_HEX_BYTES];
 };

@@ -1,6 +1,8 @@
 /* The engines. A new one is a folder beside this file, and a row here. */
-#include "runtime/engines/statevector/engine.h"
+#include "runtime/recipe/engine.h"
 
 const kj_engine *const kj_engines[KJ_MAX_ENGINES + 1] = {
     &kj_statevector_engine,
+    &kj_density_engine,
+    &kj_trajectories_engine,
 };

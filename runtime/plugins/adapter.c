@@ -2,9 +2,9 @@
  * declares. The adapter lowers each fragment to those, and loops over the rows of a batch.
  *
  * If the plugin lacks EXPECT or ADD, or takes no matrix as wide as one of the fragment's, the adapter applies
- * those itself, as it does every op with a table. The plugin compiles each slice of operations between them
- * as a fragment of its own. So for a plugin that has only matrices, `h q0; cx q0 q1; expect Z1; h q1` is
- * three slices, of which it sees the first and the last.
+ * those itself, as it does every MAP and every op with a table. The plugin compiles each slice of operations
+ * between them as a fragment of its own. So for a plugin that has only matrices, `h q0; cx q0 q1; expect Z1;
+ * h q1` is three slices, of which it sees the first and the last.
  */
 #include <string.h>
 
@@ -53,7 +53,8 @@ static bool is_for_host(const kj_backend *plugin, const kj_fragment *fragment, s
         services->operand(fragment, op, i, &role);
         targets += role == KJ_OPERAND_TARGET;
     }
-    return kj_has_table(&fragment->ir.ops.items[op]) || !(kind & plugin->kinds) ||
+    const kj_op *own = &fragment->ir.ops.items[op];
+    return kj_has_table(own) || own->kind == KJ_OP_MAP || !(kind & plugin->kinds) ||
            (plugin->widest_matrix && targets > plugin->widest_matrix);
 }
 

@@ -78,6 +78,7 @@ static const double *operation_values(kj_job *job, uint64_t operation)
     double complex *values = row->values;
     switch (op->kind) {
     case KJ_OP_MATRIX: return job->work.numbers + *kj_arguments(ir, op);
+    case KJ_OP_MAP: return row->angles + ir->nodes.count + *kj_arguments(ir, op); /* the row's elements */
     case KJ_OP_GATE:
         memset(values, 0, sizeof *values << 2 * kj_gates[op->variant].targets);
         kj_gates[op->variant].matrix(angles, values);

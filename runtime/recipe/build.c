@@ -12,7 +12,7 @@
  *     product, tensor_product the whole, from independent pieces          (build_product.c)
  *     ratio                   or: a postselection, from a static circuit  (build_dynamic.c)
  *     relabel, branch         or: a dynamic circuit, from basic blocks    (build_branch.c)
- *     run                     what an engine takes
+ *     run                     what an engine takes                        (for noise, build_noise.c)
  *
  * A rule is left out where the query has no need of it. The circuit's numbers are replaced by tags first, so
  * nothing that is built can depend on them. */
@@ -21,6 +21,7 @@
 #include "ir/dynamic.h"
 #include "ir/structure.h"
 #include "passes/derive/parameter_shift.h"
+#include "passes/noise/lower.h"
 #include "passes/pipeline.h"
 #include "runtime/recipe/builder.h"
 #include "runtime/rules/pauli_sum.h"
@@ -273,9 +274,12 @@ static kj_status fill(kj_builder *b, kj_query query, kj_ir *ir, kj_words *wrt, k
     if (needs_unitary)
         KJ_TRY(list_columns(b, &query, wrt, error));
     kj_ir_tag_numbers(ir);
+    if (b->context->is_noisy && !kj_lower_channels(ir, needs_unitary && query.method == KJ_ADJOINT))
+        return kj_out_of_memory(error);
     kj_status status = kj_check_static(ir, "", NULL);
-    b->is_dynamic = status == KJ_INVALID;
-    if (status != KJ_OK && !b->is_dynamic)
+    b->is_dynamic = status == KJ_INVALID || (b->engine && b->engine != &kj_statevector_engine);
+    b->log_shots = query.log_shots;
+    if (status != KJ_OK && status != KJ_INVALID)
         return kj_out_of_memory(error);
     if (b->is_dynamic && needs_unitary && query.readout != KJ_READ_VARIANCES)
         KJ_TRY(kj_check_inputs(ir, &query, error));

@@ -1,6 +1,7 @@
 /* From a dynamic circuit to the rule `branch`, with a leaf for each basic block. */
 #include <math.h>
 
+#include "ir/channels.h"
 #include "ir/classical.h"
 #include "ir/dynamic.h"
 #include "ir/structure.h"
@@ -16,7 +17,6 @@ enum { SAMPLE_FORKS = 12 };
 static kj_status add_blocks(kj_builder *b, const kj_ir *ir, const kj_query *query,
                             const kj_control_flow *flow, kj_words *children, kj_error **error)
 {
-
     const kj_ir no_ops = {.qubits = ir->qubits};
     kj_query reader = *query, block = {.readout = KJ_READ_NOTHING, .held = true, .strings = &kj_no_lists};
     reader.readout = query->readout == KJ_READ_ESTIMATES ? KJ_READ_EXPECTATIONS : query->readout;
@@ -27,7 +27,7 @@ static kj_status add_blocks(kj_builder *b, const kj_ir *ir, const kj_query *quer
         block.given = query->given || i > 0 || flow->first_block_repeats;
         KJ_TRY(kj_add_leaf(b, &flow->blocks.items[i], &block, 1, error));
         /* The leaves pass one state along, so they have one engine. */
-        b->engine = b->made->leaves.items[0]->engine;
+        b->engine = b->made->leaves.items[b->made->leaves.count - 1]->engine;
         kj_note_child(b, children, true);
     }
     KJ_TRY(kj_add_leaf(b, &no_ops, &reader, 1, error));
@@ -63,8 +63,10 @@ static kj_status add_branch(kj_builder *b, const kj_ir *original, const kj_ir *i
 {
     kj_control_flow flow = {0};
     kj_words children = {0};
+    const kj_engine *chosen = b->engine;
     kj_status status = kj_find_blocks(ir, &flow) ? add_blocks(b, ir, query, &flow, &children, error)
                                                  : kj_out_of_memory(error);
+    b->engine = chosen;
     if (status == KJ_OK) {
         kj_branching data = {.inputs = KJ_STORE_ARRAY(b, flow.inputs),
                              .angles = KJ_STORE_ARRAY(b, flow.angles),
@@ -73,6 +75,7 @@ static kj_status add_branch(kj_builder *b, const kj_ir *original, const kj_ir *i
                              .variables = ir->variables,
                              .bits = ir->bits,
                              .samples_bits = kj_samples_bits(original),
+                             .alone = chosen == &kj_trajectories_engine && kj_has_noise(ir),
                              .one_shot = query->readout == KJ_READ_STATE && query->sampled};
         survey(original, &flow, &data);
         data.instructions = KJ_STORE_ARRAY(b, flow.instructions);
@@ -96,7 +99,7 @@ static void mark_read_qubits(const kj_builder *b, const kj_ir *ir, const kj_quer
 {
     /* A small circuit has one recipe for the probabilities of any qubits. */
     bool lists = query->readout == KJ_READ_PROBABILITIES && query->qubits &&
-                 kj_is_worth_splitting(&b->context->options.settings, b->context->circuit->qubits, false);
+                 kj_may_split(b->context, b->context->circuit->qubits, false);
     bool all = query->readout == KJ_READ_SAMPLES ? !kj_samples_bits(ir)
                                                  : query->readout == KJ_READ_PROBABILITIES && !lists;
     size_t count = all ? ir->qubits : lists ? query->qubit_count : query->strings->items.count;

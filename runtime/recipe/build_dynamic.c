@@ -157,6 +157,22 @@ static kj_status add_deferred(kj_builder *b, const deferred *d, const kj_query *
     return add_shot_noise(b, &d->deferral.ir, query, error);
 }
 
+kj_status kj_add_deferred(kj_builder *b, const kj_ir *ir, const kj_query *query, uint32_t ancillas,
+                          bool *done, kj_error **error)
+{
+    deferred d = {0};
+    kj_status status = kj_defer(ir, query, &d.deferral, done) ? KJ_OK : kj_out_of_memory(error);
+    *done = status == KJ_OK && *done && d.deferral.ir.qubits - ir->qubits <= ancillas &&
+            (!d.deferral.kept.count || is_of_strings(query));
+    if (*done)
+        status = !d.deferral.kept.count || project_strings(query->strings, &d.deferral.kept, &d.projected)
+                     ? add_deferred(b, &d, query, error)
+                     : kj_out_of_memory(error);
+    kj_deferral_release(&d.deferral);
+    kj_lists_release(&d.projected);
+    return status;
+}
+
 /* The choice */
 
 static bool may_defer(const kj_builder *b, const kj_ir *ir, const kj_query *query)
@@ -215,6 +231,9 @@ static kj_status add_branches(kj_builder *b, const kj_ir *ir, const kj_query *qu
 static kj_status add_cheapest(kj_builder *b, const kj_ir *ir, const kj_query *query,
                               const kj_partition *partition, kj_error **error)
 {
+    if (kj_takes_noise_engines(b, ir))
+        return partition ? kj_add_partition(b, ir, partition, query, error)
+                         : kj_add_noisy(b, ir, query, error);
     deferred d = {.cost = INFINITY};
     /* Postselections in other pieces cancel, and all together might be too unlikely for a double. */
     bool tries = may_defer(b, ir, query) &&
@@ -245,9 +264,10 @@ static kj_status add_cheapest(kj_builder *b, const kj_ir *ir, const kj_query *qu
 kj_status kj_add_piece(kj_builder *b, const kj_ir *ir, const kj_query *query, kj_error **error)
 {
     kj_status status = kj_check_static(ir, "", NULL);
-    if (status == KJ_OK)
+    if (status == KJ_OK && !kj_takes_noise_engines(b, ir))
         return kj_add_static(b, ir, query, error);
-    return status == KJ_INVALID ? add_cheapest(b, ir, query, NULL, error) : kj_out_of_memory(error);
+    return status == KJ_OK || status == KJ_INVALID ? add_cheapest(b, ir, query, NULL, error)
+                                                   : kj_out_of_memory(error);
 }
 
 static bool may_split(const kj_builder *b, const kj_ir *ir, const kj_query *query)
@@ -257,7 +277,7 @@ static bool may_split(const kj_builder *b, const kj_ir *ir, const kj_query *quer
     return !query->given && !b->wants_acceptance && ir->qubits && kj_is_enabled(settings, KJ_SWITCH_PIECES) &&
            (is_of_strings(query) || query->readout == KJ_READ_PROBABILITIES ||
             query->readout == KJ_READ_SAMPLES) &&
-           kj_is_worth_splitting(settings, ir->qubits, plain);
+           kj_may_split(b->context, ir->qubits, plain);
 }
 
 kj_status kj_add_reduced_dynamic(kj_builder *b, const kj_ir *ir, const kj_query *query, kj_error **error)
@@ -311,11 +331,14 @@ kj_status kj_check_shifts(const kj_sited *sited, kj_error **error)
 {
     const kj_ir *ir = &sited->ir;
     const char *fault = NULL;
+    for (uint32_t i = 0; i < sited->chain.site_count; i++)
+        if (kj_is_noise(&ir->ops.items[sited->ops[i]]))
+            fault = "the rate of a channel";
     for (uint32_t i = 0; i < sited->chain.node_count; i++)
         if (sited->chain.nodes[i].kind == KJ_NODE_VARIABLE)
             fault = "an angle whose slope depends on a variable";
     size_t depth = 0, loop_depth = 0; /* the second is that of the outermost open loop, or 0 */
-    for (uint32_t i = 0, site = 0; site < sited->chain.site_count; i++) {
+    for (uint32_t i = 0, site = 0; !fault && site < sited->chain.site_count; i++) {
         const kj_op *op = &ir->ops.items[i];
         depth += op->kind == KJ_OP_CONTROL && kj_opens_structure(op->variant);
         if (kj_controls(op, KJ_CONTROL_LOOP) && !loop_depth)

@@ -1,4 +1,5 @@
 /* From a partition to the rule `product` or `tensor_product`, with a leaf for each shape. */
+#include "ir/channels.h"
 #include "ir/dynamic.h"
 #include "runtime/recipe/builder.h"
 #include "runtime/rules/families.h"
@@ -73,7 +74,7 @@ kj_status kj_try_split(const kj_builder *b, const kj_ir *ir, const kj_query *que
     *pays = false;
     /* A state is as large as the work of making it, and the scheduler grows it late anyway. */
     if (kj_takes_states(query) || query->readout == KJ_READ_STATE || query->readout == KJ_READ_DENSITY ||
-        !kj_is_worth_splitting(settings, ir->qubits, plain))
+        !kj_is_worth_splitting(settings, ir->qubits, plain) || (b->context->is_noisy && kj_has_noise(ir)))
         return KJ_OK;
     return split(b, ir, query, false, partition, pays, error);
 }
@@ -211,8 +212,10 @@ static kj_status add_children(product_builder *p, const kj_subcircuit *shape, ui
             p->varying.items[site++] = op;
     }
     for (unsigned round = 0; round < KJ_ROUNDS; round++) {
-        kj_query query = {
-            .readout = choose_readout(p, round), .strings = &kj_no_lists, .wrt = p->varying.items};
+        kj_query query = {.readout = choose_readout(p, round),
+                          .log_shots = p->b->log_shots,
+                          .strings = &kj_no_lists,
+                          .wrt = p->varying.items};
         if (kj_readouts[query.readout].of_observables)
             query.strings = &shape->strings;
         query.observables = kj_list_count(query.strings);

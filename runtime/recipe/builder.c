@@ -50,26 +50,28 @@ kj_status kj_add_node(kj_builder *b, kj_rule_kind rule, const kj_ir *ir, const k
     return !b->out_of_memory && KJ_PUSH(recipe->nodes, node) ? KJ_OK : kj_out_of_memory(error);
 }
 
-/* Takes the cheapest engine that the options allow. If all decline, the error is the reason of the last. */
+/* Takes the cheapest engine that the options allow. If all decline, the error is the reason of the first. */
 static kj_status choose_engine(const kj_builder *b, kj_leaf *leaf, kj_error **error)
 {
-    const kj_engine *last = NULL;
+    const kj_engine *first = NULL;
     kj_estimate estimate;
     for (uint32_t i = 0; kj_engines[i]; i++) {
-        if ((b->engine && b->engine != kj_engines[i]) || (leaf->query.held && !kj_engines[i]->states))
+        const kj_engine *engine = kj_engines[i];
+        if ((b->engine ? b->engine != engine : leaf->ir.qubits < engine->least_qubits) ||
+            (leaf->query.held && !engine->states))
             continue;
-        last = kj_engines[i];
-        kj_status status = last->estimate(&leaf->ir, &leaf->query, &estimate, NULL);
+        first = first ? first : engine;
+        kj_status status = engine->estimate(&leaf->ir, &leaf->query, &estimate, NULL);
         if (status != KJ_OK && status != KJ_INVALID)
             return kj_out_of_memory(error);
         if (status == KJ_OK && (!leaf->engine || estimate.work < leaf->estimate.work)) {
-            leaf->engine = last;
+            leaf->engine = engine;
             leaf->estimate = estimate;
         }
     }
-    if (!last)
+    if (!first)
         return kj_fail(error, KJ_INVALID, "that engine cannot run dynamic circuits");
-    return leaf->engine ? KJ_OK : last->estimate(&leaf->ir, &leaf->query, &estimate, error);
+    return leaf->engine ? KJ_OK : first->estimate(&leaf->ir, &leaf->query, &estimate, error);
 }
 
 kj_status kj_add_leaf(kj_builder *b, const kj_ir *ir, const kj_query *query, uint32_t pieces,
@@ -87,6 +89,7 @@ kj_status kj_add_leaf(kj_builder *b, const kj_ir *ir, const kj_query *query, uin
 
     leaf->pieces = pieces;
     leaf->query = *query;
+    leaf->query.log_shots = b->log_shots;
     leaf->query.strings = &leaf->strings;
     leaf->query.qubits = NULL;
     leaf->query.wrt = leaf->columns.items;

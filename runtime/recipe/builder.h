@@ -11,8 +11,9 @@ typedef struct kj_builder {
     const kj_context *context;
     kj_compiled_recipe *made;
     const kj_engine *engine; /* that every leaf must have, or NULL */
-    bool is_dynamic;         /* the circuit is */
+    bool is_dynamic;         /* or noisy, or for some other reason it has no one final state to read */
     bool wants_acceptance;   /* the runs will ask for that */
+    uint8_t log_shots;       /* of the whole query */
     kj_span weights;         /* for the rule `pauli_sum` */
     kj_inputs inputs;
     bool out_of_memory; /* storing data is not checked each time; the next node fails */
@@ -35,6 +36,12 @@ kj_status kj_add_leaf(kj_builder *b, const kj_ir *ir, const kj_query *query, uin
 
 /* A kj_span of bool, for the rules that estimate strings. */
 kj_span kj_store_projectors(kj_builder *b, const kj_lists *strings);
+
+/* As kj_is_worth_splitting. A noisy circuit counts twice its width, as its density matrix does. */
+static inline bool kj_may_split(const kj_context *context, uint32_t qubits, bool plain)
+{
+    return kj_is_worth_splitting(&context->options.settings, qubits << context->is_noisy, plain);
+}
 
 /* Splits the circuit if that may be done and pays. Release the partition in any case. */
 kj_status kj_try_split(const kj_builder *b, const kj_ir *ir, const kj_query *query, kj_partition *partition,
@@ -81,6 +88,15 @@ kj_status kj_refuse_element(const kj_ir *ir, uint32_t element, const char *fault
  * is not one pair of runs, or whose slope differs between branches. */
 kj_status kj_check_inputs(const kj_ir *ir, const kj_query *query, kj_error **error);
 kj_status kj_check_shifts(const kj_sited *sited, kj_error **error);
+
+/* Answers for the static circuit that deferring the measurements makes, and sets `done`, unless that is
+ * impossible or takes more ancillas than this. */
+kj_status kj_add_deferred(kj_builder *b, const kj_ir *ir, const kj_query *query, uint32_t ancillas,
+                          bool *done, kj_error **error);
+
+/* build_noise.c. Whether the engines `density` and `trajectories` are to answer; and their answer. */
+bool kj_takes_noise_engines(const kj_builder *b, const kj_ir *ir);
+kj_status kj_add_noisy(kj_builder *b, const kj_ir *ir, const kj_query *query, kj_error **error);
 
 /* build_branch.c. The rule `branch`, on as few qubits as pays; and about what that costs, or INFINITY. */
 double kj_narrow_walk_cost(const kj_builder *b, const kj_ir *ir, const kj_query *query);

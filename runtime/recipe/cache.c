@@ -3,8 +3,8 @@
  *
  * Building a recipe asks nothing of the machine or of other ranks: what it needs of them is in the key. So
  * ranks agree on a recipe even if only some of them find it here. */
-#include "passes/reduce/split.h"
 #include "runtime/recipe/build.h"
+#include "runtime/recipe/builder.h"
 #include "runtime/system/locks.h"
 
 static kj_lru cache = {.max_entries = 256, .max_bytes = 1 << 25, .lock = kj_lock, .unlock = kj_unlock};
@@ -37,11 +37,10 @@ kj_status kj_recipe_find(kj_recipe_book *book, const kj_context *context, const 
 {
     /* A circuit that is run whole has one recipe for the probabilities of any qubits. */
     const uint32_t *qubits = query->qubits;
-    if (query->readout == KJ_READ_PROBABILITIES &&
-        !kj_is_worth_splitting(&context->options.settings, context->circuit->qubits, false))
+    if (query->readout == KJ_READ_PROBABILITIES && !kj_may_split(context, context->circuit->qubits, false))
         qubits = NULL;
     bool plain = !qubits && !query->wrt && query->method == KJ_ADJOINT && !query->subject &&
-                 !query->sampled && !query->resumes;
+                 !query->sampled && !query->resumes && !(context->is_noisy && kj_has_shots(query));
     _Atomic(kj_shared *) *slot = &book->plain[query->readout][query->given];
     kj_shared *found = plain ? *slot : NULL, *none = NULL;
     if (found) {
@@ -53,7 +52,7 @@ kj_status kj_recipe_find(kj_recipe_book *book, const kj_context *context, const 
     uint64_t kind = query->readout | query->method << 8 | (unsigned)query->given << 16 |
                     (unsigned)query->sampled << 17 | (unsigned)query->resumes << 18 | query->subject << 19;
     const kj_digest parts[] = {book->digest,
-                               {kind, query->observables},
+                               {kind, (uint64_t)query->log_shots << 32 | query->observables},
                                hash_list(qubits, query->qubit_count),
                                hash_list(query->wrt, query->columns)};
     kj_digest key = kj_hash(parts, sizeof parts);

@@ -11,6 +11,7 @@
 typedef struct kj_estimate {
     double work; /* in the units of kj_region_cost */
     double bytes;
+    uint32_t width; /* the qubits of the state that it keeps */
 } kj_estimate;
 
 /* What the rule `branch` needs of an engine, to give it dynamic circuits. It holds states in opaque arrays. A
@@ -36,10 +37,13 @@ typedef struct kj_state_methods {
  * code is shared by every program with the same structure and settings, and so must keep no context. */
 typedef struct kj_engine {
     const char *name;
+    /* It is asked only about a leaf that has this many qubits, unless it has already been chosen. */
+    uint32_t least_qubits;
     /* To decline, it fails with KJ_INVALID and the reason. */
     kj_status (*estimate)(const kj_ir *ir, const kj_query *query, kj_estimate *estimate, kj_error **error);
     /* Whether there is memory for a run now. It is asked before each, and before compiling. */
-    kj_status (*check)(const kj_context *context, const kj_ir *ir, const kj_query *query, kj_error **error);
+    kj_status (*check)(const kj_context *context, const kj_estimate *estimate, const kj_query *query,
+                       kj_error **error);
     kj_status (*compile)(const kj_context *context, const kj_ir *ir, const kj_query *query, void **code,
                          kj_error **error);
     /* With no rows, it does what can be done ahead of a run. */
@@ -56,6 +60,7 @@ typedef struct kj_engine {
 /* Ends with NULL. */
 enum { KJ_MAX_ENGINES = 8 };
 extern const kj_engine *const kj_engines[KJ_MAX_ENGINES + 1];
+extern const kj_engine kj_statevector_engine, kj_density_engine, kj_trajectories_engine;
 
 /* One `run` node's circuit and query, and what its engine has made of them. */
 typedef struct kj_leaf {
@@ -83,6 +88,10 @@ static inline kj_leaf *kj_leaf_of(const kj_recipe *recipe, const kj_recipe_node 
 {
     return ((kj_leaf *const *)recipe->leaves)[node->data];
 }
+
+/* For an engine that computes with a leaf's angles itself, at the run's first row. `numbers` gets those that
+ * the tags name. `nodes` gets the value of each node, and has room after those for the elements. */
+void kj_evaluate_leaf(const kj_ir *ir, const kj_run *run, double *numbers, double *nodes);
 
 /* Compiles the leaf, if no thread has yet. */
 kj_status kj_leaf_code(const kj_context *context, kj_leaf *leaf, const void **code, kj_error **error);

@@ -82,6 +82,8 @@ static void print_details(const kj_recipe *recipe, const kj_recipe_node *node, k
         const kj_leaf *leaf = kj_leaf_of(recipe, node);
         kj_text_format(text, ": leaf %zu, %s", (size_t)node->data, leaf->engine->name);
         print_count(text, ", ", node->qubits, "qubit");
+        if (leaf->estimate.width != node->qubits)
+            kj_text_format(text, ", width %u", leaf->estimate.width);
         print_count(text, ", ", leaf->ir.ops.count, "operation");
         if (leaf->pieces > 1)
             kj_text_format(text, ", x%u", leaf->pieces);

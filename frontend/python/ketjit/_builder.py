@@ -152,6 +152,14 @@ class Builder:
         self.has_tables = True
         self.control_last(controls)
 
+    def prepare_mixed(self, density: Any, qubits: Sequence[int]) -> None:
+        """A mixed state is part of a pure one, on further qubits."""
+        weights, vectors = np.linalg.eigh(density)
+        more, width = int((weights > 1e-14).sum() - 1).bit_length(), self.circuit.num_qubits
+        self.handle.grow(width + more, self.circuit.num_bits)
+        purified = (vectors * np.sqrt(weights.clip(0)))[:, -(1 << more) :].T.ravel()
+        self.whole("prepare", purified, [*qubits, *range(width, width + more)])
+
     def control_last(self, controls: Controls) -> None:
         if controls.qubits:
             self.handle.control_last(controls.qubits, bytes(map(int, controls.roles)))

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ketjit import _convert, _native, _structures
+from ketjit._channels import Channels
 from ketjit._errors import InputError
 from ketjit._gates import AngleLike
 from ketjit._structures import Structure
-from ketjit._tables import Tables
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -40,7 +40,7 @@ def _angle_array(angles: list[_native.Angle], shape: tuple[int, ...]) -> NDArray
     return array
 
 
-class Circuit(Tables):
+class Circuit(Channels):
     """A list of operations on `qubits` qubits, which start at 0.
 
     Each method that appends returns the circuit, so calls chain. One that fails appends nothing.
@@ -173,9 +173,21 @@ class Circuit(Tables):
         self._handle.control_last(controls, bytes(map(int, wanted)))
         return self
 
-    def measure(self, qubit: int, bit: int | None = None) -> Self:
-        """Measures into a classical bit, by default the one with the qubit's number."""
-        self._handle.measure(qubit, qubit if bit is None else bit)
+    def measure(
+        self, qubit: int, bit: int | None = None, *, errors: Sequence[AngleLike] | None = None
+    ) -> Self:
+        """Measures into a classical bit, by default the one with the qubit's number.
+
+        `errors` are the chances of reading 1 for 0, and 0 for 1. They change the bit, and not the qubit.
+        """
+        length = self.num_operations
+        if errors is not None:
+            self._handle.channel("misread", tuple(errors) if np.iterable(errors) else (errors,), (qubit,))
+        try:
+            self._handle.measure(qubit, qubit if bit is None else bit)
+        except BaseException:
+            self._handle.truncate(length)
+            raise
         return self
 
     def reset(self, qubit: int) -> Self:

@@ -371,6 +371,7 @@ static PyMethodDef methods[] = {
     KJPY_METHOD("pauli_rotation", pauli_rotation, METH_FASTCALL),
     KJPY_METHOD("unitary", unitary, METH_VARARGS),
     KJPY_METHOD("table", kjpy_add_table, METH_VARARGS),
+    KJPY_METHOD("channel", kjpy_add_channel, METH_VARARGS),
     KJPY_METHOD("control_last", control_last, METH_VARARGS),
     KJPY_METHOD("measure", measure, METH_FASTCALL),
     KJPY_METHOD("observe", observe, METH_FASTCALL),

@@ -153,6 +153,11 @@ bool kjpy_number(PyObject *value, double *number);
 /* `value` is a number or one of the circuit's angles. On success the circuit is writable. */
 bool kjpy_to_angle(kjpy_circuit *circuit, PyObject *value, kj_angle *angle);
 
+/* channels.c */
+
+/* Circuit.channel(name, rates, qubits), with the letters of its strings after those for a Pauli channel */
+PyObject *kjpy_add_channel(kjpy_circuit *circuit, PyObject *arguments);
+
 /* classical.c */
 
 PyObject *kjpy_classical(kjpy_circuit *self, PyObject *const *arguments, Py_ssize_t count);

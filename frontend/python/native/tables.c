@@ -14,6 +14,8 @@ static kj_status add_table(kj_circuit *circuit, const char *name, const Py_buffe
         return kj_circuit_matrix_input(circuit, table->buf, qubits, count, &kjpy.error);
     if (strcmp(name, "prepare_input") == 0)
         return kj_circuit_prepare_input(circuit, table->buf, qubits, count, &kjpy.error);
+    if (strcmp(name, "kraus") == 0)
+        return kj_circuit_kraus(circuit, table->buf, kjpy_doubles(table), qubits, count, &kjpy.error);
     if (strcmp(name, "diagonal") == 0)
         return kj_circuit_diagonal(circuit, table->buf, kjpy_doubles(table), qubits, count, &kjpy.error);
     if (strcmp(name, "permutation") == 0)

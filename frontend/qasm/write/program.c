@@ -174,9 +174,9 @@ static kj_status write_ops(qasm_writer *writer, kj_error **error)
             continue;
         }
         uint32_t qubit = kj_qubit_of(*kj_operands(ir, op));
-        if (op->kind == KJ_OP_POSTSELECT)
-            return kj_fail(error, KJ_INVALID, "OpenQASM cannot express 'postselect', here of qubit %u",
-                           qubit);
+        if (op->kind == KJ_OP_POSTSELECT || kj_is_noise(op))
+            return kj_fail(error, KJ_INVALID, "OpenQASM cannot express '%s', here of qubit %u",
+                           kj_op_name(op), qubit);
         qasm_begin_line(writer);
         writer->has_statements |= op->kind == KJ_OP_OBSERVE;
         if (op->kind == KJ_OP_RESET)

@@ -28,9 +28,10 @@ static void destroy(kj_shared *shared)
     kj_free(routine);
 }
 
-void kj_routine_release(kj_routine *routine)
+void kj_unlink(kj_linkage *linkage)
 {
-    kj_shared_release((kj_shared *)routine);
+    kj_shared_release((kj_shared *)linkage->routine);
+    kj_free(linkage->tags);
 }
 
 static kj_status build(const kj_context *context, kj_routine *routine, kj_digest key, kj_error **error)
@@ -47,8 +48,8 @@ static kj_status build(const kj_context *context, kj_routine *routine, kj_digest
     return kj_lru_add(&cache, key, &routine->shared) ? KJ_OK : kj_out_of_memory(error);
 }
 
-kj_status kj_routine_acquire(const kj_context *context, kj_ir *ir, uint32_t flags, kj_routine **routine,
-                             kj_error **error)
+static kj_status acquire(const kj_context *context, kj_ir *ir, uint32_t flags, kj_routine **routine,
+                         kj_error **error)
 {
     const kj_settings *settings = &context->options.settings;
     const kj_digest parts[] = {kj_ir_digest(ir, &kj_no_lists),
@@ -69,8 +70,32 @@ kj_status kj_routine_acquire(const kj_context *context, kj_ir *ir, uint32_t flag
     if (status == KJ_OK)
         *routine = made;
     else
-        kj_routine_release(made);
+        kj_shared_release(&made->shared);
     return status;
+}
+
+/* The tags leave the IR here, so the routine serves every leaf with these ops. */
+static void take_tags(kj_ir *ir, kj_linkage *linkage)
+{
+    double *tags = linkage->tags = ir->numbers.items;
+    size_t count = ir->numbers.count, in_order = 0;
+    while (in_order < count && tags[0] > 0 && tags[in_order] == tags[0] + (double)in_order)
+        in_order++;
+    ir->numbers.items = NULL;
+    if (in_order < count) {
+        linkage->tag_count = (uint32_t)count;
+        return;
+    }
+    linkage->first_number = count ? (uint32_t)tags[0] - 1 : 0;
+    linkage->tags = NULL;
+    kj_free(tags);
+}
+
+kj_status kj_link_routine(const kj_context *context, kj_ir *ir, uint32_t flags, kj_linkage *linkage,
+                          kj_error **error)
+{
+    take_tags(ir, linkage);
+    return acquire(context, ir, flags, &linkage->routine, error);
 }
 
 kj_status kj_routine_run(const kj_routine *routine, const kj_context *context, const kj_work *work, bool held,

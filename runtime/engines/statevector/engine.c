@@ -14,30 +14,31 @@ static kj_status estimate(const kj_ir *ir, const kj_query *query, kj_estimate *e
 {
     uint32_t width = ir->qubits + kj_extra_qubits(query->readout);
     double ops = (double)ir->ops.count * (kj_readouts[query->readout].needs_unitary ? 2 : 1);
-    *estimate =
-        (kj_estimate){kj_region_cost(width, ops + kj_list_count(query->strings)), ldexp(16, (int)width)};
+    *estimate = (kj_estimate){kj_region_cost(width, ops + kj_list_count(query->strings)),
+                              ldexp(16, (int)width), ir->qubits};
     if (query->readout == KJ_READ_METRIC_PRODUCT && query->state_part_count)
         return kj_fail(error, KJ_INVALID, "the metric is by angles, so wrt cannot name the state input");
     return kj_check_static(ir, "the engine 'statevector' cannot run", error);
 }
 
-static kj_status check(const kj_context *context, const kj_ir *ir, const kj_query *query, kj_error **error)
+static kj_status check(const kj_context *context, const kj_estimate *estimate, const kj_query *query,
+                       kj_error **error)
 {
     /* Those states have already been allocated. */
     if (query->held || query->readout == KJ_READ_STATE || query->sweeps)
         return KJ_OK;
     double copies = (double)kj_bit(kj_extra_qubits(query->readout));
-    KJ_TRY(kj_check_store(context, ir->qubits, copies, error));
-    return kj_takes_states(query) && copies > 1 ? kj_check_whole_states(context, ir->qubits, copies, error)
-                                                : KJ_OK;
+    KJ_TRY(kj_check_store(context, estimate->width, copies, error));
+    return kj_takes_states(query) && copies > 1
+               ? kj_check_whole_states(context, estimate->width, copies, error)
+               : KJ_OK;
 }
 
 static void release(void *compiled)
 {
     kj_statevector_code *code = compiled;
-    kj_routine_release(code->linkage.routine);
-    kj_free(code->linkage.tags);
-    kj_free(code->sources);
+    kj_unlink(&code->linkage);
+    kj_free(code->sample.sources);
     kj_free(code);
 }
 
@@ -56,39 +57,6 @@ static bool write_ops(const kj_ir *circuit, const kj_query *query, kj_ir *ir)
     return ok;
 }
 
-/* The tags leave the IR here, so the routine serves every leaf with these ops. */
-static void take_tags(kj_ir *ir, kj_linkage *linkage)
-{
-    double *tags = linkage->tags = ir->numbers.items;
-    size_t count = ir->numbers.count, in_order = 0;
-    while (in_order < count && tags[0] > 0 && tags[in_order] == tags[0] + (double)in_order)
-        in_order++;
-    ir->numbers.items = NULL;
-    if (in_order < count) {
-        linkage->tag_count = (uint32_t)count;
-        return;
-    }
-    linkage->first_number = count ? (uint32_t)tags[0] - 1 : 0;
-    linkage->tags = NULL;
-    kj_free(tags);
-}
-
-static bool trace_samples(const kj_ir *circuit, kj_statevector_code *code)
-{
-    code->bits = kj_sample_bits(circuit);
-    code->sources = kj_trace_bits(circuit);
-    if (!code->sources)
-        return false;
-    bool in_order = code->bits == circuit->qubits;
-    for (uint32_t bit = 0; bit < code->bits; bit++)
-        in_order &= code->sources[bit] == bit;
-    if (in_order) {
-        kj_free(code->sources);
-        code->sources = NULL;
-    }
-    return true;
-}
-
 static kj_status fill(const kj_context *context, const kj_ir *circuit, kj_statevector_code *code,
                       kj_error **error)
 {
@@ -96,7 +64,7 @@ static kj_status fill(const kj_context *context, const kj_ir *circuit, kj_statev
     const kj_readout_traits *traits = &kj_readouts[query->readout];
     kj_ir ir = {0};
     if (!write_ops(circuit, query, &ir) ||
-        (query->readout == KJ_READ_SAMPLES && !trace_samples(circuit, code))) {
+        (query->readout == KJ_READ_SAMPLES && !kj_trace_sample(circuit, &code->sample))) {
         kj_ir_release(&ir);
         return kj_out_of_memory(error);
     }
@@ -110,15 +78,14 @@ static kj_status fill(const kj_context *context, const kj_ir *circuit, kj_statev
                                  .strings = kj_list_count(query->strings),
                                  .sites = query->columns,
                                  .outputs = ir.outputs};
-    take_tags(&ir, &code->linkage);
     if (query->held && !ir.ops.count) {
         kj_ir_release(&ir);
         return KJ_OK;
     }
     /* A derivative pads a given state with the extra qubits, and then changes it in place. */
     bool keeps = traits->needs_unitary ? query->given : query->held || !traits->of_observables;
-    return kj_routine_acquire(context, &ir, (kj_takes_states(query) ? KJ_GIVEN : 0) | (keeps ? KJ_KEEP : 0),
-                              &code->linkage.routine, error);
+    return kj_link_routine(context, &ir, (kj_takes_states(query) ? KJ_GIVEN : 0) | (keeps ? KJ_KEEP : 0),
+                           &code->linkage, error);
 }
 
 static kj_status compile(const kj_context *context, const kj_ir *ir, const kj_query *query, void **compiled,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "execute/measure/bilinear.h"
+#include "ir/dynamic.h"
 #include "runtime/engines/statevector/engine.h"
 #include "runtime/system/buffers.h"
 #include "runtime/system/host_states.h"
@@ -11,34 +12,48 @@
 
 enum { DRAW_WORDS = 1 << 17, FEW_WORDS = 16 };
 
-/* In place, from the last, since a shot may take more words than its index. */
-static void indices_to_shots(const kj_statevector_code *code, uint64_t *shots, uint64_t count)
+bool kj_trace_sample(const kj_ir *circuit, kj_sample_layout *layout)
 {
-    uint32_t words = kj_shot_words(code->bits);
-    for (uint64_t i = count; code->sources && i--;) {
+    *layout = (kj_sample_layout){kj_sample_bits(circuit), kj_trace_bits(circuit)};
+    if (!layout->sources)
+        return false;
+    bool in_order = layout->bits == circuit->qubits;
+    for (uint32_t bit = 0; bit < layout->bits; bit++)
+        in_order &= layout->sources[bit] == bit;
+    if (in_order) {
+        kj_free(layout->sources);
+        layout->sources = NULL;
+    }
+    return true;
+}
+
+/* From the last, since a shot may take more words than its index. */
+void kj_indices_to_shots(const kj_sample_layout *layout, uint64_t *shots, uint64_t count)
+{
+    uint32_t words = kj_shot_words(layout->bits);
+    for (uint64_t i = count; layout->sources && i--;) {
         uint64_t index = shots[i], *shot = shots + i * words;
         memset(shot, 0, words * sizeof *shot);
-        for (uint32_t bit = 0; bit < code->bits; bit++)
-            shot[bit / 64] |= (index >> code->sources[bit] & 1) << bit % 64;
+        for (uint32_t bit = 0; bit < layout->bits; bit++)
+            shot[bit / 64] |= (index >> layout->sources[bit] & 1) << bit % 64;
     }
 }
 
-static kj_status draw_shots(const kj_statevector_code *code, const kj_run *run, uint64_t row, kj_held state,
-                            kj_error **error)
+kj_status kj_draw_shots(const kj_sample_layout *layout, const kj_run *run, uint64_t row,
+                        const kj_store *store, kj_held state, kj_error **error)
 {
-    uint32_t words = kj_shot_words(code->bits);
+    uint32_t words = kj_shot_words(layout->bits);
     uint64_t step = KJ_MIN(run->shots, DRAW_WORDS / words), few[FEW_WORDS];
     uint64_t *shots = step * words > FEW_WORDS ? kj_buffer_acquire(step * words * sizeof *shots) : few;
     if (!shots)
         return kj_out_of_memory(error);
-    const kj_store *store = run->context->backend->store;
     kj_draws draws = {state, kj_run_stream(run, row), NULL};
     kj_status status = KJ_OK;
     for (uint64_t first = 0; status == KJ_OK && first < run->shots; first += step) {
         uint64_t count = KJ_MIN(step, run->shots - first);
         status = store->draw(&run->team, &draws, first, count, shots, error);
         if (status == KJ_OK) {
-            indices_to_shots(code, shots, count);
+            kj_indices_to_shots(layout, shots, count);
             status = run->sink->take(run->sink, run->batch.first_row + row, shots, count, error);
         }
     }
@@ -80,7 +95,7 @@ kj_status kj_read_row(const kj_statevector_code *code, const kj_run *run, uint64
     case KJ_READ_PROBABILITIES:
         return store->marginal(&run->team, state, run->qubits, (uint32_t)run->count, values, error);
     case KJ_READ_DENSITY: return read_density(run, state, values, error);
-    case KJ_READ_SAMPLES: return draw_shots(code, run, row, state, error);
+    case KJ_READ_SAMPLES: return kj_draw_shots(&code->sample, run, row, store, state, error);
     default: return KJ_OK;
     }
 }

@@ -173,6 +173,8 @@ static double plan_trials(branch_reading *r, const kj_run *row, double rate)
         double wanted = (double)KJ_MIN(r->needed[i], r->room);
         double aim = fmax(wanted - 2 * sqrt(wanted), wanted / 2);
         r->trials[i] = (uint64_t)fmin(fmax(wanted, aim / rate), most);
+        if (r->walk.program->alone)
+            r->trials[i] = r->trials[i] && sum == 0;
         r->arrived[i] = 0;
         sum += (double)r->trials[i];
     }
@@ -219,7 +221,7 @@ static kj_status walk_with_shots(branch_reading *r, const kj_run *row, uint64_t 
         for (uint32_t i = 0; i < walk->tallies; i++)
             passed += (double)r->arrived[i];
         started += trials;
-        forks += walk->forks;
+        forks += walk->forks + walk->program->alone;
         bool hopeless =
             !walk->wave->is_chance || forks > KJ_MAX_FORKS || *r->trials == most_trials(walk->node, row);
         if (passed == 0 && hopeless)

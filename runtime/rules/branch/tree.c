@@ -38,6 +38,11 @@ static kj_status run_block(const kj_walk *walk, kj_instruction block, const doub
     kj_binding binding = {inputs, block.variant ? block.c : 0, 0, block.c};
     kj_run run = walk->run;
     run.batch = (kj_batch){.rows = rows, .bindings = &binding, .binding_count = 1};
+    if (walk->program->alone) {
+        run.seed = kj_random_bits(walk->branch->stream, 1);
+        kj_stream_take(&walk->branch->stream);
+        walk->branch->idle_repeats = 0;
+    }
     return kj_run_node(kj_child_of(run.recipe, walk->node, block.a), &run, error);
 }
 
@@ -394,7 +399,8 @@ kj_status kj_walk_row(kj_walk *walk, const kj_run *row, const uint64_t *shots, k
     memset(walk->memory, 0, walk->memory_words * sizeof *walk->memory);
     for (uint32_t i = 0; i < walk->tallies; i++)
         walk->all_shots += walk->counts[i].bits = shots[i];
-    *walk->branch = (kj_branch){.weight = 1, .kept = 1, .shots = walk->all_shots, .stream = stream};
+    *walk->branch = (kj_branch){
+        .is_chance = program->alone, .weight = 1, .kept = 1, .shots = walk->all_shots, .stream = stream};
     if (row->context->circuit->externs.count && !KJ_RESERVE(walk->returns, walk->all_shots + 1))
         return kj_out_of_memory(error);
     KJ_TRY(replay_trail(walk, error));
@@ -408,7 +414,7 @@ static uint32_t choose_width(const kj_walk *walk, uint64_t most_branches)
     uint64_t width = KJ_MIN(walk->methods->lanes(&walk->run, walk->node->qubits), most_branches);
     width = KJ_MIN(width, kj_bit(KJ_MIN(program->depth, KJ_MAX_FORKS_LOG)));
     width = KJ_MIN(width, WAVE_WORDS / (walk->memory_words + program->most_inputs));
-    if (width <= 1 || walk->run.context->circuit->externs.count)
+    if (width <= 1 || program->alone || walk->run.context->circuit->externs.count)
         return 1;
     size_t bytes = kj_state_bytes(walk->node->qubits, false) + walk->memory_words * sizeof(kj_word);
     double most = (double)KJ_MIN(width * WAITING_WAVES, most_branches);

@@ -32,6 +32,7 @@ typedef struct kj_branching {
     uint32_t depth;       /* no branch forks more often than this; UINT32_MAX for no bound */
     bool samples_bits;    /* and not qubits */
     bool postselects;
+    bool alone; /* the blocks are trajectories, which draw their own faults, so no two shots share a branch */
     bool one_shot; /* the state that is asked for is that of one shot */
 } kj_branching;
 

@@ -1,6 +1,7 @@
-"""A simulator for Cirq, and a converter of its circuits."""
+"""Simulators for Cirq, and a converter of its circuits."""
 
 from ketjit.cirq._circuits import from_cirq
+from ketjit.cirq._density import DensityMatrixSimulator
 from ketjit.cirq._simulator import Simulator
 
-__all__ = ["Simulator", "from_cirq"]
+__all__ = ["DensityMatrixSimulator", "Simulator", "from_cirq"]

@@ -16,10 +16,12 @@ from ketjit import _builder, _native
 from ketjit._builder import PI, UNCONTROLLED, A, B, Builder, Controls, Form, named, phase, rotation
 from ketjit._circuit import Circuit
 from ketjit._errors import InputError, UnsupportedError
+from ketjit.cirq._channels import CHANNELS
 
 # Up to here, an unknown gate's matrix costs less than most decompositions.
 _SMALL_MATRIX_QUBITS = 3
 _MAX_CONDITION_BITS = 12
+_MAX_KRAUS_QUBITS = 5
 
 
 class UnsupportedOperationError(UnsupportedError, TypeError, ValueError):
@@ -81,7 +83,7 @@ _FAMILY = {
     for kind in (family, *family.__subclasses__())
     if kind.__module__.startswith("cirq.")
 }
-_PLAIN = {*_FAMILY, cirq.PhasedXPowGate, cirq.PhasedXZGate, cirq.FSimGate, cirq.MatrixGate}
+_PLAIN = {*_FAMILY, cirq.PhasedXPowGate, cirq.PhasedXZGate, cirq.FSimGate, cirq.MatrixGate, *CHANNELS}
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     sympy.Add: lambda *terms: functools.reduce(operator.add, terms),
@@ -173,6 +175,7 @@ class Converter:
         self.records: dict[str, list[Record]] = {}
         self._bits, self._used = 0, set[int]()
         self.collapses = self.prepares = False  # The first, if it starts from all zeros.
+        self.is_noisy = False
         self._symbols = {name: self.builder.parameter(name) for name in names}
         for op in flatten(operations):
             self._operation(op, UNCONTROLLED)
@@ -236,6 +239,9 @@ class Converter:
             for qubit, bit in zip(qubits, bits, strict=True):
                 self.builder.handle.measure(qubit, bit)
             self.records.setdefault(gate.key, []).append(Record(bits, gate))
+        elif kind in CHANNELS and not controls.qubits:
+            self.is_noisy = True
+            CHANNELS[kind](self.builder.circuit, gate, qubits)
         elif kind is cirq.ResetChannel:
             self.collapses = True
             self.builder.handle.reset(qubits[0])
@@ -332,6 +338,9 @@ class Converter:
                 self.builder.gate("gphase", [np.angle(matrix[0, 0])], (), controls)
         elif not (wide or is_wide) and (parts := cirq.decompose_once(op, None)) is not None:
             self._all(parts, controls)
+        elif 0 < len(qubits) <= _MAX_KRAUS_QUBITS and not controls.qubits and cirq.has_kraus(op):
+            self.is_noisy = True
+            self.builder.circuit.kraus(cirq.kraus(op), qubits[::-1])
         else:
             refuse(op, "" if cirq.has_unitary(op) else "it is not unitary")
 

@@ -1,4 +1,4 @@
-"""The device."""
+"""The devices."""
 
 from __future__ import annotations
 
@@ -89,6 +89,7 @@ class Device(qml.devices.Device):  # type: ignore[misc]
 
     __module__ = "ketjit.pennylane"
     name = NAME
+    _is_mixed = False
 
     def __init__(
         self,
@@ -195,3 +196,11 @@ class Device(qml.devices.Device):  # type: ignore[misc]
 
     def compute_jvp(self, circuits: Any, tangents: Any, execution_config: Any = None) -> Any:
         return tuple(map(Products.jvp, self._products(circuits), tangents))
+
+
+class MixedDevice(Device):
+    """`qml.device("ketjit.mixed")`, whose `qml.state()` is a density matrix."""
+
+    __module__ = "ketjit.pennylane"
+    name = "ketjit.mixed"
+    _is_mixed = True

@@ -93,7 +93,7 @@ class Reader:
 
     def _has_density(self, wires: Any) -> bool:
         """Whether that is the better readout, or the only one."""
-        return len(wires) <= _DENSITY_WIRES or bool(self.run.lowering.measures)
+        return len(wires) <= _DENSITY_WIRES or self.run.lowering.is_mixed
 
     def _from_state(self, measurement: Any) -> Later:
         return lambda: of_state(measurement, self.run.final_state, self.run.wires)
@@ -155,7 +155,7 @@ class Reader:
     def variance(self, measurement: Any) -> Later:
         observable, lowering = measurement.obs, self.run.lowering
         if (sentence := observable.pauli_rep) is not None:
-            is_long = len(sentence) > _SQUARED_TERMS and not (lowering.measures or lowering.has_free_inputs)
+            is_long = len(sentence) > _SQUARED_TERMS and not (lowering.is_mixed or lowering.has_free_inputs)
             if is_long and (terms := constant_terms(observable, 0)) is not None:
                 self.readouts += 1
                 return lambda: self.run.read([terms], variances=True)[..., 0][()]

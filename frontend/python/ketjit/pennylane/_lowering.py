@@ -19,12 +19,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from pennylane.exceptions import DeviceError
-from pennylane.operation import StatePrepBase
+from pennylane.operation import Channel, StatePrepBase
 from pennylane.ops import Adjoint, Conditional, Controlled, Evolution, Exp, MidMeasure
 
 import pennylane as qml
 from ketjit._builder import MAX_MATRIX_QUBITS
 from ketjit.pennylane import _gates, _tensors
+from ketjit.pennylane._channels import CHANNELS
 from ketjit.pennylane._gates import GATES
 from ketjit.pennylane._tensors import ROUNDING, is_plain, peek
 
@@ -35,6 +36,7 @@ Word: TypeAlias = tuple[tuple[Any, str], ...]  # of Paulis, as wires and letters
 # Up to here, a constant operator's matrix costs less than most decompositions.
 _SMALL_MATRIX_WIRES = 3
 _MAX_CONDITION_BITS = 16
+_MAX_KRAUS_WIRES = 5
 
 # The operators whose forms depend on their width or hyperparameters: what makes the forms, and from what.
 _FAMILIES: dict[type, Callable[[Any], tuple[Any, ...]]] = {
@@ -64,10 +66,12 @@ _TEMPLATES = {
 _MATRICES = (qml.QubitUnitary, qml.DiagonalQubitUnitary, qml.SpecialUnitary, qml.BlockEncode, Exp)
 # What only PennyLane can apply, to the state itself.
 _ON_STATE = (qml.Snapshot, qml.Projector, qml.pulse.ParametrizedEvolution)
+NOISE = (Channel, qml.QubitDensityMatrix)
 
 
 class NeedsStateError(Exception):
-    """The operator is no gate of the library's: it is too wide, or not unitary."""
+    """The operator is no gate of the library's: it is too wide, or not unitary. Or else a measurement needs
+    the state, which noise has mixed."""
 
 
 def _frozen(setting: Any) -> Any:
@@ -132,7 +136,8 @@ def _base(op: Any) -> Any:
 def takes_angles(op: Any) -> bool:
     """Whether all its data become angles."""
     base = _base(op)
-    return type(base) in GATES or type(base) in _FAMILIES or _is_template(op) or bool(_exponents(base))
+    is_listed = any(type(base) in table for table in (GATES, _FAMILIES, CHANNELS, [qml.PauliError]))
+    return is_listed or _is_template(op) or bool(_exponents(base))
 
 
 def is_native(op: Any, is_constant: Callable[[Any], bool] = is_plain) -> bool:
@@ -140,12 +145,18 @@ def is_native(op: Any, is_constant: Callable[[Any], bool] = is_plain) -> bool:
     base = _base(op)
     if takes_angles(op) or isinstance(base, qml.BasisState) or isinstance(op, (MidMeasure, *_ON_STATE)):
         return True
+    if isinstance(base, NOISE):
+        return True
     if isinstance(base, StatePrepBase) or not (base.has_matrix or base.has_sparse_matrix):
         return False
     if isinstance(base, _MATRICES) or not base.has_decomposition:
         return True
     is_small = len(base.wires) <= _SMALL_MATRIX_WIRES and base.has_matrix
     return is_small and all(map(is_constant, base.data)) and base.batch_size is None
+
+
+def is_noise(op: Any) -> bool:
+    return type(op) not in GATES and isinstance(_base(op), NOISE)
 
 
 def is_preparation(op: Any) -> bool:
@@ -181,12 +192,18 @@ class Lowering:
         self.norm: Any = None  # of the prepared state, unless that is 1
         self.postselects = postselects  # If not, the caller throws away the shots that fail.
         self.has_free_inputs = False  # A derivative by a matrix or by amplitudes can change the norm.
+        self.is_noisy = False
         self.bits: dict[Any, int] = {}  # by the identifier of a mid-circuit measurement
         self.extend(operations)
 
     @property
     def taken(self) -> int:
         return len(self.steps)
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether it has no one final state."""
+        return self.is_noisy or bool(self.measures)
 
     def extend(self, operations: Iterable[Any]) -> None:
         try:
@@ -218,6 +235,10 @@ class Lowering:
             self.arrays += op.data
             shapes = [tuple(a.shape[-rank:]) for a, rank in zip(op.data, _TEMPLATES[kind], strict=True)]
             return _template(kind, wires, tuple(shapes), _frozen(list(op.hyperparameters.items())))
+        if isinstance(op, NOISE):
+            return self._channel(op)
+        if isinstance(op, Controlled | Adjoint) and is_noise(op):
+            raise DeviceError(f"Operator {op.name} not supported with {NAME}: a channel is not unitary.")
         if isinstance(op, Controlled):
             return "control", op.control_wires.labels, tuple(map(int, op.control_values)), self._step(op.base)
         if isinstance(op, Adjoint):
@@ -239,6 +260,19 @@ class Lowering:
             raise NeedsStateError
         exponents = _exponents(op)
         return self._rotations(op, *exponents) if exponents else self._matrix(op)
+
+    def _channel(self, op: Any) -> Step:
+        kind, wires, self.is_noisy = type(op), op.wires.labels, True
+        if kind in CHANNELS or kind is qml.PauliError:
+            self.scalars += op.data
+            return kind, wires, len(op.data), op.hyperparameters.get("operators")
+        is_state = isinstance(op, qml.QubitDensityMatrix)
+        if not all(map(is_plain, op.data)) or (
+            op.data[0].ndim > 2 if is_state else len(wires) > _MAX_KRAUS_WIRES
+        ):
+            raise NeedsStateError
+        matrices = np.array(op.data if is_state else op.kraus_matrices(), np.complex128)
+        return "density" if is_state else "kraus", wires, matrices.tobytes()
 
     def _condition(self, value: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The bits that it reads, lowest first, and the numbers that they spell where it holds."""

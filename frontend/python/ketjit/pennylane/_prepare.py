@@ -6,13 +6,14 @@ from typing import Any
 
 from pennylane.devices import preprocess
 from pennylane.exceptions import DeviceError
-from pennylane.measurements import SampleMeasurement, StateMeasurement
+from pennylane.measurements import DensityMatrixMP, SampleMeasurement, StateMeasurement, StateMP
 from pennylane.ops import MidMeasure
 
 import pennylane as qml
 from ketjit.pennylane._exact import needs_one_state
 from ketjit.pennylane._gates import GATES
-from ketjit.pennylane._lowering import NAME, is_native, is_preparation
+from ketjit.pennylane._lowering import NAME, is_native, is_noise, is_preparation
+from ketjit.pennylane._run import wire_order
 from ketjit.pennylane._shots import SHADOWS
 
 _ALLOCATIONS = (qml.allocation.Allocate, qml.allocation.Deallocate)
@@ -82,6 +83,26 @@ def _needs_one_state(tape: Any, unusual: list[Any]) -> bool:
     return any(map(needs_one_state, tape.measurements + watched))
 
 
+def _with_density_matrices(tape: Any, device: Any) -> Any:
+    """In place of each state that is read."""
+
+    def replaced(item: Any) -> Any:
+        if isinstance(item, qml.Snapshot):
+            settings = item.hyperparameters
+            return qml.Snapshot(item.tag, replaced(settings["measurement"]), settings["shots"])
+        if type(item) is not StateMP:
+            return item
+        if not device._is_mixed:
+            raise DeviceError(f"A circuit with noise has no qml.state() on {NAME}; use ketjit.mixed.")
+        return DensityMatrixMP(item.wires or device.wires or qml.wires.Wires(wire_order(tape, None)))
+
+    with qml.QueuingManager.stop_recording():
+        return tape.copy(
+            operations=list(map(replaced, tape.operations)),
+            measurements=list(map(replaced, tape.measurements)),
+        )
+
+
 def prepare(tape: Any, device: Any) -> Any:
     """A transform. Gates and whole templates, which most tapes are made of, need none of its steps."""
     unusual = [op for op in tape.operations if type(op) not in GATES]
@@ -94,6 +115,11 @@ def prepare(tape: Any, device: Any) -> Any:
     unusual = [op for op in tape.operations if type(op) not in GATES] if unusual else unusual
     if device.wires is not None and not set(device.wires.labels).issuperset(tape.wires.labels):
         preprocess.validate_device_wires(tape, device.wires, name=NAME)
+    if (debugs or any(type(m) is StateMP for m in tape.measurements)) and (
+        device._is_mixed or any(map(is_noise, unusual))
+    ):
+        tape = _with_density_matrices(tape, device)
+        unusual = [op for op in tape.operations if type(op) not in GATES]
     if any(isinstance(op, MidMeasure) for op in unusual) and _needs_one_state(tape, unusual):
         tape = decompose(defer(tape), device.wires)
     if device.wires is not None and (debugs or not all(m.obs or m.wires for m in tape.measurements)):

@@ -15,7 +15,7 @@ from ketjit._builder import Builder
 from ketjit._conversion import Observable, Options
 from ketjit._program import Program
 from ketjit.pennylane import _observables, _tensors
-from ketjit.pennylane._lowering import NAME, Lowering, Step
+from ketjit.pennylane._lowering import NAME, Lowering, NeedsStateError, Step
 from ketjit.pennylane._writing import Writer
 
 Labels = tuple[Any, ...]
@@ -124,7 +124,7 @@ class Run:
         self.lowering, self.wires, self.options, self.state = lowering, wires, options, state
         steps, arrays = lowering.steps, lowering.arrays
         # Rows that differ in their initial states still run together, where other inputs run one by one.
-        if steps and steps[0][0] == "prepare" and len(steps[0][1]) == len(wires) and not lowering.measures:
+        if steps and steps[0][0] == "prepare" and len(steps[0][1]) == len(wires) and not lowering.is_mixed:
             self.state, steps, arrays = permute(arrays[0], steps[0][1], wires), steps[1:], arrays[1:]
         self._steps = tuple(steps)
         self._groups, members = _group(lowering.scalars)
@@ -177,6 +177,8 @@ class Run:
     @functools.cached_property
     def final_state(self) -> Any:
         """With a norm of 1."""
+        if self.lowering.is_noisy:
+            raise NeedsStateError
         if self.state is not None and not self._steps:
             return _tensors.widened(self.state) + 0j
         return self.read(state=True)
@@ -189,7 +191,7 @@ class Run:
         """The same, with the operations done once if that is likely to cost less than each readout's own run,
         which may need only a light cone."""
         pays = readouts > 2 and len(self.wires) <= min(16 + 2 * readouts.bit_length(), 25)
-        return self.then(Lowering()) if pays and not self.lowering.measures else self
+        return self.then(Lowering()) if pays and not self.lowering.is_mixed else self
 
     def with_lowering(self, lowering: Lowering, more_wires: Labels = ()) -> Run:
         """For a lowering that continues this one's."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ import pennylane as qml
 from ketjit._conversion import Options, draw_seed
 from ketjit._errors import InputError
 from ketjit.pennylane import _exact, _tensors
-from ketjit.pennylane._lowering import Lowering, norms
+from ketjit.pennylane._lowering import Lowering, NeedsStateError, is_noise, norms
 from ketjit.pennylane._prepare import decompose, defer
 from ketjit.pennylane._run import Labels, Run, wire_order
 from ketjit.pennylane._shots import SHADOWS, Sampler
@@ -92,8 +93,11 @@ class Simulation:
         run, scale, done = Run(lowering, wires, self.options), lowering.norm, lowering.taken
         while done < len(operations):
             op, done = operations[done], done + 1
-            is_dynamic = any(isinstance(other, MidMeasure) for other in operations)
+            is_noisy = any(map(is_noise, operations))
+            is_dynamic = is_noisy or any(isinstance(other, MidMeasure) for other in operations)
             if is_dynamic and not isinstance(op, qml.Snapshot):
+                if is_noisy:
+                    raise NeedsStateError
                 return None
             if isinstance(op, qml.Snapshot):
                 self._record(op, run, scale, tape.shots)
@@ -108,11 +112,30 @@ class Simulation:
             else:
                 state, scale = _apply(op, run, scale)
                 run = Run(lowering, wires, self.options, _tensors.peek(state) if tape.shots else state)
+        if lowering.is_noisy and (scale is not None or lowering.has_free_inputs):
+            raise NeedsStateError
         if lowering.measures and not tape.shots and (scale is not None or lowering.has_free_inputs):
             return None
         return self._read(run, scale, tape.measurements, tape.shots)
 
+    def _on_density_matrix(self, tape: Any) -> Any:
+        """The library differentiates no matrix under noise, and holds no mixed state for PennyLane to read."""
+        device = qml.device("default.mixed", wires=self.device_wires, seed=self.generator)
+        interface = qml.math.get_interface(*tape.get_parameters(trainable_only=False))
+        pipeline, config = device.preprocess(qml.devices.ExecutionConfig(interface=interface))
+        device._debugger = (
+            None if self.snapshots is None else SimpleNamespace(active=True, snapshots=self.snapshots)
+        )
+        tapes, finish = pipeline([tape])
+        return finish(device.execute(tapes, config))[0]
+
     def __call__(self, tape: Any) -> Any:
+        try:
+            return self._simulate(tape)
+        except NeedsStateError:
+            return self._on_density_matrix(tape)
+
+    def _simulate(self, tape: Any) -> Any:
         operations = tape.operations
         # A deferred postselection throws shots away, as the measurement would have. A shadow needs the state.
         if tape.shots and not any(isinstance(m, SHADOWS) for m in tape.measurements):

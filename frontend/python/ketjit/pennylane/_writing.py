@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+import pennylane as qml
 from ketjit._builder import UNCONTROLLED, Builder, Controls, plain_name, product_formula
 from ketjit.pennylane import _gates
+from ketjit.pennylane._channels import CHANNELS
 from ketjit.pennylane._gates import GATES
 from ketjit.pennylane._lowering import Step, Word
 
@@ -40,6 +42,17 @@ class Writer:
         for step in steps:
             if step[0] == "measure":
                 self._measure(self.qubits[step[1][0]], *step[2:])
+            elif step[0] in CHANNELS:
+                rates = [next(self.scalars) for _ in range(step[2])]
+                CHANNELS[step[0]](builder.circuit, *self._targets(step), *rates)
+            elif step[0] is qml.PauliError:
+                builder.circuit.pauli_channel({step[3]: next(self.scalars)}, self._targets(step))
+            elif step[0] in ("kraus", "density"):
+                matrices = np.frombuffer(step[2], np.complex128).reshape(-1, *[1 << len(step[1])] * 2)
+                if step[0] == "kraus":
+                    builder.circuit.kraus(matrices, self._targets(step)[::-1])
+                else:
+                    builder.prepare_mixed(matrices[0], self._targets(step)[::-1])
             elif step[0] == "read":
                 builder.handle.measure(self.qubits[step[1]], step[2])
             elif step[0] == "prepare":

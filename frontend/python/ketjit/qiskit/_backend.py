@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import datetime
-import functools
 import importlib
 import itertools
 import secrets
@@ -13,7 +12,7 @@ import time
 import uuid
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from qiskit.circuit import library
@@ -28,6 +27,7 @@ from ketjit import _convert, _native
 from ketjit._errors import Error
 from ketjit._process import backends
 from ketjit.qiskit import _circuits, _options
+from ketjit.qiskit._noise import DeviceNoise, noise_of
 from ketjit.qiskit._primitives import packed
 from ketjit.qiskit._saves import Saver
 from qiskit import QuantumCircuit
@@ -43,7 +43,7 @@ _SEED_STRIDE = 2113
 _AERS = """save_amplitudes save_amplitudes_sq save_density_matrix save_expval save_expval_var
     save_probabilities save_probabilities_dict save_state save_statevector save_statevector_dict
     save_superop save_unitary
-    set_density_matrix set_stabilizer set_statevector set_unitary""".split()  # noqa: SIM905
+    kraus quantum_channel roerror superop set_density_matrix set_stabilizer set_statevector set_unitary""".split()  # noqa: SIM905
 _ANY_WIDTH = {
     "unitary": library.UnitaryGate,
     "initialize": library.Initialize,
@@ -61,6 +61,7 @@ _ANY_WIDTH = {
     "box": qc.BoxOp,
     **dict.fromkeys(_AERS, qc.Instruction),
 }
+_NOT_GATES = [name for name, kind in _ANY_WIDTH.items() if not issubclass(kind, qc.Gate | library.Initialize)]
 
 
 class _Job(JobV1):  # type: ignore[misc]
@@ -152,7 +153,7 @@ def _pass_for_aer() -> None:
 
 
 class Backend(BackendV2):  # type: ignore[misc]
-    """An ideal simulator. Circuits need no transpiling.
+    """A simulator. Circuits need no transpiling, but for a noise model to find its gates in them.
 
     `options` are those of `AerSimulator`, which `run` also takes, and those of `ketjit.compile`. A `target`,
     or `basis_gates` and a `coupling_map`, only tell the transpiler what to aim for.
@@ -168,7 +169,15 @@ class Backend(BackendV2):  # type: ignore[misc]
         super().__init__(name="ketjit", backend_version=_native.version)
         self.set_options(**{name: value for name, value in options.items() if name not in self._own})
         self._aim = target, basis_gates, coupling_map
+        self._targets: dict[tuple[str, ...] | None, Any] = {}
         _pass_for_aer()
+
+    @classmethod
+    def from_backend(cls, backend: Any, **options: Any) -> Self:
+        """With a device's target, and the noise that Aer derives from its calibration."""
+        if not isinstance(backend, BackendV2):
+            raise TypeError(f"from_backend needs a BackendV2, not a {type(backend).__name__}")
+        return cls(target=backend.target, **{"noise_model": DeviceNoise(backend.target), **options})
 
     @classmethod
     def _default_options(cls) -> Any:
@@ -196,13 +205,18 @@ class Backend(BackendV2):  # type: ignore[misc]
     @property
     def target(self) -> Any:
         _pass_for_aer()
-        return self._target
-
-    @functools.cached_property
-    def _target(self) -> Any:
-        given, basis_gates, couplings = self._aim
+        given, basis_gates, _ = self._aim
         if given is not None:
             return given
+        if basis_gates is None and self.options.noise_model is not None:
+            basis_gates = [*self.options.noise_model.basis_gates, *_NOT_GATES]
+        key = None if basis_gates is None else tuple(basis_gates)
+        if key not in self._targets:
+            self._targets[key] = self._make_target(key, self._aim[2])
+        return self._targets[key]
+
+    @staticmethod
+    def _make_target(basis_gates: Any, couplings: Any) -> Any:
         if basis_gates is not None or couplings is not None:
             known = library.get_standard_gate_name_mapping().keys() | _ANY_WIDTH.keys()
             names = ["measure", "reset", "delay", *filter(known.__contains__, basis_gates or ["u", "cx"])]
@@ -272,10 +286,11 @@ class Backend(BackendV2):  # type: ignore[misc]
     ) -> Iterator[Any]:
         options, shots, memory = settings["compile"], settings["shots"], settings["memory"]
         method = "statevector" if settings["method"] == "automatic" else settings["method"]
-        metadata = {"method": method, "device": settings["device"], "noise": "ideal"}
+        noise = noise_of(settings["noise_model"])
+        metadata = {"method": method, "device": settings["device"], "noise": "kraus" if noise else "ideal"}
         metadata |= {"num_qubits": circuit.num_qubits, "num_clbits": circuit.num_clbits}
         seeds, bound, started = itertools.count(first_seed, _SEED_STRIDE), iter(rows), time.perf_counter()
-        for converter, batch in _circuits.batches(circuit, rows):
+        for converter, batch in _circuits.batches(circuit, rows, noise):
             whole, saves = converter.builder.circuit, converter.saves
             saver = Saver(saves, whole, circuit.num_qubits, options, settings) if saves else None
             sample = _circuits.sampler(converter, options)

@@ -23,9 +23,10 @@ from ketjit._conversion import Options
 from ketjit._errors import InputError
 from ketjit._process import gates
 from ketjit._program import Program
-from ketjit.qiskit import _tables
+from ketjit.qiskit import _errors, _tables
 from ketjit.qiskit._evolution import evolve
 from ketjit.qiskit._expressions import Classical, UnsupportedInstructionError, refuse, substitute
+from ketjit.qiskit._noise import Noise
 from ketjit.qiskit._saves import Save
 from qiskit import QuantumCircuit, transpile
 from qiskit import circuit as qc
@@ -41,6 +42,8 @@ _STANDARD_CLASSES = {gate.base_class for gate in _STANDARD.values() if isinstanc
 _NUMBERS = {float}
 _BASIS = ["u", "cx", "ccx", "swap"]
 _MAX_UNROLLED = 1 << 25
+# Aer runs these whole, so the gates of their definitions have no noise. Nor have those of any "mc..." gate.
+_AERS_OWN = {*_STANDARD, "diagonal", "initialize", "multiplexer", "pauli", "unitary"}
 
 
 class _Scope(NamedTuple):
@@ -49,6 +52,7 @@ class _Scope(NamedTuple):
     values: dict[Any, Any]  # of the parameters
     controls: Controls = UNCONTROLLED
     exits: tuple[int, int] | None = None  # the depths that `break` and `continue` leave
+    noise: Noise | None = None
 
 
 class _NeedsValuesError(UnsupportedInstructionError):
@@ -72,6 +76,7 @@ class Converter:
         circuit: Any,
         builder: Builder,
         values: dict[Any, Any],
+        noise: Noise | None = None,
         *,
         from_zeros: bool,
         collapses: bool = False,
@@ -79,13 +84,13 @@ class Converter:
     ) -> None:
         self.builder, self._collapses, self._exact = builder, collapses, exact
         self.saves: list[Save] = []
-        self.measures = self._is_random = False
+        self.measures = self._is_random = self._is_noisy = False
         self._used: set[int] | None = set() if from_zeros else None
         for variable in circuit.iter_input_vars():
             refuse(f"the input variable '{variable.name}', which has no value")
         bits = {bit: index for index, bit in enumerate(circuit.clbits)}
         qubits = {qubit: index for index, qubit in enumerate(circuit.qubits)}
-        self._body(circuit, _Scope(qubits, Classical(builder, bits, {}), values))
+        self._body(circuit, _Scope(qubits, Classical(builder, bits, {}), values, noise=noise))
 
     def _gate(self, name: str, params: Sequence[Any], qubits: Sequence[int], scope: _Scope) -> None:
         if params and set(map(type, params)) != _NUMBERS:
@@ -99,10 +104,12 @@ class Converter:
             self._gate("gphase", [phase], [], scope)
         for variable in circuit.iter_declared_vars() if circuit.num_declared_vars else ():
             scope.classical.variables[variable] = self.builder.constant(0)
-        number, used = scope.qubits.__getitem__, self._used
+        number, used, noise = scope.qubits.__getitem__, self._used, scope.noise
         for item in circuit.data:
             qubits = list(map(number, item.qubits))
-            if item.is_standard_gate() and (name := _BUILT_IN.get(item.name)):
+            if noise is not None and not (item.is_directive() or item.is_control_flow()):
+                self._with_noise(item, qubits, scope, noise)
+            elif item.is_standard_gate() and (name := _BUILT_IN.get(item.name)):
                 self._gate(name, item.params, qubits, scope)
             elif item.is_directive() and item.name == "barrier":
                 continue
@@ -116,6 +123,38 @@ class Converter:
                 self._operation(item.operation, qubits, [scope.classical.bits[b] for b in item.clbits], scope)
             if used is not None:
                 used.update(qubits)
+
+    def _with_noise(self, item: Any, qubits: list[int], scope: _Scope, noise: Noise) -> None:
+        """As in Aer, a gate's errors are found by its label if it has one."""
+        name = item.name
+        label = name if name in ("measure", "reset") else item.label or name
+        error = noise.error(label, tuple(qubits))
+        if item.is_standard_gate() and name in _BUILT_IN:
+            self._gate(_BUILT_IN[name], item.params, qubits, scope)
+        elif isinstance(op := item.operation, qc.Measure):
+            self._channel(error, qubits, label)
+            if readout := noise.readout(qubits[0]):
+                self.builder.handle.channel("misread", readout, tuple(qubits))
+            self._measure(qubits[0], scope.classical.bits[item.clbits[0]])
+            return
+        else:
+            is_whole = error is not None or name in _AERS_OWN or name.startswith(("mc", "set_"))
+            inner = scope._replace(noise=None) if is_whole or isinstance(op, qc.ControlledGate) else scope
+            self._operation(op, qubits, [scope.classical.bits[bit] for bit in item.clbits], inner)
+        self._channel(error, qubits, label)
+        for relaxation in noise.relaxations(qubits[0]) if name == "delay" else ():
+            time = item.params[0]
+            time = substitute(time, scope.values) if isinstance(time, qc.ParameterExpression) else time
+            self.builder.circuit.relax(*relaxation.rates(time, item.operation.unit), qubits[0])
+            self._is_noisy = True
+
+    def _channel(self, channel: Circuit | None, qubits: list[int], label: str) -> None:
+        if channel is None:
+            return
+        if channel.num_qubits != len(qubits):
+            refuse(f"an error on {channel.num_qubits} qubits for '{label}', which is on {len(qubits)}")
+        self.builder.handle.compose(channel._handle, tuple(qubits))
+        self._is_noisy = True
 
     def _inline(self, circuit: Any, qubits: list[int], bits: list[int], scope: _Scope) -> None:
         # A block may also name bits of the circuits around it.
@@ -157,6 +196,14 @@ class Converter:
             self.builder.leave(scope.exits[isinstance(op, qc.ContinueLoopOp)])
         elif isinstance(op, qc.Store):
             scope.classical.store(op.lvalue, scope.classical.value(op.rvalue))
+        elif op.name == "quantum_channel" and hasattr(op, "_quantum_error"):
+            self._channel(_errors.channel_of(op._quantum_error), qubits, op.name)
+        elif op.name in ("kraus", "superop") and op.params and not isinstance(op, qc.Gate):
+            self._channel(
+                Circuit(len(qubits)).kraus(_errors.kraus_matrices(op), range(len(qubits))), qubits, op.name
+            )
+        elif op.name == "roerror" and bits and op.params:
+            _errors.confuse_bits(self.builder, op.params, bits)
         elif kind.__module__.startswith("qiskit_aer.library") and op.name.startswith(("save_", "set_")):
             (self._save if op.name.startswith("save_") else self._set)(op, qubits, scope)
         elif whole := _tables.whole_op(op, qubits, self._are_zeros(qubits, scope)):
@@ -187,10 +234,9 @@ class Converter:
         is_random = self._is_random or self.builder.writes_bits
         if is_random and not self._collapses:
             raise _SavesError
-        self.saves.append(Save(op, qubits, copy.copy(self.builder.circuit), is_random))
+        self.saves.append(Save(op, qubits, copy.copy(self.builder.circuit), is_random, self._is_noisy))
 
     def _set(self, op: Any, qubits: list[int], scope: _Scope) -> None:
-        """A mixed state is part of a pure one, on further qubits."""
         builder, (value,) = self.builder, op.params
         if op.name == "set_unitary" and not (builder.depth or self._is_random):
             builder.handle.truncate(0)
@@ -200,11 +246,7 @@ class Converter:
         if op.name == "set_statevector":
             builder.whole("prepare", value, qubits)
         elif op.name == "set_density_matrix":
-            weights, vectors = np.linalg.eigh(value)
-            more, width = int((weights > 1e-14).sum() - 1).bit_length(), builder.circuit.num_qubits
-            builder.handle.grow(width + more, builder.circuit.num_bits)
-            purified = (vectors * np.sqrt(weights.clip(0)))[:, -(1 << more) :].T.ravel()
-            builder.whole("prepare", purified, [*qubits, *range(width, width + more)])
+            builder.prepare_mixed(value, qubits)
         elif op.name == "set_stabilizer":
             for qubit in qubits:
                 builder.handle.reset(qubit)
@@ -332,25 +374,27 @@ def require_circuit(circuit: Any) -> None:
         raise InputError(f"a QuantumCircuit is needed, but this is a {type(circuit).__name__}")
 
 
-def _convert(circuit: Any, **settings: bool) -> Converter:
+def _convert(circuit: Any, noise: Noise | None, **settings: bool) -> Converter:
     """The circuit, with one array that holds `circuit.parameters`."""
     builder, parameters = Builder(max(circuit.num_qubits, 1), circuit.num_clbits), list(circuit.parameters)
     values = (
         dict(zip(parameters, builder.parameter("x", (len(parameters),)), strict=True)) if parameters else {}
     )
     try:
-        return Converter(circuit, builder, values, from_zeros=True, **settings)
+        return Converter(circuit, builder, values, noise, from_zeros=True, **settings)
     except _SavesError:
-        return _convert(circuit, **settings | {"collapses": True})
+        return _convert(circuit, noise, **settings | {"collapses": True})
 
 
-def batches(circuit: Any, rows: NDArray[Any], **settings: bool) -> Iterator[tuple[Converter, NDArray[Any]]]:
+def batches(
+    circuit: Any, rows: NDArray[Any], noise: Noise | None, **settings: bool
+) -> Iterator[tuple[Converter, NDArray[Any]]]:
     """The circuit with all the rows of its parameters, or else a circuit for each row, in order."""
     try:
-        converter = _convert(circuit, **settings)
+        converter = _convert(circuit, noise, **settings)
     except _NeedsValuesError:
         for row in rows:
-            yield _convert(circuit.assign_parameters(row), **settings), np.empty((1, 0))
+            yield _convert(circuit.assign_parameters(row), noise, **settings), np.empty((1, 0))
     else:
         yield converter, rows
 

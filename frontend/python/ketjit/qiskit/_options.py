@@ -8,6 +8,7 @@ from typing import Any
 from ketjit import _conversion
 from ketjit._conversion import Options
 from ketjit.qiskit._expressions import refuse
+from ketjit.qiskit._noise import noise_of
 
 # They say how Aer should spread or approximate its work, or what it should log.
 _HARMLESS = """
@@ -39,7 +40,7 @@ DEFAULTS: dict[str, Any] = {
     "matrix_product_state_truncation_threshold": 1e-16,
     **dict.fromkeys(_HARMLESS),
 }
-# Without noise, they all have the same results. They differ in what `save_state` saves.
+# They all have the same results. They differ in what `save_state` saves.
 METHODS = (
     "automatic",
     "statevector",
@@ -57,8 +58,7 @@ _BACKENDS = {"CPU": "cpu", "GPU": "cuda"}
 def compile_options(settings: Mapping[str, Any], own: Mapping[str, Any]) -> Options:
     """From Aer's options, with those of `ketjit.compile` over them."""
     settings = DEFAULTS | {name: value for name, value in settings.items() if value is not None}
-    if settings["noise_model"] is not None and not settings["noise_model"].is_ideal():
-        refuse("noise, but a noise_model is given")
+    noise_of(settings["noise_model"])
     if settings["method"] not in METHODS:
         refuse(f"by the method {settings['method']!r}; the methods are {', '.join(METHODS)}")
     if settings["device"] not in _BACKENDS:

@@ -7,10 +7,11 @@ import itertools
 import math
 import uuid
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from qiskit.circuit import Measure
+from qiskit.circuit.library import IGate
 from qiskit.primitives import BaseEstimatorV2, BasePrimitiveJob, BaseSamplerV2
 from qiskit.primitives.containers import BitArray, DataBin, PrimitiveResult, PubResult, SamplerPubResult
 from qiskit.primitives.containers.estimator_pub import EstimatorPub
@@ -19,9 +20,9 @@ from qiskit.providers import JobStatus
 
 from ketjit import _conversion
 from ketjit._conversion import Observable, Options
-from ketjit._errors import InputError
+from ketjit._errors import InputError, TooLargeError
 from ketjit.qiskit import _circuits, _options
-from ketjit.qiskit._expressions import refuse
+from ketjit.qiskit._noise import DeviceNoise, Noise, noise_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -74,8 +75,8 @@ def _without_last_measurements(circuit: Any) -> tuple[Any, set[int]]:
     if not last:
         return circuit, measured
     rest = circuit.copy()
-    for place in sorted(last, reverse=True):
-        del rest.data[place]
+    for place in last:  # A noise model finds the measurement's error by the label.
+        rest.data[place] = rest.data[place].replace(operation=IGate(label="measure"), clbits=())
     return rest, measured
 
 
@@ -108,6 +109,12 @@ class _EstimatorOptions(_AersOptions):
     default_precision: float = 0.0
 
 
+class _Settings(NamedTuple):
+    options: Options
+    noise: Noise | None
+    generator: np.random.Generator
+
+
 class _Primitive:
     """`options` is as for Aer's, and can be changed. `own` are the options of `ketjit.compile`."""
 
@@ -117,24 +124,30 @@ class _Primitive:
 
     @classmethod
     def from_backend(cls, backend: Any, **arguments: Any) -> Self:
-        """For a simulator, whose options it takes."""
-        if not backend.name.startswith(("aer_simulator", "ketjit")):
-            refuse(f"the noise of the device '{backend.name}'")
+        """With a simulator's options, or the noise of a device."""
         primitive = cls(**arguments)
-        primitive.options.backend_options |= {name: backend.options.get(name) for name in _options.DEFAULTS}
+        if backend.name.startswith(("aer_simulator", "ketjit")):
+            primitive.options.backend_options |= {
+                name: backend.options.get(name) for name in _options.DEFAULTS
+            }
+        else:
+            primitive.options.backend_options |= {"noise_model": DeviceNoise(backend.target)}
         primitive._begin()
         return primitive
 
-    def _begin(self) -> tuple[Options, np.random.Generator]:
+    def _begin(self) -> _Settings:
         settings = self.options.backend_options | self.options.run_options
         if unknown := sorted(settings.keys() - _options.DEFAULTS.keys() - {"basis_gates", "coupling_map"}):
             raise InputError(f"there is no option {unknown[0]!r}")
         seed = settings.get("seed_simulator") if self.seed is None else self.seed
-        return _options.compile_options(settings, self._own), np.random.default_rng(seed)
+        options = _options.compile_options(settings, self._own)
+        return _Settings(options, noise_of(settings.get("noise_model")), np.random.default_rng(seed))
 
 
 class Estimator(_Primitive, BaseEstimatorV2):  # type: ignore[misc]
     """Exact expectations, to which a precision above 0 adds Gaussian noise of that standard deviation.
+
+    With a precision, a noisy circuit that is too wide to be exact gets as many shots as reach it.
 
     `options` is as for Aer's EstimatorV2. The other keywords are the options of `ketjit.compile`.
     """
@@ -155,11 +168,11 @@ class Estimator(_Primitive, BaseEstimatorV2):  # type: ignore[misc]
 
     def run(self, pubs: Iterable[Any], *, precision: float | None = None) -> Any:
         precision = self.default_precision if precision is None else precision
-        options, generator = self._begin()
+        settings = self._begin()
         coerced = [EstimatorPub.coerce(pub, precision) for pub in pubs]
-        return _Job(lambda pub: self._run_pub(pub, options, generator), coerced)
+        return _Job(lambda pub: self._run_pub(pub, settings), coerced)
 
-    def _expectations(self, pub: Any, options: Options) -> NDArray[np.float64]:
+    def _expectations(self, pub: Any, settings: _Settings, exact: bool) -> NDArray[np.float64]:
         given = pub.observables.sparse_observables_array()
         circuit, measured = _without_last_measurements(pub.circuit)
         numbers: dict[Observable, int] = {}
@@ -174,22 +187,33 @@ class Estimator(_Primitive, BaseEstimatorV2):  # type: ignore[misc]
         needs = iter(np.broadcast_to(which, pub.shape).ravel()[places].tolist())
         values, done = np.empty(places.size), 0
         parameters = pub.parameter_values.as_array(pub.circuit.parameters).reshape(count, -1)
-        for converter, x in _circuits.batches(circuit, parameters, collapses=True, exact=True):
+        for converter, x in _circuits.batches(
+            circuit, parameters, settings.noise, collapses=True, exact=True
+        ):
             batches: dict[tuple[int, ...], list[int]] = {}
             for row in range(len(x)):
                 batches.setdefault(tuple(next(needs)), []).append(row)
             for needed, members in batches.items():
                 program = _conversion.program_of(
-                    converter.builder, tuple(observables[n] for n in needed), options
+                    converter.builder, tuple(observables[n] for n in needed), settings.options
                 )
-                values[places[done:][members]] = program.expectation(x[members])
+                shots = seed = None
+                if not exact:
+                    most = max(sum(scale**2 for scale, term in observables[n] if term) for n in needed)
+                    shots, seed = int(most / pub.precision**2) + 1, _conversion.draw_seed(settings.generator)
+                values[places[done:][members]] = program.expectation(x[members], shots, seed)
             done += len(x)
         return values.reshape(pub.shape)
 
-    def _run_pub(self, pub: Any, options: Options, generator: np.random.Generator) -> Any:
-        values = self._expectations(pub, options) if math.prod(pub.shape) else np.empty(pub.shape)
-        if pub.precision:
-            values += generator.normal(0, pub.precision, pub.shape)
+    def _run_pub(self, pub: Any, settings: _Settings) -> Any:
+        try:
+            values = self._expectations(pub, settings, True) if math.prod(pub.shape) else np.empty(pub.shape)
+            if pub.precision:
+                values += settings.generator.normal(0, pub.precision, pub.shape)
+        except TooLargeError:
+            if not pub.precision:
+                raise
+            values = self._expectations(pub, settings, False)
         data = DataBin(evs=values, stds=np.full(pub.shape, float(pub.precision)), shape=pub.shape)
         metadata = {"target_precision": pub.precision, "circuit_metadata": pub.circuit.metadata}
         return PubResult(data, metadata=metadata)
@@ -216,16 +240,18 @@ class Sampler(_Primitive, BaseSamplerV2):  # type: ignore[misc]
 
     def run(self, pubs: Iterable[Any], *, shots: int | None = None) -> Any:
         shots = self.default_shots if shots is None else shots
-        options, generator = self._begin()
+        settings = self._begin()
         coerced = [SamplerPub.coerce(pub, shots) for pub in pubs]
-        return _Job(lambda pub: self._run_pub(pub, options, generator), coerced)
+        return _Job(lambda pub: self._run_pub(pub, settings), coerced)
 
-    def _run_pub(self, pub: Any, options: Options, generator: np.random.Generator) -> Any:
+    def _run_pub(self, pub: Any, settings: _Settings) -> Any:
         circuit = pub.circuit
         values = pub.parameter_values.as_array(circuit.parameters).reshape(pub.size, circuit.num_parameters)
         parts = [
-            _circuits.sampler(converter, options)(x, pub.shots, _conversion.draw_seed(generator))
-            for converter, x in _circuits.batches(circuit, values)
+            _circuits.sampler(converter, settings.options)(
+                x, pub.shots, _conversion.draw_seed(settings.generator)
+            )
+            for converter, x in _circuits.batches(circuit, values, settings.noise)
         ]
         shape = (*pub.shape, pub.shots, circuit.num_clbits)
         bits = (parts[0] if len(parts) == 1 else np.array(parts, np.uint8)).reshape(shape)

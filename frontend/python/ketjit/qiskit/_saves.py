@@ -2,7 +2,8 @@
 
 After a measurement, each shot has a state of its own. With one seed, a circuit and a continuation of it take
 the same outcomes as far as the first goes. So a shot is a run to each such save, and a run of the whole, with
-that shot's seed. An extern at the end of each run reports the classical bits.
+that shot's seed. An extern at the end of each run reports the classical bits. Under noise a mean is exact, and other
+saves are each of trajectories of their own.
 """
 
 from __future__ import annotations
@@ -34,6 +35,8 @@ _OF_THE_STATE = ("save_statevector", "save_statevector_dict", "save_amplitudes")
 _OF_THE_MATRIX = ("save_unitary", "save_superop")
 _AVERAGED = ("save_density_matrix", "save_probabilities", "save_probabilities_dict", "save_amplitudes_sq")
 _MEANS = ("save_expval", "save_expval_var")
+# The widths at which a noisy mean is over shots. A wider circuit is a device's, and mostly idle.
+_BY_TRAJECTORIES = range(13, 27)
 
 
 class Save(NamedTuple):
@@ -41,6 +44,7 @@ class Save(NamedTuple):
     qubits: list[int]
     circuit: Circuit  # up to it
     is_random: bool  # something before it collapses the state
+    is_noisy: bool
 
 
 def _sums(save: Save, name: str) -> list[_conversion.Observable]:
@@ -64,6 +68,8 @@ def _read(save: Save, name: str, program: Program, given: dict[str, Any]) -> Any
         return program.probabilities(qubits=save.qubits, **given)
     if name in _OF_THE_MATRIX:
         return program.unitary(given["x"])
+    if name == "save_amplitudes_sq" and save.is_noisy:
+        return program.probabilities(**given)[save.op.params]
     if name in ("save_amplitudes", "save_amplitudes_sq"):
         amplitudes = program.amplitudes(indices=save.op.params, **given)
         return amplitudes if name == "save_amplitudes" else abs(amplitudes) ** 2
@@ -147,11 +153,20 @@ def _name_of(save: Save, method: str, width: int) -> str:
     name = _STATES.get(method, "") if save.op.name == "save_state" else str(save.op.name)
     if name not in (*_OF_THE_STATE, *_OF_THE_MATRIX, *_AVERAGED, *_MEANS):
         refuse(f"'{save.op.name}' by the method '{method}'")
-    if name in _OF_THE_MATRIX and save.is_random:
-        refuse(f"'{save.op.name}' after a measurement or a reset")
+    if name in _OF_THE_MATRIX and (save.is_random or save.is_noisy):
+        refuse(f"'{save.op.name}' after a measurement, a reset or noise")
     if name in (*_OF_THE_STATE, "save_amplitudes_sq") and save.circuit.num_qubits > width:
         refuse(f"'{save.op.name}' of a mixed state")
     return name
+
+
+def _takes_shots(save: Save, name: str, method: str) -> bool:
+    """Whether each shot has a value of its own. Otherwise one exact readout serves."""
+    if not save.is_noisy:
+        return save.is_random
+    is_mixed = method == "density_matrix" or save.circuit.num_qubits not in _BY_TRAJECTORIES
+    is_mean = save.op._subtype in ("average", "accum") or (method == "density_matrix" and not save.is_random)
+    return not (is_mixed and is_mean and name in (*_AVERAGED, *_MEANS))
 
 
 class Saver:
@@ -163,8 +178,12 @@ class Saver:
         labels = collections.Counter(save.op.label for save in saves)
         if repeated := [label for label, count in labels.items() if count > 1]:
             refuse(f"two saves with the label '{repeated[0]}'")
-        self._saves, self._settings = saves, settings
-        self._names = [_name_of(save, settings["method"], width) for save in saves]
+        method, self._settings = settings["method"], settings
+        self._names = [_name_of(save, method, width) for save in saves]
+        self._saves = saves = [
+            save._replace(is_random=_takes_shots(save, name, method))
+            for save, name in zip(saves, self._names, strict=True)
+        ]
         self._shots = [_Shots(save.circuit, options) if save.is_random else None for save in saves]
         self._whole = _Shots(whole, options) if any(self._shots) else None
         self._readers = [
