@@ -233,7 +233,7 @@ def check_shots(program, strings, options, shots=2000):
     """Samples and estimates."""
     p = kj.compile(kj.Circuit.from_qasm(program.text()), strings, **options)
     branches, means = program.branches(T), program.expectations(strings, T)
-    by_bits = "measure" in program.text() or "store" in program.text()
+    by_bits = "measure" in program.text() or "observe" in program.text()
     drawn(p.sample(T, shots, 1), np.einsum("bii->b" if by_bits else "bii->i", branches).real)
     assert (abs(p.expectation(T, shots, 1) - means) <= 5.5 * np.sqrt((1.001 - means**2) / shots)).all()
 

@@ -19,11 +19,6 @@
 #include "runtime/rules/ratio.h"
 #include "support/bits.h"
 
-static bool has_shots(const kj_query *query)
-{
-    return query->readout == KJ_READ_SAMPLES || query->readout == KJ_READ_ESTIMATES;
-}
-
 /* Whether its values are those of strings, which can be multiplied and divided. */
 static bool is_of_strings(const kj_query *query)
 {
@@ -135,7 +130,7 @@ static kj_status try_deferring(const kj_builder *b, const kj_ir *ir, const kj_qu
     kj_partition_release(&partition);
     /* What a seed gives must not depend on the machine. */
     if (d->widest + kj_extra_qubits(query->readout) >
-        (has_shots(query) ? KJ_PLAIN_QUBITS : b->context->fit + 1))
+        (kj_has_shots(query) ? KJ_PLAIN_QUBITS : b->context->fit + 1))
         d->cost = INFINITY;
     return status;
 }
@@ -185,7 +180,8 @@ static bool may_defer(const kj_builder *b, const kj_ir *ir, const kj_query *quer
         return true;
     /* Shots gain only from light cones, and the reference backend stays a plain check of the others. */
     bool plain = b->context->backend->as_written;
-    return !(has_shots(query) || plain) || kj_is_worth_splitting(settings, ir->qubits, !has_shots(query));
+    return !(kj_has_shots(query) || plain) ||
+           kj_is_worth_splitting(settings, ir->qubits, !kj_has_shots(query));
 }
 
 /* Under a chain rule that only passes the columns on, and sums or scales their rows. */
@@ -273,7 +269,7 @@ kj_status kj_add_piece(kj_builder *b, const kj_ir *ir, const kj_query *query, kj
 static bool may_split(const kj_builder *b, const kj_ir *ir, const kj_query *query)
 {
     const kj_settings *settings = &b->context->options.settings;
-    bool plain = !has_shots(query) && b->context->backend->as_written;
+    bool plain = !kj_has_shots(query) && b->context->backend->as_written;
     return !query->given && !b->wants_acceptance && ir->qubits && kj_is_enabled(settings, KJ_SWITCH_PIECES) &&
            (is_of_strings(query) || query->readout == KJ_READ_PROBABILITIES ||
             query->readout == KJ_READ_SAMPLES) &&

@@ -18,6 +18,10 @@ enum { MAX_SAMPLED_BITS = 26 };
 /* More records than this are better branches, which take no more time and far less memory. */
 enum { FEW_ANCILLAS = 6 };
 
+/* What an amplitude of a shot costs, beside an entry of the matrix: it has half the gates, Pauli noise is
+ * free, and many shots share a history. */
+static const double MERGED_SHARE = 0.3;
+
 bool kj_takes_noise_engines(const kj_builder *b, const kj_ir *ir)
 {
     return b->engine == &kj_density_engine || b->engine == &kj_trajectories_engine ||
@@ -51,7 +55,8 @@ static bool prefers_density(const kj_builder *b, const kj_ir *exact, const kj_qu
     double branches = fmin(shots, exp2(fmax(forks - (double)exact->qubits, 0)));
     return has_wide_kraus(exact) ||
            (2 * exact->qubits <= MAX_SAMPLED_BITS &&
-            branches * kj_region_cost(2 * exact->qubits, ops) <= shots * kj_region_cost(exact->qubits, ops));
+            branches * kj_region_cost(2 * exact->qubits, ops) <=
+                shots * (is_dynamic ? 1 : MERGED_SHARE) * kj_region_cost(exact->qubits, ops));
 }
 
 static kj_status add_density(kj_builder *b, const kj_ir *ir, const kj_query *query, kj_error **error)

@@ -183,7 +183,10 @@ def test_a_symbol_needs_a_value():
 
 @pytest.mark.parametrize(
     ("op", "message"),
-    [(cirq.depolarize(0.1)(Q[0]), "depolarize"), (cirq.XPowGate(dimension=3)(cirq.LineQid(7, 3)), "qudits")],
+    [
+        (cirq.depolarize(0.1)(Q[0]).controlled_by(Q[1]), "depolarize"),
+        (cirq.XPowGate(dimension=3)(cirq.LineQid(7, 3)), "qudits"),
+    ],
 )
 def test_what_cannot_be_converted(op, message):
     with pytest.raises(kj.UnsupportedError, match=message):

@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 from qiskit.circuit import Gate, Parameter, library
 from qiskit.exceptions import QiskitError
 from qiskit.primitives import StatevectorEstimator
-from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import (
     Operator,
     SparseObservable,
@@ -19,7 +18,6 @@ from qiskit.quantum_info import (
     random_unitary,
 )
 from qiskit_aer import AerSimulator
-from qiskit_aer.noise import NoiseModel, depolarizing_error
 
 from ketjit.qiskit import Backend, Estimator, Sampler
 from qiskit import QuantumCircuit, transpile
@@ -142,25 +140,6 @@ def test_set_stabilizer_and_save_superop():
     same(
         *(kind(method="superop").run(circuit).result().data()["superop"] for kind in (Backend, AerSimulator))
     )
-
-
-def test_noise_is_refused_wherever_it_is_given():
-    model, circuit = NoiseModel(), entangled().measure_all(inplace=False)
-    assert Backend(noise_model=model).run(circuit).result().success
-    model.add_all_qubit_quantum_error(depolarizing_error(0.1, 1), "x")
-    changed = Backend()
-    changed.options.noise_model = model
-    for attempt in (
-        lambda: Backend(noise_model=model),
-        lambda: Backend().set_options(noise_model=model),
-        lambda: Backend().run(circuit, noise_model=model),
-        lambda: changed.run(circuit),
-        lambda: Sampler(options={"backend_options": {"noise_model": model}}),
-        lambda: Estimator.from_backend(AerSimulator(noise_model=model)),
-        lambda: Estimator.from_backend(GenericBackendV2(2)),
-    ):
-        with pytest.raises(QiskitError, match="noise"):
-            attempt()
 
 
 def test_every_option_of_aers_is_known():

@@ -8,7 +8,6 @@ from qiskit.circuit import library as lib
 from qiskit.circuit.random import random_circuit, random_clifford_circuit
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import (
-    Kraus,
     SparsePauliOp,
     Statevector,
     random_clifford,
@@ -130,7 +129,7 @@ def test_library_ansatzes():
 
 @pytest.mark.parametrize(
     ("op", "name"),
-    [(Kraus([np.eye(2) * 0.6, np.diag([0.8, -0.8])]).to_instruction(), "kraus"), (Gate("x", 1, []), "'x'")],
+    [(Gate("kraus", 1, []), "kraus"), (Gate("x", 1, []), "'x'")],
 )
 def test_what_is_refused(op, name):
     circuit = QuantumCircuit(1)

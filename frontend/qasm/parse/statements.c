@@ -324,8 +324,7 @@ static kj_status parse_pragma(qasm_reader *reader, qasm_node **node)
         return qasm_advance(reader);
     if (skip_word(&text, "noise"))
         return qasm_fail(reader, start,
-                         "noise is not supported: ketjit simulates pure states; delete this line "
-                         "to run the circuit without it");
+                         "noise is not supported in OpenQASM: add the channels in Python, C or saved IR");
     if (!skip_word(&text, "unitary"))
         return qasm_advance(reader);
     KJ_TRY(qasm_new_node(reader, NODE_UNITARY, node));
