@@ -67,10 +67,13 @@ KJ_API kj_status kj_text_decode(const char *bytes, uint64_t length, const char *
 
 typedef struct kj_circuit kj_circuit;
 KJ_API kj_status kj_circuit_create(uint32_t qubits, kj_circuit **circuit, kj_error **error);
-/* Reads OpenQASM or saved IR. `path` names the text in errors and anchors its includes. If it is NULL, the
- * text is called "<string>" and includes are relative to the working directory. */
+/* Reads OpenQASM, saved IR or Stim. `path` names the text in errors and anchors its includes. If it is NULL,
+ * the text is called "<string>" and includes are relative to the working directory. */
 KJ_API kj_status kj_circuit_parse(const char *text, uint64_t length, const char *path, kj_circuit **circuit,
                                   kj_error **error);
+/* The same for one `format`: "qasm", "ir" or "stim"; or "any". */
+KJ_API kj_status kj_circuit_parse_as(const char *format, const char *text, uint64_t length, const char *path,
+                                     kj_circuit **circuit, kj_error **error);
 KJ_API kj_status kj_circuit_load(const char *path, kj_circuit **circuit, kj_error **error);
 /* What was legal in the text but probably not meant: messages like an error's, each with a final newline. */
 KJ_API const char *kj_circuit_warnings(const kj_circuit *circuit);
@@ -440,6 +443,24 @@ KJ_API uint64_t kj_counts_size(const kj_counts *counts, uint64_t row);
 KJ_API const char *kj_counts_key(const kj_counts *counts, uint64_t row, uint64_t index);
 KJ_API uint64_t kj_counts_value(const kj_counts *counts, uint64_t row, uint64_t index);
 KJ_API void kj_counts_free(kj_counts *counts);
+
+/* A circuit from Stim has detectors and logical observables. Each is a parity of its measurements, inverted
+ * if the circuit without its noise makes that certainly 1. */
+KJ_API uint32_t kj_circuit_detectors(const kj_circuit *circuit);
+KJ_API uint32_t kj_circuit_logical_observables(const kj_circuit *circuit);
+/* Both arrays are [row][shot][bit], each 0 or 1. If they are `packed`, a shot's bits are eight to a byte, the
+ * first the lowest. */
+KJ_API kj_status kj_program_sample_detectors(const kj_program *program, const kj_call *call, uint64_t shots,
+                                             int32_t packed, uint8_t *detectors, uint64_t detector_length,
+                                             uint8_t *observables, uint64_t observable_length,
+                                             kj_error **error);
+/* The same shots, in order and a few at a time, on the caller's thread. A result other than 0 cancels the
+ * call. */
+typedef int32_t (*kj_detector_writer)(void *context, const uint8_t *detectors, const uint8_t *observables,
+                                      uint64_t shots);
+KJ_API kj_status kj_program_stream_detectors(const kj_program *program, const kj_call *call, uint64_t shots,
+                                             int32_t packed, kj_detector_writer write, void *context,
+                                             kj_error **error);
 
 /* Derivatives, of M values by W columns. They ignore terminal measurements, and refuse any other. */
 

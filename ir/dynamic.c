@@ -130,3 +130,23 @@ bool kj_drop_terminals(kj_ir *ir)
     kj_free(terminal);
     return ok;
 }
+
+bool kj_remove_stops(kj_ir *ir)
+{
+    bool stops = false;
+    for (size_t i = 0; i < ir->ops.count; i++)
+        stops |= kj_controls(&ir->ops.items[i], KJ_CONTROL_STOP);
+    if (!stops)
+        return true;
+    kj_ir old = kj_take_ops(ir);
+    bool ok = kj_ir_append(ir, KJ_OP_CONTROL, KJ_CONTROL_SCOPE, NULL, 0, &(uint32_t){0});
+    for (uint32_t i = 0, depth = 1; ok && i < old.ops.count; i++) {
+        const kj_op *op = &old.ops.items[i];
+        depth = (uint32_t)kj_depth_after(op, depth);
+        ok = kj_controls(op, KJ_CONTROL_STOP)
+                 ? kj_ir_append(ir, KJ_OP_CONTROL, KJ_CONTROL_BREAK, NULL, 0, &depth)
+                 : kj_ir_append_copy(ir, &old, op);
+    }
+    kj_ir_release(&old);
+    return ok && kj_ir_append(ir, KJ_OP_CONTROL, KJ_CONTROL_END, NULL, 0, &(uint32_t){0});
+}

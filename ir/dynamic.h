@@ -19,6 +19,10 @@ bool kj_postselects(const kj_ir *ir);
 bool kj_mark_terminals(const kj_ir *ir, bool *terminal);
 bool kj_drop_terminals(kj_ir *ir);
 
+/* So that ops can be appended: each STOP becomes a BREAK from a SCOPE round the whole. False if memory ran
+ * out. */
+bool kj_remove_stops(kj_ir *ir);
+
 /* A sample is the classical bits or, if the circuit measures nothing, its qubits. */
 bool kj_samples_bits(const kj_ir *ir);
 uint32_t kj_sample_bits(const kj_ir *ir);

@@ -41,6 +41,8 @@ void kj_ir_release(kj_ir *ir)
         kj_error_free(ir->externs.items[i].unbound);
     }
     kj_free(ir->externs.items);
+    kj_lists_release(&ir->detectors);
+    kj_lists_release(&ir->observables);
     kj_free(ir->parameters.items);
     kj_table_release(&ir->parameter_names);
     kj_free(ir->ops.items);

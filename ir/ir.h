@@ -8,6 +8,7 @@
 #include "support/array.h"
 #include "support/error.h"
 #include "support/expression.h"
+#include "support/lists.h"
 #include "support/table.h"
 
 enum {
@@ -211,6 +212,7 @@ typedef struct kj_ir {
     KJ_ARRAY(kj_parameter) parameters;
     kj_table parameter_names; /* numbered as the parameters are */
     KJ_ARRAY(kj_extern) externs;
+    kj_lists detectors, observables; /* of a code: each is the parity of some bits, at the end */
 } kj_ir;
 
 void kj_ir_release(kj_ir *ir);

@@ -71,7 +71,23 @@ static kj_status parse_extern(kj_ir_parser *p)
     return KJ_OK;
 }
 
-/* line = ('qubits' | 'bits' | 'variables') integer | parameter | state | extern | definition | op | '}' */
+/* parity = ('detector' | 'observable') bit* */
+static kj_status parse_parity(kj_ir_parser *p, kj_spelling name, kj_lists *parities)
+{
+    if (kj_list_count(parities) == KJ_MAX_BITS)
+        return kj_fail_at(p->in.error, KJ_TOO_LARGE, p->in.source, name.offset,
+                          "a circuit may have at most %d of these", KJ_MAX_BITS);
+    for (kj_next_offset(p); kj_scan_peek(&p->in, 0) == 'c'; kj_next_offset(p)) {
+        uint32_t bit;
+        KJ_TRY(kj_parse_bit_or_variable(p, true, &bit));
+        if (!KJ_PUSH(parities->items, bit))
+            return kj_out_of_memory(p->in.error);
+    }
+    return kj_lists_close(parities) ? KJ_OK : kj_out_of_memory(p->in.error);
+}
+
+/* line = ('qubits' | 'bits' | 'variables') integer | parameter | state | extern | parity | definition | op |
+ * '}' */
 static kj_status parse_line(kj_ir_parser *p)
 {
     if (kj_scan_accept(&p->in, "%"))
@@ -92,6 +108,8 @@ static kj_status parse_line(kj_ir_parser *p)
         return parse_state(p);
     if (kj_word_is(name, "variables"))
         return parse_size(p, name, KJ_MAX_VARIABLES, &p->ir->variables);
+    if (kj_word_is(name, "detector") || kj_word_is(name, "observable"))
+        return parse_parity(p, name, *name.text == 'd' ? &p->ir->detectors : &p->ir->observables);
     return kj_word_is(name, "extern") ? parse_extern(p) : kj_parse_op(p, name);
 }
 

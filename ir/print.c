@@ -314,7 +314,7 @@ static void print_op(printer *p, size_t index)
 
 static void print_declarations(const kj_ir *ir, kj_text *text)
 {
-    int version = 1;
+    int version = ir->detectors.ends.count || ir->observables.ends.count ? 2 : 1;
     for (size_t i = 0; i < ir->ops.count; i++)
         version = kj_op_kinds[ir->ops.items[i].kind].traits & KJ_SINCE_2 ? 2 : version;
     kj_text_format(text, KJ_IR_MAGIC " %d\nqubits %u\n", version, ir->qubits);
@@ -343,6 +343,17 @@ static void print_declarations(const kj_ir *ir, kj_text *text)
     kj_text_put(text, ir->ops.count ? "\n" : "");
 }
 
+static void print_parities(const char *word, const kj_lists *parities, kj_text *text)
+{
+    for (size_t i = 0, count; i < kj_list_count(parities); i++) {
+        const uint32_t *bits = kj_list_at(parities, i, &count);
+        kj_text_put(text, word);
+        for (size_t k = 0; k < count; k++)
+            kj_text_format(text, " c%u", bits[k]);
+        kj_text_put(text, "\n");
+    }
+}
+
 void kj_ir_print(const kj_ir *ir, kj_text *text)
 {
     printer p = {.ir = ir, .text = text, .usages = kj_allocate(ir->nodes.count, sizeof *p.usages)};
@@ -357,6 +368,8 @@ void kj_ir_print(const kj_ir *ir, kj_text *text)
             print_classical(&p, &ir->ops.items[i]);
         else
             print_op(&p, i);
+    print_parities("detector", &ir->detectors, text);
+    print_parities("observable", &ir->observables, text);
     kj_free(p.usages);
     kj_free(p.body_ends.items);
 }

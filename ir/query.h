@@ -96,10 +96,12 @@ typedef struct kj_query {
     kj_method method;
     kj_subject subject;
     kj_sweeps sweeps;
-    bool given;   /* the runs start from the caller's states, and not from all zeros */
-    bool resumes; /* the caller has the final states, so the ops need not be run forward */
-    bool held;    /* the runs work in place, on a state that a rule holds */
-    bool sampled; /* differences are taken of estimates; or the state is that of one shot */
+    bool given;       /* the runs start from the caller's states, and not from all zeros */
+    bool resumes;     /* the caller has the final states, so the ops need not be run forward */
+    bool held;        /* the runs work in place, on a state that a rule holds */
+    bool sampled;     /* differences are taken of estimates; or the state is that of one shot */
+    bool of_parities; /* a sample is the circuit's detectors and observables */
+    bool noiseless;   /* its channels are left out */
     /* The choice of an engine for a noisy circuit depends on the shots, of which there are at most 2^this. */
     uint8_t log_shots;
     /* Each string is a product of Paulis, or else of projectors, which are written as controls. */

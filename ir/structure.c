@@ -156,6 +156,14 @@ uint32_t kj_ir_trim_elements(kj_ir *ir)
     return first;
 }
 
+bool kj_ir_add_parities(kj_ir *ir, const kj_ir *other)
+{
+    return KJ_RESERVE(ir->observables.items, other->observables.items.count) &&
+           KJ_RESERVE(ir->observables.ends, other->observables.ends.count) &&
+           kj_lists_extend(&ir->detectors, &other->detectors) &&
+           kj_lists_extend(&ir->observables, &other->observables);
+}
+
 kj_status kj_ir_copy_parameters(const kj_ir *ir, kj_ir *copy, kj_error **error)
 {
     copy->elements = 0;
@@ -172,7 +180,14 @@ kj_status kj_ir_copy_parameters(const kj_ir *ir, kj_ir *copy, kj_error **error)
         kj_error_free(copy->externs.items[i].unbound);
         kj_error_copy(&copy->externs.items[i].unbound, declared->unbound);
     }
-    return KJ_OK;
+    return kj_ir_add_parities(copy, ir) ? KJ_OK : kj_out_of_memory(error);
+}
+
+static kj_digest hash_lists(const kj_lists *lists)
+{
+    const kj_digest parts[] = {kj_hash(lists->items.items, lists->items.count * sizeof(uint32_t)),
+                               kj_hash(lists->ends.items, lists->ends.count * sizeof(size_t))};
+    return lists->ends.count ? kj_hash(parts, sizeof parts) : (kj_digest){0};
 }
 
 kj_digest kj_ir_digest(const kj_ir *ir, const kj_lists *strings)
@@ -185,8 +200,9 @@ kj_digest kj_ir_digest(const kj_ir *ir, const kj_lists *strings)
         kj_hash(ir->ops.items, ir->ops.count * sizeof(kj_op)),
         kj_hash(ir->words.items, ir->words.count * sizeof(uint32_t)),
         kj_hash(ir->nodes.items, ir->nodes.count * sizeof(kj_node)),
-        kj_hash(strings->items.items, strings->items.count * sizeof(kj_operand)),
-        kj_hash(strings->ends.items, strings->ends.count * sizeof(size_t)),
+        hash_lists(strings),
+        hash_lists(&ir->detectors),
+        hash_lists(&ir->observables),
     };
     return kj_hash(parts, sizeof parts);
 }

@@ -10,7 +10,9 @@
  * the order of their first use. Circuits that differ in their numbers alone, however they were built, then
  * differ only in `numbers`. The names of the parameters are left behind. False if memory ran out. */
 bool kj_ir_canonical(const kj_ir *ir, size_t first, size_t count, kj_ir *copy);
-/* Copies the declared parameters and externs, and `zero_bits`, to an IR that has none. */
+/* Appends the other's detectors and observables, or else none. False if memory ran out. */
+bool kj_ir_add_parities(kj_ir *ir, const kj_ir *other);
+/* Copies those, the declared parameters and externs, and `zero_bits`, to an IR that has none. */
 kj_status kj_ir_copy_parameters(const kj_ir *ir, kj_ir *copy, kj_error **error);
 /* The same for the ops alone, or for those of them that are unitary. To take many short ranges in linear
  * time, pass a zero for each node as `scratch`, which is left so; otherwise NULL. */

@@ -16,6 +16,7 @@ const kj_pass kj_passes[KJ_SWITCH_COUNT] = {
     [KJ_SWITCH_DEFER]   = {"defer",   KJ_PHASE_SPLIT,                        NULL},
     [KJ_SWITCH_IDLE]    = {"idle",    KJ_PHASE_SPLIT,                        NULL},
     [KJ_SWITCH_REUSE]   = {"reuse",   KJ_PHASE_SPLIT,                        NULL},
+    [KJ_SWITCH_CLIFFORD] = {"clifford", KJ_PHASE_SPLIT,                      NULL},
     [KJ_SWITCH_PIECES]  = {"pieces",  KJ_PHASE_SPLIT,                        NULL},
     [KJ_SWITCH_CONES]   = {"cones",   KJ_PHASE_SPLIT,                        NULL},
     [KJ_SWITCH_WEIGH]   = {"weigh",   KJ_PHASE_SPLIT,                        NULL},

@@ -16,6 +16,7 @@ typedef enum kj_switch {
     KJ_SWITCH_DEFER,
     KJ_SWITCH_IDLE,
     KJ_SWITCH_REUSE,
+    KJ_SWITCH_CLIFFORD,
     KJ_SWITCH_PIECES,
     KJ_SWITCH_CONES,
     KJ_SWITCH_WEIGH,

@@ -19,6 +19,11 @@ void kj_error_set_out_of_memory(kj_error **error)
         *error = &out_of_memory;
 }
 
+bool kj_error_is_out_of_memory(const kj_error *error)
+{
+    return error == &out_of_memory;
+}
+
 static void store(kj_error **error, kj_error details, kj_text *message)
 {
     details.message = message->bytes.items;

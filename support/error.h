@@ -33,6 +33,7 @@ kj_status kj_explain(kj_status status, kj_error **error);
 
 void kj_error_set(kj_error **error, kj_status status, const char *format, ...) KJ_PRINTF(3);
 void kj_error_set_out_of_memory(kj_error **error);
+bool kj_error_is_out_of_memory(const kj_error *error);
 void kj_error_copy(kj_error **error, const kj_error *original);
 /* Puts "NAME:LINE:COLUMN: " before the message in *error, and the line and a caret after it. */
 void kj_error_place(kj_error **error, const kj_source *source, size_t offset);

@@ -35,3 +35,16 @@ bool kj_lists_group(kj_lists *lists, const uint32_t *keys, size_t count, size_t 
     lists->ends.count = groups;
     return true;
 }
+
+/* `more` may be `lists` itself. A failure adds none. */
+bool kj_lists_extend(kj_lists *lists, const kj_lists *more)
+{
+    size_t first = lists->items.count, items = more->items.count, count = more->ends.count;
+    if (!KJ_RESERVE(lists->items, items) || !KJ_RESERVE(lists->ends, count))
+        return false;
+    for (size_t i = 0; i < items; i++)
+        lists->items.items[lists->items.count++] = more->items.items[i];
+    for (size_t i = 0; i < count; i++)
+        lists->ends.items[lists->ends.count++] = first + more->ends.items[i];
+    return true;
+}

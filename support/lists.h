@@ -29,7 +29,7 @@ static inline const uint32_t *kj_list_at(const kj_lists *lists, size_t index, si
     return *count && lists->items.items ? lists->items.items + start : NULL;
 }
 
-/* The next four return false if memory ran out. */
+/* The next five return false if memory ran out. */
 /* Makes a list of the items that have been pushed since the last. */
 static inline bool kj_lists_close(kj_lists *lists)
 {
@@ -37,6 +37,7 @@ static inline bool kj_lists_close(kj_lists *lists)
 }
 
 bool kj_lists_add(kj_lists *lists, const uint32_t *items, size_t count);
+bool kj_lists_extend(kj_lists *lists, const kj_lists *more);
 /* Both fill zeroed lists. In the second, list k gets each i, ascending, for which keys[i] is k. */
 bool kj_lists_copy(kj_lists *copy, const kj_lists *lists);
 bool kj_lists_group(kj_lists *lists, const uint32_t *keys, size_t count, size_t groups);

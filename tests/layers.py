@@ -18,7 +18,7 @@ PASS = (*IR, "passes/settings.h", "passes/optimize/lower.h")
 PASSES = (
     *PASS,
     "passes/",
-    *(f"passes/{name}/" for name in ("derive", "noise", "reduce", "schedule", "shard")),
+    *(f"passes/{name}/" for name in ("clifford", "derive", "noise", "reduce", "schedule", "shard")),
 )
 BACKEND = (*PASSES, *EXECUTE, "ketjit/backend.h", "backends/")
 JIT = (*BACKEND, "backends/jit/")
@@ -47,11 +47,13 @@ ALLOWED = {
     "execute/interpret/": EXECUTE,
     "execute/measure/": (*SUPPORT, "execute/"),
     "frontend/pauli/": IR,
+    "frontend/stim/": IR,
     "frontend/qasm/": (*IR, "frontend/qasm/parse/"),
     "frontend/qasm/parse/": (*QASM, "frontend/qasm/elaborate/"),
     "frontend/qasm/elaborate/": QASM,
     "frontend/qasm/write/": QASM,
     "passes/": (*PASS, "passes/optimize/", "passes/reduce/"),
+    "passes/clifford/": (*PASS, "passes/noise/", "execute/active.h"),
     "passes/derive/": PASS,
     "passes/noise/": (*PASS, "passes/derive/"),
     "passes/optimize/": PASS,
@@ -87,7 +89,14 @@ ALLOWED = {
     "runtime/engines/statevector/outputs.": CARRIED,
     "runtime/aot/": (*RECIPES, "runtime/api/program.h", "runtime/engines/statevector/"),
     "runtime/aot/library/": CARRIED,
-    "runtime/api/": (*RECIPES, *QASM, "frontend/pauli/", "runtime/aot/", "runtime/plugins/"),
+    "runtime/api/": (
+        *RECIPES,
+        *QASM,
+        "frontend/pauli/",
+        "frontend/stim/",
+        "runtime/aot/",
+        "runtime/plugins/",
+    ),
     "frontend/cli/": COMMAND,
     "frontend/cli/bench/": COMMAND,
     "frontend/cli/commands/": COMMAND,

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 import ketjit as kj
-from dynamic_programs import ELEMENTS, KETBRA, PAULIS, Program
+from dynamic_programs import ELEMENTS, KETBRA, PAULIS, Program, lines
 from whole_ops import WholeOps, apply, random_unitary
 
 RATES = {
@@ -68,15 +68,21 @@ class NoisyProgram(Program):
 
     def statement(self, depth, in_loop):
         kind = self.pick(["gate"] * 4 + ["channel"] * 3 * self.noisy + ["other"] * 4 * self.dynamic)
-        if kind == "other" and self.noisy and self.random.random() < 0.2:
+        if kind == "other" and self.noisy and not (self.stabilizer and depth) and self.random.random() < 0.2:
             errors = [self.pick(list(RATES)) for _ in range(2)]
             return [("misread", self.some(1)[0], int(self.random.integers(3)), *errors)]
-        return super().statement(depth, in_loop) if kind == "other" else [getattr(self, kind)()]
+        if kind != "other":
+            return [getattr(self, kind)()]
+        made = super().statement(depth, in_loop)
+        text = "\n".join(lines(made))
+        collapses_in_branch = any(word in text for word in ("measure", "observe", "reset")) and depth
+        is_refused = collapses_in_branch or "value(" in text or "stop" in text
+        return self.statement(depth, in_loop) if self.stabilizer and is_refused else made
 
     def gate(self):
         circuit = kj.Circuit(self.qubits)
-        others = ["t", "rx", "rz", "rzz", "cp", "p"] + (
-            [] if self.stabilizer else ["u", "cry", "ccx", "whole"]
+        others = ["t", "t", "tdg", "rx", "rz", "rzz", "cp", "p", "ccx", "cry"] + (
+            [] if self.stabilizer else ["u", "whole"]
         )
         name = self.pick(CLIFFORDS + others)
         angle_count, width = kj.gates().get(name, (0, 0))
@@ -106,8 +112,10 @@ class NoisyProgram(Program):
 
     def channel(self):
         text, rate = self.pick(list(RATES.items()))
-        others = [] if self.stabilizer else ["amplitude_damp", "thermal_relax", "relax", "kraus"]
-        name = self.pick(["depolarize", "fault", "pauli_channel", "phase_damp", *others])
+        others = (
+            [] if self.stabilizer else ["phase_damp", "amplitude_damp", "thermal_relax", "relax", "kraus"]
+        )
+        name = self.pick(["depolarize", "fault", "pauli_channel", *others])
         qubits = self.some({"depolarize": 2, "fault": 4, "pauli_channel": 3, "kraus": 2}.get(name, 1))
         strings, on = words(len(qubits)), " ".join(f"q{q}" for q in qubits)
         match name:

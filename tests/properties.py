@@ -274,8 +274,29 @@ def noisy_dynamic(seed, **options):
         check_shots(program, strings, options | {"engine": engine}, 300)
 
 
+def clifford(seed, **options):
+    qubits, options = 1 + seed * 3 % 4 + (seed % 3 == 2), options | {"engine": "clifford"}
+    kinds = {"dynamic": seed % 3 == 2, "noisy": seed // 3 % 2, "postselects": False}
+    program = NoisyProgram(seed, qubits, 8 + seed % 5 * 4, stabilizer=True, **kinds)
+    strings, text, random = strings_on(qubits), program.text(), np.random.default_rng(seed)
+    p = kj.compile(kj.Circuit.from_qasm(text), strings, **options)
+    branches = program.branches(T)
+    by_bits = "measure" in text or "observe" in text
+    drawn(p.sample(T, 5000, 1), np.einsum("bii->b" if by_bits else "bii->i", branches).real)
+    if kinds["dynamic"] and (kinds["noisy"] or "if" in text):
+        return
+    close(p.expectation([T, -T]), [program.expectations(strings, t) for t in (T, -T)], options)
+    close(p.probabilities(T), np.einsum("bii->i", branches).real, options)
+    close(p.density_matrix(T), branches.sum(axis=0), options)
+    close(p.jacobian(T), differences(lambda t: program.expectations(strings, t), T), options, loose=True)
+    if not kinds["noisy"]:
+        close(p.variance(T), 1 - program.expectations(strings, T) ** 2, options)
+    if seed % 4 == 0:
+        check_derivatives(p, lambda x: program.expectations(strings, x["t"]), {"t": T}, {}, random, options)
+
+
 PROPERTIES = [whole_ops, readouts, derivatives, inputs, resumed, dynamic, conditional_tables]
-PROPERTIES += [noisy, noisy_dynamic]
+PROPERTIES += [noisy, noisy_dynamic, clifford]
 
 
 def check_all(backend, seeds, **options):

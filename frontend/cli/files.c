@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -89,7 +90,8 @@ static void refuse_inputs(const arguments *given, const char *flag_name, const s
 
 void protect_includes(const arguments *given, const kj_circuit *circuit)
 {
-    static const char *const output_flags[] = {"-o", "--state", "--unitary", "--report", NULL};
+    static const char *const output_flags[] = {"-o",          "--state",           "--unitary", "--report",
+                                               "--detectors", "--observables-out", NULL};
     for (const char *const *flag_name = output_flags; *flag_name; flag_name++) {
         const char *output = flag_value(given, *flag_name);
         struct stat file;
@@ -146,10 +148,24 @@ output_file open_output(const arguments *given, const char *flag_name)
     return output;
 }
 
-void finish_output(output_file *output)
+void finish_output(const output_file *output)
 {
     if (ferror(output->stream) || (output->stream == stdout ? fflush(stdout) : fclose(output->stream)) != 0 ||
         (output->temporary && rename(output->temporary, output->destination) != 0))
         cannot_write(KJ_FAILED, output);
-    remove_on_failure(NULL);
+    keep_on_failure(output->temporary);
+}
+
+/* A file that is yet to be made is known by its folder and its name. */
+bool is_same_output(const output_file *a, const output_file *b)
+{
+    if (!a->temporary || !b->temporary)
+        return a->stream && a->stream == b->stream;
+    char *folder = formatted("%s", a->destination), *other = formatted("%s", b->destination);
+    struct stat details;
+    bool same = strcmp(basename(folder), basename(other)) == 0 && stat(dirname(folder), &details) == 0 &&
+                is_file(dirname(other), &details);
+    free(folder);
+    free(other);
+    return same;
 }

@@ -15,7 +15,7 @@ typedef struct file_contents {
 file_contents read_file(const char *path);
 
 /* A regular file is written beside its place and renamed when whole, so a failure keeps what was there.
- * One may be open at a time. */
+ * Two may be open at a time. */
 typedef struct output_file {
     FILE *stream;
     const char *name, *destination;
@@ -25,7 +25,8 @@ typedef struct output_file {
 /* Opens the file that a flag names, unless it is one of the operands. Do so before the work that fills it.
  * Without the flag, the stream is NULL. */
 output_file open_output(const arguments *given, const char *flag_name);
-void finish_output(output_file *output);
+void finish_output(const output_file *output);
+bool is_same_output(const output_file *a, const output_file *b);
 /* Fails if any flag would write over a file that the circuit included. */
 void protect_includes(const arguments *given, const kj_circuit *circuit);
 

@@ -21,7 +21,7 @@ typedef union arena_link {
 } arena_link;
 
 static arena_link *arena;
-static _Atomic(const char *) unfinished_path;
+static _Atomic(const char *) unfinished_paths[2];
 static atomic_bool status_shown;
 static char *diverted;
 static size_t diverted_bytes;
@@ -56,9 +56,11 @@ void show_status(const char *format, ...)
 static void tidy_up(void)
 {
     clear_status();
-    const char *path = unfinished_path;
-    if (path)
-        unlink(path);
+    for (size_t i = 0; i < LENGTH(unfinished_paths); i++) {
+        const char *path = unfinished_paths[i];
+        if (path)
+            unlink(path);
+    }
 }
 
 int exit_status(kj_status status)
@@ -146,13 +148,20 @@ void divert_failures(char *message, size_t bytes)
 {
     diverted = message;
     diverted_bytes = bytes;
-    unfinished_path = NULL;
+    unfinished_paths[0] = unfinished_paths[1] = NULL;
     status_shown = false;
 }
 
 void remove_on_failure(const char *path)
 {
-    unfinished_path = path;
+    unfinished_paths[unfinished_paths[0] != NULL] = path;
+}
+
+void keep_on_failure(const char *path)
+{
+    for (size_t i = 0; i < LENGTH(unfinished_paths); i++)
+        if (unfinished_paths[i] == path)
+            unfinished_paths[i] = NULL;
 }
 
 /* Ends at once, as parsing and compiling cannot be cancelled, and nothing else needs saving. */

@@ -32,8 +32,9 @@ int exit_status(kj_status status);
 
 /* For a child process: a failure's message goes to `message`, and the parent's output is left alone. */
 void divert_failures(char *message, size_t bytes);
-/* The file to remove if the process ends early, or NULL. The path is borrowed. */
+/* A file to remove if the process ends early, and the reverse. There may be two. The path is borrowed. */
 void remove_on_failure(const char *path);
+void keep_on_failure(const char *path);
 void handle_signals(void);
 
 /* None of the next three returns NULL. The command does one job and ends, so what the first two give is in

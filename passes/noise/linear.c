@@ -118,9 +118,9 @@ void kj_linear_add_faults(kj_linear *l, const kj_op *channel, const kj_linear_fa
     double share, missing = 0;
     for (uint32_t i = 0, count = kj_fault_count(&l->source, channel); i < count; i++) {
         uint32_t rate = kj_fault_rate(&l->source, channel, i, &share);
-        if (faults[i].flips | faults[i].signs) {
+        if (faults[i].flips | faults[i].signs || faults[i].negated) {
             kj_linear_add_term(l, (kj_linear_term){(uint32_t)faults[i].flips, (uint32_t)faults[i].signs, 0, 0,
-                                                   rates + rate, share});
+                                                   rates + rate, faults[i].negated ? -share : share});
             missing += share;
         }
         if (missing != 0 && (i + 1 == count || kj_fault_rate(&l->source, channel, i + 1, &share) != rate)) {
@@ -175,10 +175,13 @@ bool kj_linear_add_channel(kj_linear *l, const kj_op *channel, kj_linear_fault *
         l->failed |=
             !KJ_PUSH(operands, kj_make_operand(bits[bit], is_dense ? KJ_ROLE_TARGET : KJ_ROLE_SELECT));
     l->failed |= !KJ_APPEND(operands, controls->items, controls->count);
-    for (uint32_t i = 0; i < count; i++)
-        faults[i] = (kj_linear_fault){kj_extract_bits(faults[i].flips, targets),
-                                      kj_extract_bits(faults[i].signs, selects) << kj_count_bits(targets)};
-    if (targets | selects) {
+    bool acts = targets | selects;
+    for (uint32_t i = 0; i < count; i++) {
+        faults[i].flips = kj_extract_bits(faults[i].flips, targets);
+        faults[i].signs = kj_extract_bits(faults[i].signs, selects) << kj_count_bits(targets);
+        acts |= faults[i].negated;
+    }
+    if (acts) {
         kj_linear_add_factor(l, kj_linear_add_step(l, operands.items, operands.count));
         kj_linear_add_faults(l, channel, faults, kj_linear_add_rates(l, channel, site));
     }

@@ -101,6 +101,7 @@ uint32_t kj_linear_add_rates(kj_linear *l, const kj_op *channel, uint32_t site);
 /* What one fault of a Pauli channel does. No bit is in both a `flips` and a `signs` of one channel. */
 typedef struct kj_linear_fault {
     uint64_t flips, signs;
+    bool negated;
 } kj_linear_fault;
 
 /* Adds the terms of a Pauli channel of the source, whose masks are over the step's operands. */

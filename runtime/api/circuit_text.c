@@ -1,8 +1,12 @@
 /* The calls of the API that read circuits from text, and write them as text. */
+#include <string.h>
+
 #include "frontend/qasm/qasm.h"
+#include "frontend/stim/stim.h"
 #include "ir/draw.h"
 #include "ir/text.h"
 #include "runtime/api/circuit.h"
+#include "runtime/api/options.h"
 #include "support/decode.h"
 #include "support/file.h"
 
@@ -15,23 +19,44 @@ kj_status kj_text_decode(const char *bytes, uint64_t length, const char *name, k
     return kj_text_finish(&decoded, text, error);
 }
 
-kj_status kj_circuit_parse(const char *text, uint64_t length, const char *path, kj_circuit **circuit,
-                           kj_error **error)
+typedef enum circuit_format { ANY_FORMAT, SAVED_IR, STIM, OPENQASM } circuit_format;
+
+static kj_status parse_text(circuit_format format, const kj_source *source, const char *path,
+                            kj_circuit *circuit, kj_error **error)
 {
+    if (format == ANY_FORMAT)
+        format = kj_ir_text_detect(source) ? SAVED_IR : kj_stim_detect(source) ? STIM : OPENQASM;
+    switch (format) {
+    case SAVED_IR: return kj_ir_parse(source, &circuit->ir, error);
+    case STIM: return kj_stim_parse(source, &circuit->ir, error);
+    default: return kj_qasm_parse(source, path, &circuit->ir, &circuit->notes, error);
+    }
+}
+
+kj_status kj_circuit_parse_as(const char *format, const char *text, uint64_t length, const char *path,
+                              kj_circuit **circuit, kj_error **error)
+{
+    static const char *const formats[] = {"any", "ir", "stim", "qasm", NULL};
     *circuit = NULL;
     const char *name = path ? path : "<string>";
+    uint32_t chosen;
+    KJ_TRY(kj_choose("format", format, strlen(format), formats, &chosen, error));
     if (length > KJ_MAX_FILE_BYTES)
         return kj_fail(error, KJ_TOO_LARGE, "cannot read '%s': a text must be smaller than 2 GiB", name);
     kj_text decoded = {0};
     KJ_TRY(kj_decode(text, length, name, &decoded, error));
     kj_source source = {name, kj_text_data(&decoded), decoded.bytes.count};
     kj_status status = kj_circuit_create(0, circuit, error);
-    if (status == KJ_OK && kj_ir_text_detect(&source))
-        status = kj_ir_parse(&source, &(*circuit)->ir, error);
-    else if (status == KJ_OK)
-        status = kj_qasm_parse(&source, path, &(*circuit)->ir, &(*circuit)->notes, error);
+    if (status == KJ_OK)
+        status = parse_text(chosen, &source, path, *circuit, error);
     kj_text_release(&decoded);
     return kj_circuit_finish(status, circuit);
+}
+
+kj_status kj_circuit_parse(const char *text, uint64_t length, const char *path, kj_circuit **circuit,
+                           kj_error **error)
+{
+    return kj_circuit_parse_as("any", text, length, path, circuit, error);
 }
 
 kj_status kj_circuit_load(const char *path, kj_circuit **circuit, kj_error **error)

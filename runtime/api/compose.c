@@ -220,7 +220,7 @@ kj_status kj_circuit_compose(kj_circuit *circuit, const kj_circuit *other, const
         status = clear_variables(ir, copy.variables, error);
     if (status == KJ_OK)
         status = share_classical(ir, part, &copy, error);
-    if (status == KJ_OK && !append_all(ir, &copy, qubits))
+    if (status == KJ_OK && !(append_all(ir, &copy, qubits) && kj_ir_add_parities(ir, part)))
         status = kj_out_of_memory(error);
     kj_ir_release(&copy);
     return finish_group(circuit, first, status);

@@ -132,7 +132,8 @@ kj_status kj_program_counts(const kj_program *program, const kj_call *call, uint
     *counts = NULL;
     if (!made)
         return kj_context_refuse(&program->context, kj_out_of_memory(error), error);
-    *made = (kj_counts){.sink = {tally}, .bits = program->bits, .width = 1 + kj_shot_words(program->bits)};
+    *made = (kj_counts){
+        .sink = {.take = tally}, .bits = program->bits, .width = 1 + kj_shot_words(program->bits)};
     kj_bound_call bound;
     kj_status status = kj_bind_call(&bound, program, call, true, error);
     if (status == KJ_OK)

@@ -5,6 +5,7 @@
 
 #include "ir/dynamic.h"
 #include "runtime/api/bind.h"
+#include "runtime/api/sinks.h"
 #include "runtime/system/buffers.h"
 #include "runtime/system/host_states.h"
 #include "runtime/system/memory_limits.h"
@@ -209,31 +210,12 @@ kj_status kj_program_estimate(const kj_program *program, const kj_call *call, ui
     return expect(program, call, shots, values, length, error);
 }
 
-typedef struct byte_sink {
-    kj_sink sink;
-    uint32_t bits;
-    uint8_t *next;
-} byte_sink;
-
-static kj_status write_bytes(kj_sink *sink, uint64_t row, const uint64_t *shots, uint64_t count,
-                             kj_error **error)
-{
-    (void)row, (void)error;
-    byte_sink *bytes = (byte_sink *)sink;
-    uint32_t bits = bytes->bits;
-    uint8_t *next = bytes->next;
-    for (; count--; shots += kj_shot_words(bits))
-        for (uint32_t bit = 0; bit < bits; bit++)
-            *next++ = shots[bit / 64] >> bit % 64 & 1;
-    bytes->next = next;
-    return KJ_OK;
-}
-
 kj_status kj_program_sample(const kj_program *program, const kj_call *call, uint64_t shots, uint8_t *samples,
                             uint64_t length, kj_error **error)
 {
     kj_bound_call bound;
-    byte_sink bytes = {{write_bytes}, program->bits, samples};
+    kj_field_sink bytes = kj_make_field_sink(program->bits, shots, false);
+    bytes.fields[0] = (kj_field){samples, 0, program->bits};
     kj_status status = kj_bind_call(&bound, program, call, true, error);
     if (status == KJ_OK)
         status = kj_check_length(&bound.run, (double)shots * program->bits, length, "samples", error);

@@ -5,4 +5,5 @@ const kj_engine *const kj_engines[KJ_MAX_ENGINES + 1] = {
     &kj_statevector_engine,
     &kj_density_engine,
     &kj_trajectories_engine,
+    &kj_clifford_engine,
 };

@@ -6,6 +6,7 @@
  *     shifts                  or: derivatives, from values nearby
  *     pauli_sum               observables, from strings
  *     shot_noise              estimates, from exact values
+ *     walsh                   probabilities, from strings                 (build_clifford.c)
  *     chain_rule              derivatives by parameters, from those by sites
  *     sweeps                  those, from the final state                 (build_sweeps.c)
  *     dual                    or: from a dynamic circuit's expectations   (build_dynamic.c)
@@ -20,6 +21,7 @@
 
 #include "ir/dynamic.h"
 #include "ir/structure.h"
+#include "passes/clifford/detectors.h"
 #include "passes/derive/parameter_shift.h"
 #include "passes/noise/lower.h"
 #include "passes/pipeline.h"
@@ -35,8 +37,7 @@ static kj_status add_readout(kj_builder *b, const kj_ir *ir, const kj_query *que
         kj_query exact = *query;
         exact.readout = KJ_READ_EXPECTATIONS;
         KJ_TRY(add_readout(b, ir, &exact, error));
-        kj_span projectors = kj_store_projectors(b, query->strings);
-        return kj_add_node(b, KJ_RULE_SHOT_NOISE, ir, query, KJ_STORE_STRUCT(b, projectors), NULL, error);
+        return kj_add_shot_noise(b, ir, query, error);
     }
     if (query->resumes) {
         kj_ir no_ops = *ir;
@@ -44,9 +45,11 @@ static kj_status add_readout(kj_builder *b, const kj_ir *ir, const kj_query *que
         return kj_add_leaf(b, &no_ops, query, 1, error);
     }
     kj_partition partition = {0};
-    bool splits;
+    bool splits, done = false;
     kj_status status = kj_try_split(b, ir, query, &partition, &splits, error);
-    if (status == KJ_OK)
+    if (status == KJ_OK && !splits)
+        status = kj_try_clifford(b, ir, query, 1, &done, error);
+    if (status == KJ_OK && !done)
         status =
             splits ? kj_add_product(b, ir, &partition, query, error) : kj_add_leaf(b, ir, query, 1, error);
     kj_partition_release(&partition);
@@ -131,9 +134,11 @@ kj_status kj_add_static(kj_builder *b, const kj_ir *ir, const kj_query *query, k
     if (!kj_readouts[query->readout].needs_unitary)
         return add_readout(b, ir, query, error);
     kj_partition partition = {0};
-    bool splits;
+    bool splits, done = false;
     kj_status status = kj_try_split(b, ir, query, &partition, &splits, error);
-    if (status == KJ_OK)
+    if (status == KJ_OK && !splits)
+        status = kj_try_clifford(b, ir, query, 1, &done, error);
+    if (status == KJ_OK && !done)
         status = add_derivative(b, ir, splits ? &partition : NULL, query, error);
     kj_partition_release(&partition);
     return status;
@@ -151,7 +156,10 @@ static kj_status add_vectors(kj_builder *b, const kj_ir *ir, const kj_query *que
     by_strings.observables = kj_list_count(by_strings.strings);
     /* Observables that are all constants need no run. */
     bool runs = traits->needs_unitary || !traits->of_observables || by_strings.observables;
-    if (runs)
+    bool done = !runs;
+    if (runs && !kj_varies_inputs(b, query))
+        KJ_TRY(kj_try_clifford(b, ir, &by_strings, 0, &done, error));
+    if (!done)
         KJ_TRY(kj_varies_inputs(b, query) ? kj_add_sweeps(b, ir, &by_strings, error)
                : b->is_dynamic            ? kj_add_reduced_dynamic(b, ir, &by_strings, error)
                                           : kj_add_static(b, ir, &by_strings, error));
@@ -273,6 +281,10 @@ static kj_status fill(kj_builder *b, kj_query query, kj_ir *ir, kj_words *wrt, k
         return kj_out_of_memory(error);
     if (needs_unitary)
         KJ_TRY(list_columns(b, &query, wrt, error));
+    if (query.noiseless)
+        kj_drop_noise(ir);
+    if (query.of_parities && !kj_write_parities(ir))
+        return kj_out_of_memory(error);
     kj_ir_tag_numbers(ir);
     if (b->context->is_noisy && !kj_lower_channels(ir, needs_unitary && query.method == KJ_ADJOINT))
         return kj_out_of_memory(error);

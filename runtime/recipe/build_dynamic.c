@@ -135,12 +135,6 @@ static kj_status try_deferring(const kj_builder *b, const kj_ir *ir, const kj_qu
     return status;
 }
 
-static kj_status add_shot_noise(kj_builder *b, const kj_ir *ir, const kj_query *query, kj_error **error)
-{
-    kj_span projectors = kj_store_projectors(b, query->strings);
-    return kj_add_node(b, KJ_RULE_SHOT_NOISE, ir, query, KJ_STORE_STRUCT(b, projectors), NULL, error);
-}
-
 static kj_status add_deferred(kj_builder *b, const deferred *d, const kj_query *query, kj_error **error)
 {
     if (!d->deferral.kept.count)
@@ -149,7 +143,7 @@ static kj_status add_deferred(kj_builder *b, const deferred *d, const kj_query *
         return add_ratio(b, &d->deferral, query, &d->projected, error);
     kj_query exact = with_strings(query, KJ_READ_EXPECTATIONS, query->strings);
     KJ_TRY(add_ratio(b, &d->deferral, &exact, &d->projected, error));
-    return add_shot_noise(b, &d->deferral.ir, query, error);
+    return kj_add_shot_noise(b, &d->deferral.ir, query, error);
 }
 
 kj_status kj_add_deferred(kj_builder *b, const kj_ir *ir, const kj_query *query, uint32_t ancillas,
@@ -227,7 +221,12 @@ static kj_status add_branches(kj_builder *b, const kj_ir *ir, const kj_query *qu
 static kj_status add_cheapest(kj_builder *b, const kj_ir *ir, const kj_query *query,
                               const kj_partition *partition, kj_error **error)
 {
-    if (kj_takes_noise_engines(b, ir))
+    bool done = false;
+    if (!partition)
+        KJ_TRY(kj_try_clifford(b, ir, query, 1, &done, error));
+    if (done)
+        return KJ_OK;
+    if (kj_takes_noise_engines(b, ir) || (partition && b->engine == &kj_clifford_engine))
         return partition ? kj_add_partition(b, ir, partition, query, error)
                          : kj_add_noisy(b, ir, query, error);
     deferred d = {.cost = INFINITY};
@@ -295,7 +294,7 @@ kj_status kj_add_reduced_dynamic(kj_builder *b, const kj_ir *ir, const kj_query 
         kj_partition_release(&finer);
     }
     if (status == KJ_OK)
-        status = exact ? add_shot_noise(b, ir, query, error)
+        status = exact ? kj_add_shot_noise(b, ir, query, error)
                        : add_cheapest(b, ir, query, splits ? &partition : NULL, error);
     kj_partition_release(&partition);
     return status;

@@ -197,20 +197,32 @@ static kj_readout choose_readout(const product_builder *p, unsigned round)
     return readout == KJ_READ_HVP ? KJ_READ_VJP : KJ_READ_NOTHING;
 }
 
-static kj_status add_children(product_builder *p, const kj_subcircuit *shape, uint32_t members, double *cost,
-                              kj_error **error)
+/* A leaf's columns are ops. Each element of its shape is the angle of one, and they are in the same order. */
+static kj_status add_static_piece(kj_builder *b, const kj_ir *ir, kj_query query, uint32_t members,
+                                  kj_error **error)
 {
-    /* A leaf's columns are ops. Each element of its shape is the angle of one, and they are in the same
-     * order. */
-    const kj_ir *ir = &shape->ir;
-    bool is_leaf = !p->partition->is_dynamic;
-    for (uint32_t op = 0, site = 0; is_leaf && site < p->varying.count; op++) {
+    bool done;
+    KJ_TRY(kj_try_clifford(b, ir, &query, members, &done, error));
+    uint32_t *ops = done ? NULL : kj_allocate(query.columns, sizeof *ops);
+    if (!ops)
+        return done ? KJ_OK : kj_out_of_memory(error);
+    for (uint32_t op = 0, site = 0; site < query.columns; op++) {
         if (!kj_angle_count(&ir->ops.items[op]))
             continue;
         kj_node angle = ir->nodes.items[*kj_arguments(ir, &ir->ops.items[op])];
-        if (angle.kind == KJ_NODE_PARAMETER && angle.left == p->varying.items[site])
-            p->varying.items[site++] = op;
+        if (angle.kind == KJ_NODE_PARAMETER && angle.left == query.wrt[site])
+            ops[site++] = op;
     }
+    query.wrt = ops;
+    kj_status status = kj_add_leaf(b, ir, &query, members, error);
+    kj_free(ops);
+    return status;
+}
+
+static kj_status add_children(product_builder *p, const kj_subcircuit *shape, uint32_t members, double *cost,
+                              kj_error **error)
+{
+    const kj_ir *ir = &shape->ir;
     for (unsigned round = 0; round < KJ_ROUNDS; round++) {
         kj_query query = {.readout = choose_readout(p, round),
                           .log_shots = p->b->log_shots,
@@ -225,8 +237,8 @@ static kj_status add_children(product_builder *p, const kj_subcircuit *shape, ui
             query.qubit_count = (uint32_t)p->read.count;
         }
         if (query.readout != KJ_READ_NOTHING) {
-            KJ_TRY(is_leaf ? kj_add_leaf(p->b, ir, &query, members, error)
-                           : kj_add_piece(p->b, ir, &query, error));
+            KJ_TRY(p->partition->is_dynamic ? kj_add_piece(p->b, ir, &query, error)
+                                            : add_static_piece(p->b, ir, query, members, error));
             *cost += members * shape->cost;
         }
         kj_note_child(p->b, &p->children[round], query.readout != KJ_READ_NOTHING);

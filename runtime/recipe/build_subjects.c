@@ -72,7 +72,8 @@ kj_status kj_settle_subject(kj_builder *b, const kj_ir *ir, kj_query *query, kj_
                             kj_error **error)
 {
     static const char *const names[] = KJ_SUBJECT_NAMES;
-    bool is_narrow = ir->qubits << b->context->is_noisy <= KJ_PLAIN_QUBITS,
+    bool is_narrow =
+             ir->qubits << b->context->is_noisy <= KJ_PLAIN_QUBITS && b->engine != &kj_clifford_engine,
          reads = query->readout == KJ_READ_DENSITY;
     if (query->readout == KJ_READ_VARIANCES && is_narrow && !b->is_dynamic &&
         query->observables > FEW_VARIANCES) {

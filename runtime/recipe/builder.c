@@ -74,13 +74,29 @@ static kj_status choose_engine(const kj_builder *b, kj_leaf *leaf, kj_error **er
     return leaf->engine ? KJ_OK : first->estimate(&leaf->ir, &leaf->query, &estimate, error);
 }
 
+kj_status kj_add_shot_noise(kj_builder *b, const kj_ir *ir, const kj_query *query, kj_error **error)
+{
+    kj_span projectors = kj_store_projectors(b, query->strings);
+    return kj_add_node(b, KJ_RULE_SHOT_NOISE, ir, query, KJ_STORE_STRUCT(b, projectors), NULL, error);
+}
+
 kj_status kj_add_leaf(kj_builder *b, const kj_ir *ir, const kj_query *query, uint32_t pieces,
                       kj_error **error)
 {
+    return kj_add_compiled_leaf(b, ir, query, pieces, NULL, (kj_estimate){0}, NULL, error);
+}
+
+kj_status kj_add_compiled_leaf(kj_builder *b, const kj_ir *ir, const kj_query *query, uint32_t pieces,
+                               const kj_engine *engine, kj_estimate estimate, void *code, kj_error **error)
+{
     kj_compiled_recipe *made = b->made;
     kj_leaf *leaf = KJ_RESERVE(made->leaves, 1) ? kj_allocate(1, sizeof *leaf) : NULL;
+    if (!leaf && code)
+        engine->release(code);
     if (!leaf)
         return kj_out_of_memory(error);
+    *leaf =
+        (kj_leaf){.engine = engine, .estimate = estimate, .is_conjugated = b->is_conjugated, .code = code};
     made->leaves.items[made->leaves.count++] = leaf;
     if (!kj_ir_clone(ir, &leaf->ir) || !kj_lists_copy(&leaf->strings, query->strings) ||
         !KJ_RESERVE(leaf->columns, 1) || !KJ_APPEND(leaf->columns, query->wrt, query->columns) ||
@@ -94,7 +110,8 @@ kj_status kj_add_leaf(kj_builder *b, const kj_ir *ir, const kj_query *query, uin
     leaf->query.qubits = NULL;
     leaf->query.wrt = leaf->columns.items;
     leaf->query.state_parts = leaf->columns.items + query->columns;
-    KJ_TRY(choose_engine(b, leaf, error));
+    if (!engine)
+        KJ_TRY(choose_engine(b, leaf, error));
     if (!made->largest || leaf->estimate.bytes > made->largest->estimate.bytes)
         made->largest = leaf;
     made->shared.bytes += sizeof *leaf + kj_ir_bytes(ir);

@@ -13,6 +13,7 @@ typedef struct kj_builder {
     const kj_engine *engine; /* that every leaf must have, or NULL */
     bool is_dynamic;         /* or noisy, or for some other reason it has no one final state to read */
     bool wants_acceptance;   /* the runs will ask for that */
+    bool is_conjugated;      /* the Clifford gates have been taken out of the circuit at hand */
     uint8_t log_shots;       /* of the whole query */
     kj_span weights;         /* for the rule `pauli_sum` */
     kj_inputs inputs;
@@ -33,6 +34,12 @@ void kj_note_child(kj_builder *b, kj_words *children, bool present);
 /* Copies the circuit and the query, and chooses an engine for them. */
 kj_status kj_add_leaf(kj_builder *b, const kj_ir *ir, const kj_query *query, uint32_t pieces,
                       kj_error **error);
+
+/* The same with an engine's own estimate and code, which it takes over even if it fails. */
+kj_status kj_add_compiled_leaf(kj_builder *b, const kj_ir *ir, const kj_query *query, uint32_t pieces,
+                               const kj_engine *engine, kj_estimate estimate, void *code, kj_error **error);
+/* Over the last node, which has the exact means of the query's strings. */
+kj_status kj_add_shot_noise(kj_builder *b, const kj_ir *ir, const kj_query *query, kj_error **error);
 
 /* A kj_span of bool, for the rules that estimate strings. */
 kj_span kj_store_projectors(kj_builder *b, const kj_lists *strings);
@@ -97,6 +104,12 @@ kj_status kj_add_deferred(kj_builder *b, const kj_ir *ir, const kj_query *query,
 /* build_noise.c. Whether the engines `density` and `trajectories` are to answer; and their answer. */
 bool kj_takes_noise_engines(const kj_builder *b, const kj_ir *ir);
 kj_status kj_add_noisy(kj_builder *b, const kj_ir *ir, const kj_query *query, kj_error **error);
+
+/* build_clifford.c. Answers by that engine, and sets `done`, if it is named or is the cheapest. `pieces` is
+ * as for a leaf; or 0 if the circuit may still be split, and it is then taken only if its active part is
+ * small. */
+kj_status kj_try_clifford(kj_builder *b, const kj_ir *ir, const kj_query *query, uint32_t pieces, bool *done,
+                          kj_error **error);
 
 /* build_branch.c. The rule `branch`, on as few qubits as pays; and about what that costs, or INFINITY. */
 double kj_narrow_walk_cost(const kj_builder *b, const kj_ir *ir, const kj_query *query);

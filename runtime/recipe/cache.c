@@ -37,10 +37,12 @@ kj_status kj_recipe_find(kj_recipe_book *book, const kj_context *context, const 
 {
     /* A circuit that is run whole has one recipe for the probabilities of any qubits. */
     const uint32_t *qubits = query->qubits;
-    if (query->readout == KJ_READ_PROBABILITIES && !kj_may_split(context, context->circuit->qubits, false))
+    if (query->readout == KJ_READ_PROBABILITIES && !kj_may_split(context, context->circuit->qubits, false) &&
+        context->options.engine != &kj_clifford_engine)
         qubits = NULL;
     bool plain = !qubits && !query->wrt && query->method == KJ_ADJOINT && !query->subject &&
-                 !query->sampled && !query->resumes && !(context->is_noisy && kj_has_shots(query));
+                 !query->sampled && !query->resumes && !query->of_parities &&
+                 !(context->is_noisy && kj_has_shots(query));
     _Atomic(kj_shared *) *slot = &book->plain[query->readout][query->given];
     kj_shared *found = plain ? *slot : NULL, *none = NULL;
     if (found) {
@@ -50,7 +52,8 @@ kj_status kj_recipe_find(kj_recipe_book *book, const kj_context *context, const 
     }
 
     uint64_t kind = query->readout | query->method << 8 | (unsigned)query->given << 16 |
-                    (unsigned)query->sampled << 17 | (unsigned)query->resumes << 18 | query->subject << 19;
+                    (unsigned)query->sampled << 17 | (unsigned)query->resumes << 18 | query->subject << 19 |
+                    (unsigned)query->of_parities << 24 | (unsigned)query->noiseless << 25;
     const kj_digest parts[] = {book->digest,
                                {kind, (uint64_t)query->log_shots << 32 | query->observables},
                                hash_list(qubits, query->qubit_count),

@@ -60,7 +60,13 @@ typedef struct kj_engine {
 /* Ends with NULL. */
 enum { KJ_MAX_ENGINES = 8 };
 extern const kj_engine *const kj_engines[KJ_MAX_ENGINES + 1];
-extern const kj_engine kj_statevector_engine, kj_density_engine, kj_trajectories_engine;
+extern const kj_engine kj_statevector_engine, kj_density_engine, kj_trajectories_engine, kj_clifford_engine;
+
+/* That engine's `estimate`, but it gives up past `limit` active coordinates. To size a sampler is to compile
+ * it, so it gives that code too, or else NULL. For means, the circuit must be a result of kj_write_rotations.
+ */
+kj_status kj_estimate_clifford(const kj_ir *ir, const kj_query *query, uint32_t limit, kj_estimate *estimate,
+                               void **code, kj_error **error);
 
 /* One `run` node's circuit and query, and what its engine has made of them. */
 typedef struct kj_leaf {
@@ -70,6 +76,7 @@ typedef struct kj_leaf {
     kj_lists strings; /* the query's */
     kj_words columns; /* its `wrt`, and then its `state_parts` */
     kj_estimate estimate;
+    bool is_conjugated;   /* it is what the engine `clifford` has left of a circuit */
     uint32_t pieces;      /* that it runs, as the rows of one batch; 1 unless the circuit was split */
     _Atomic(void *) code; /* NULL until it is first needed */
 } kj_leaf;

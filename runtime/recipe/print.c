@@ -80,7 +80,8 @@ static void print_details(const kj_recipe *recipe, const kj_recipe_node *node, k
         break;
     case KJ_RULE_RUN: {
         const kj_leaf *leaf = kj_leaf_of(recipe, node);
-        kj_text_format(text, ": leaf %zu, %s", (size_t)node->data, leaf->engine->name);
+        kj_text_format(text, ": leaf %zu, %s", (size_t)node->data,
+                       (leaf->is_conjugated ? &kj_clifford_engine : leaf->engine)->name);
         print_count(text, ", ", node->qubits, "qubit");
         if (leaf->estimate.width != node->qubits)
             kj_text_format(text, ", width %u", leaf->estimate.width);

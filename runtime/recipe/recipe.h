@@ -20,6 +20,7 @@ typedef enum kj_rule_kind {
     KJ_RULE_SHIFTS,
     KJ_RULE_PAULI_SUM,
     KJ_RULE_SHOT_NOISE,
+    KJ_RULE_WALSH,
     KJ_RULE_RATIO,
     KJ_RULE_CHAIN_RULE,
     KJ_RULE_SWEEPS,

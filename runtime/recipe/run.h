@@ -35,6 +35,8 @@ typedef struct kj_sink kj_sink;
 struct kj_sink {
     /* `row` includes the batch's `first_row`. The shots of a row come in their order. */
     kj_status (*take)(kj_sink *sink, uint64_t row, const uint64_t *shots, uint64_t count, kj_error **error);
+    /* Optional, and in place of that: any thread may put any of a row's shots, from number `first`. */
+    void (*put)(const kj_sink *sink, uint64_t row, uint64_t first, const uint64_t *shots, uint64_t count);
 };
 
 static inline uint32_t kj_shot_words(uint32_t bits)
@@ -64,6 +66,7 @@ typedef struct kj_run {
     const void *const *tables;        /* the circuit's, which some of the numbers index */
     const struct kj_weights *weights; /* the observables' */
     uint64_t seed, shots;
+    bool explores; /* only the possible samples matter, so an engine may make unlikely outcomes likely */
     const uint64_t *indices; /* of amplitudes */
     const uint32_t *qubits;  /* of probabilities */
     uint64_t count;          /* of either */
@@ -99,7 +102,7 @@ typedef struct kj_rule {
 
 extern const kj_rule kj_unit_vectors_rule, kj_shifts_rule, kj_pauli_sum_rule, kj_shot_noise_rule,
     kj_chain_rule, kj_product_rule, kj_tensor_product_rule, kj_relabel_rule, kj_branch_rule, kj_leaf_rule;
-extern const kj_rule kj_ratio_rule, kj_inputs_rule, kj_sweeps_rule, kj_dual_rule;
+extern const kj_rule kj_ratio_rule, kj_inputs_rule, kj_sweeps_rule, kj_dual_rule, kj_walsh_rule;
 extern const kj_rule *const kj_rules[KJ_RULE_KINDS];
 
 /* The one function that runs a recipe, or any part of it. */

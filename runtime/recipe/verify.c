@@ -129,6 +129,8 @@ static bool is_valid_node(const kj_compiled_recipe *whole, const kj_recipe_node 
     case KJ_RULE_SHIFTS: return child->values == node->values && child->elements >= node->elements;
     case KJ_RULE_PAULI_SUM: return same_readout && child->columns == node->columns;
     case KJ_RULE_SHOT_NOISE: return child->readout == KJ_READ_EXPECTATIONS && child->values == node->values;
+    case KJ_RULE_WALSH:
+        return child->readout == KJ_READ_EXPECTATIONS && !(child->values & (child->values + 1));
     case KJ_RULE_CHAIN_RULE: return same_readout && is_valid_chain(recipe, node, child);
     case KJ_RULE_RELABEL:
         return same_readout && child->qubits < node->qubits && child->values <= node->values;

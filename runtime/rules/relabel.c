@@ -121,8 +121,8 @@ static kj_status run_relabel(const kj_recipe_node *node, const kj_run *run, doub
     if (node->readout != KJ_READ_SAMPLES)
         return read_strings(node, run, kj_items_of(run->recipe, data->strings), scratch, error);
     const kj_recipe_node *child = kj_child_of(run->recipe, node, 0);
-    shot_widener widener = {{widen_shots}, run->sink,     places,
-                            node->qubits,  child->qubits, (uint64_t *)scratch};
+    shot_widener widener = {{.take = widen_shots}, run->sink,     places,
+                            node->qubits,          child->qubits, (uint64_t *)scratch};
     kj_run inner = *run;
     inner.sink = data->samples_bits ? run->sink : &widener.sink;
     return kj_run_node(child, &inner, error);

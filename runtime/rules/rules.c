@@ -7,6 +7,7 @@ const kj_rule *const kj_rules[KJ_RULE_KINDS] = {
     [KJ_RULE_SHIFTS] = &kj_shifts_rule,
     [KJ_RULE_PAULI_SUM] = &kj_pauli_sum_rule,
     [KJ_RULE_SHOT_NOISE] = &kj_shot_noise_rule,
+    [KJ_RULE_WALSH] = &kj_walsh_rule,
     [KJ_RULE_RATIO] = &kj_ratio_rule,
     [KJ_RULE_CHAIN_RULE] = &kj_chain_rule,
     [KJ_RULE_SWEEPS] = &kj_sweeps_rule,

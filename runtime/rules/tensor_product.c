@@ -142,7 +142,7 @@ static kj_status sample_pieces(kj_items_run *items, kj_error **error)
     const tensor_run *t = (const tensor_run *)items->whole;
     const uint32_t *read = kj_member_part(items, items->family->read, kj_item_member(items, 0),
                                           items->family->read_locally.count);
-    shot_merger merger = {{merge_shots}, items, 0};
+    shot_merger merger = {{.take = merge_shots}, items, 0};
     items->run.sink = &merger.sink;
     items->run.shots = t->shots;
     /* No two pieces read the same qubit. */

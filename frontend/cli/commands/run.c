@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "frontend/cli/detectors.h"
 #include "frontend/cli/display.h"
 #include "frontend/cli/formats/json.h"
 #include "frontend/cli/formats/npy.h"
@@ -272,6 +273,10 @@ static int run(const arguments *given)
     load_job(&job, given, given->operands[0]);
     bind_job(&job, 0);
     readout_set readouts = choose_readouts(&job);
+    if (write_detectors(&job, &readouts)) {
+        release_job(&job);
+        return 0;
+    }
     output_file output = open_output(given, file_flag(&readouts));
     bool state_only = output.stream == stdout;
     if (state_only && prints_readouts(&readouts))
@@ -310,6 +315,6 @@ const command run_command = {
     .examples = "  ketjit run qft.qasm --shots 10000 --seed 1\n"
                 "  ketjit run bell.qasm --observable 'X0 X1' --probabilities all\n"
                 "  ketjit run ansatz.qasm --params sweep.csv --observable @ising.txt --json\n",
-    .flags = {readout_flags, state_flags, input_flags, option_flags, tuning_flags},
+    .flags = {readout_flags, state_flags, detector_flags, input_flags, option_flags, tuning_flags},
     .run = run,
 };

@@ -34,6 +34,15 @@ def _encode_path(path: Path) -> bytes:
     raise InputError(f"{path!r} is not a path")
 
 
+def _read(text: str | bytes, path: Path | None, form: str) -> _native.Circuit:
+    place = None if path is None else _encode_path(path)
+    if not isinstance(text, str | bytes):
+        raise InputError(f"a circuit's source must be text, but is {reprlib.repr(text)}")
+    return _native.read_circuit(
+        text.encode(errors="surrogatepass") if isinstance(text, str) else text, place, form
+    )
+
+
 def _angle_array(angles: list[_native.Angle], shape: tuple[int, ...]) -> NDArray[Any]:
     array = np.fromiter(angles, object, len(angles)).reshape(shape)
     array.flags.writeable = False
@@ -67,15 +76,17 @@ class Circuit(Channels):
     @classmethod
     def from_qasm(cls, text: str | bytes, path: Path | None = None) -> Self:
         """Reads OpenQASM or saved IR. `path` names the text in errors and anchors its includes."""
-        place = None if path is None else _encode_path(path)
-        if not isinstance(text, str | bytes):
-            raise InputError(f"a circuit's source must be text, but is {reprlib.repr(text)}")
-        data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
-        return cls._wrap_read(_native.read_circuit(data, place))
+        return cls._wrap_read(_read(text, path, "any"))
+
+    @classmethod
+    def from_stim(cls, text: Any, path: Path | None = None) -> Self:
+        """Reads Stim's format, or a `stim.Circuit`. `path` names the text in errors."""
+        is_circuit = type(text).__module__.partition(".")[0] == "stim"
+        return cls._wrap_read(_read(str(text) if is_circuit else text, path, "stim"))
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        """Reads a file of OpenQASM or saved IR."""
+        """Reads a file of OpenQASM, saved IR or Stim."""
         return cls._wrap_read(_native.read_circuit(None, _encode_path(path)))
 
     @property
@@ -86,6 +97,15 @@ class Circuit(Channels):
     def num_bits(self) -> int:
         """The classical bits."""
         return self._handle.sizes()[1]
+
+    @property
+    def num_detectors(self) -> int:
+        return self._handle.parities()[0]
+
+    @property
+    def num_logical_observables(self) -> int:
+        """Those of Stim's OBSERVABLE_INCLUDE."""
+        return self._handle.parities()[1]
 
     @property
     def num_operations(self) -> int:

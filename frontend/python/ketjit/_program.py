@@ -56,7 +56,16 @@ class Program(Derivatives):
     """
 
     __module__ = "ketjit"
-    __slots__ = ("__weakref__", "_bits", "_callbacks", "_dtype", "_externs", "_options", "_terms")
+    __slots__ = (
+        "__weakref__",
+        "_bits",
+        "_callbacks",
+        "_dtype",
+        "_externs",
+        "_options",
+        "_parities",
+        "_terms",
+    )
 
     def __init__(
         self,
@@ -70,6 +79,7 @@ class Program(Derivatives):
         self._terms, self._options = _observables.read(observables), options
         self._handle = _native.compile(circuit._handle, _observables.encode(self._terms), options)
         self._paired = circuit._handle.complex_parameters()
+        self._parities = circuit._handle.parities()
         self._externs = self._callbacks = None
         if externs is not None:
             self._callbacks = _externs.bind(self._handle, circuit.externs, externs)
@@ -215,6 +225,28 @@ class Program(Derivatives):
         shots = _convert.integer(shots, "shots")
         call = self._handle.bind(x, initial_state, seed)
         return call.sample(empty((*call.batch, shots, self._bits), np.uint8), shots)
+
+    def sample_detectors(
+        self,
+        x: Inputs = None,
+        shots: int = 1024,
+        seed: int | None = None,
+        *,
+        packed: bool = False,
+        initial_state: ArrayLike | None = None,
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """A Stim circuit's detectors and its observables, each (..., shots, bits) of bool.
+
+        If they are `packed`, a shot's bits are eight to a byte, the first the lowest.
+        """
+        shots = _convert.integer(shots, "shots")
+        call = self._handle.bind(x, initial_state, seed)
+        detectors, observables = (
+            empty((*call.batch, shots, (bits + 7) // 8 if packed else bits), np.uint8)
+            for bits in self._parities
+        )
+        call.sample_detectors(detectors, observables, shots, packed)
+        return (detectors, observables) if packed else (detectors.view(bool), observables.view(bool))
 
     def counts(
         self,

@@ -33,14 +33,15 @@ PyObject *kjpy_create_circuit(PyObject *Py_UNUSED(module), PyObject *qubits)
 
 PyObject *kjpy_read_circuit(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    const char *text, *path;
+    const char *text, *path, *format = "any";
     Py_ssize_t length, path_length;
-    if (!PyArg_ParseTuple(arguments, "z#z#", &text, &length, &path, &path_length))
+    if (!PyArg_ParseTuple(arguments, "z#z#|s", &text, &length, &path, &path_length, &format))
         return NULL;
     kj_circuit *circuit;
     kjpy_unlocked unlocked = kjpy_unlock();
-    kj_status status = text ? kj_circuit_parse(text, (uint64_t)length, path, &circuit, &unlocked.error)
-                            : kj_circuit_load(path, &circuit, &unlocked.error);
+    kj_status status =
+        text ? kj_circuit_parse_as(format, text, (uint64_t)length, path, &circuit, &unlocked.error)
+             : kj_circuit_load(path, &circuit, &unlocked.error);
     return kjpy_relock(&unlocked, status) ? kjpy_wrap_circuit(circuit) : NULL;
 }
 
@@ -336,6 +337,12 @@ static PyObject *sizes(kjpy_circuit *self, PyObject *Py_UNUSED(unused))
                          (unsigned long long)kj_circuit_operations(self->circuit));
 }
 
+static PyObject *parities(kjpy_circuit *self, PyObject *Py_UNUSED(unused))
+{
+    return Py_BuildValue("II", kj_circuit_detectors(self->circuit),
+                         kj_circuit_logical_observables(self->circuit));
+}
+
 static PyObject *draw(kjpy_circuit *self, PyObject *width)
 {
     uint32_t columns;
@@ -386,6 +393,7 @@ static PyMethodDef methods[] = {
     KJPY_METHOD("inverse", inverse, METH_NOARGS),
     KJPY_METHOD("parameter_shapes", kjpy_parameter_shapes, METH_NOARGS),
     KJPY_METHOD("sizes", sizes, METH_NOARGS),
+    KJPY_METHOD("parities", parities, METH_NOARGS),
     KJPY_METHOD("draw", draw, METH_O),
     KJPY_METHOD("externs", externs, METH_NOARGS),
     KJPY_METHOD("warnings", warnings, METH_NOARGS),

@@ -143,7 +143,7 @@ void kjpy_deallocate(void *object);
 /* Takes the circuit. */
 PyObject *kjpy_wrap_circuit(kj_circuit *circuit);
 PyObject *kjpy_create_circuit(PyObject *module, PyObject *qubits);
-/* read_circuit(text, path). Without a text, it reads the file. */
+/* read_circuit(text, path, format="any"). Without a text, it reads the file. */
 PyObject *kjpy_read_circuit(PyObject *module, PyObject *arguments);
 /* Call this last before a change, since any Python code may let another thread in. */
 bool kjpy_circuit_writable(const kjpy_circuit *circuit);

@@ -158,6 +158,24 @@ static PyObject *estimate(kjpy_call *self, PyObject *const *arguments, Py_ssize_
                                                 kjpy_doubles(&self->result), &self->unlocked.error));
 }
 
+/* sample_detectors(detectors, observables, shots, packed) gives the first. */
+static PyObject *sample_detectors(kjpy_call *self, PyObject *arguments)
+{
+    PyObject *detectors, *result = NULL;
+    Py_buffer observables;
+    unsigned long long shots;
+    int packed;
+    if (!PyArg_ParseTuple(arguments, "Ow*Kp", &detectors, &observables, &shots, &packed))
+        return NULL;
+    if (kjpy_readout_begin(self, detectors))
+        result = kjpy_readout_end(
+            self, kj_program_sample_detectors(self->owner->program, self->call, shots, packed,
+                                              self->result.buf, (uint64_t)self->result.len, observables.buf,
+                                              (uint64_t)observables.len, &self->unlocked.error));
+    PyBuffer_Release(&observables);
+    return result;
+}
+
 static PyObject *sample(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count)
 {
     uint64_t shots;
@@ -253,6 +271,7 @@ static PyMethodDef methods[] = {
     KJPY_METHOD("expectation", expectation, METH_O),
     KJPY_METHOD("estimate", estimate, METH_FASTCALL),
     KJPY_METHOD("sample", sample, METH_FASTCALL),
+    KJPY_METHOD("sample_detectors", sample_detectors, METH_VARARGS),
     KJPY_METHOD("counts", counts, METH_O),
     KJPY_METHOD("derive", kjpy_derive, METH_FASTCALL),
     KJPY_METHOD("resume", kjpy_resume, METH_O),

@@ -125,7 +125,7 @@ static kj_status sample_branch(kj_walk *walk, kj_error **error)
     const kj_branch *branch = walk->branch;
     /* Shots that are discarded would leave gaps. */
     sample_writer writer = {
-        {write_samples}, r, walk->program->postselects ? *r->arrived : branch->first_shot};
+        {.take = write_samples}, r, walk->program->postselects ? *r->arrived : branch->first_shot};
     bool fits = writer.next + branch->shots <= r->room;
     kj_status status = KJ_OK;
     if (fits && walk->program->samples_bits && (branch->stopped || !walk->program->terminals.count)) {

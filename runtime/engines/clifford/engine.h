@@ -1,0 +1,67 @@
+/* The engine `clifford`, whose cost follows the rotations that are not Clifford gates, and not the qubits.
+ *
+ * It samples by a bit program on blocks of shots (shots.c), with a small state where one is active
+ * (active.c). It finds exact means under noise by a linear circuit for each string (means.c). Without noise,
+ * those are the means of a small ordinary circuit, so no code of this engine runs: see
+ * runtime/recipe/build_clifford.c. */
+#ifndef KJ_RUNTIME_ENGINES_CLIFFORD_ENGINE_H
+#define KJ_RUNTIME_ENGINES_CLIFFORD_ENGINE_H
+
+#include "passes/clifford/conjugate.h"
+#include "runtime/engines/linear/linear.h"
+
+/* One string. It has no linear circuit if its mean is always 0. */
+typedef struct kj_path_code {
+    kj_linear_code code;
+    kj_words columns; /* of its sites */
+} kj_path_code;
+
+typedef struct kj_clifford_code {
+    kj_readout readout;
+    kj_ir ir; /* for samples, as for the next two */
+    kj_clifford_sampler sampler;
+    uint32_t bits;
+    KJ_ARRAY(kj_path_code) paths;
+    uint32_t columns;
+} kj_clifford_code;
+
+/* shots.c */
+kj_status kj_sample_clifford(const kj_clifford_code *code, const kj_run *run, kj_error **error);
+/* What one thread needs, beside what is small. */
+double kj_sampler_bytes(const kj_clifford_code *code);
+
+/* means.c. The circuit is a result of kj_write_rotations. With no `code`, it only estimates. */
+kj_status kj_write_paths(const kj_ir *ir, const kj_query *query, uint32_t limit, kj_estimate *estimate,
+                         kj_clifford_code *code, kj_error **error);
+kj_status kj_run_paths(const kj_clifford_code *code, const kj_run *run, kj_error **error);
+
+/* active.c */
+
+typedef struct kj_active_edge {
+    uint64_t place;
+    double chance; /* of the outcome 1; negative if only one shot has come this way */
+    uint32_t children[2];
+} kj_active_edge;
+
+/* One thread's active states. A shot's PLACE is its node in the high half, and the signs of the next stage in
+ * the low. */
+typedef struct kj_active_states {
+    const kj_active_part *part;
+    const double complex *rotors; /* of half the angle of each term */
+    bool explores;
+    uint64_t *places;
+    kj_active_edge *edges;
+    uint32_t edge_bits, edge_count;
+    double complex *shared, *own, *current, *turns;
+    size_t shared_size, shared_used;
+} kj_active_states;
+
+double kj_active_bytes(const kj_active_part *part, uint64_t block_shots, uint64_t shots);
+/* Takes a zeroed one with its first three fields. False if memory ran out. Release it in any case. */
+bool kj_active_states_start(kj_active_states *a, uint64_t block_shots, uint64_t shots);
+void kj_active_states_release(kj_active_states *a);
+/* Takes each of a block's shots through a stage, and sets the bit of each outcome. */
+void kj_run_active_stage(kj_active_states *a, uint32_t stage, uint64_t count, kj_stream *stream,
+                         uint64_t *outcomes);
+
+#endif

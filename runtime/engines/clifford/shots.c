@@ -1,0 +1,315 @@
+/* Runs a bit program. Each slot is a bit of every shot of a BLOCK, and the blocks are shared between threads.
+ * Their size follows the structure alone, and each has its own stream, so a seed repeats at any number of
+ * threads. */
+#include <math.h>
+
+#include "ir/channels.h"
+#include "runtime/engines/clifford/engine.h"
+#include "runtime/engines/tasks.h"
+#include "runtime/system/buffers.h"
+#include "runtime/system/memory_limits.h"
+#include "support/complex_numbers.h"
+
+/* A block's slots and states should stay in the cache. */
+enum { MAX_WORDS = 32, BLOCK_WORDS = 1 << 16, BLOCK_AMPLITUDES = 1 << 17, BLOCKS_IN_ROUND = 8 };
+
+/* That of a certain event. What it leaves to chance is 2e-22. */
+static const double MOST_HAZARD = 50;
+
+/* One STRIKE, at a row's rates. */
+typedef struct channel_chances {
+    double hazard; /* minus the logarithm of the chance that it spares a shot */
+    uint32_t first_reach;
+} channel_chances;
+
+typedef struct shot_worker {
+    uint64_t *slots, *outputs, *shots;
+    kj_active_states active;
+    kj_stream stream;
+    double respite; /* the hazard that is left before the next fault */
+    uint64_t count; /* of the block's shots */
+} shot_worker;
+
+typedef struct shot_run {
+    const kj_clifford_code *code;
+    uint64_t words, block_shots, shot_words; /* the first is of a slot */
+    double *nodes;
+    double complex *rotors;
+    KJ_ARRAY(channel_chances) channels;
+    KJ_ARRAY(double) reaches; /* the chance of each fault or an earlier one, given any */
+    shot_worker *workers;
+    uint64_t first_block, *round; /* the second is for a sink that takes its shots in order */
+} shot_run;
+
+static void size_blocks(shot_run *r)
+{
+    const kj_clifford_sampler *sampler = &r->code->sampler;
+    r->shot_words = kj_shot_words(r->code->bits);
+    uint64_t words = KJ_MAX(BLOCK_WORDS / (sampler->program.slots + 64 * r->shot_words), 1);
+    r->block_shots =
+        KJ_MIN(64 * KJ_MIN(words, MAX_WORDS), KJ_MAX((uint64_t)BLOCK_AMPLITUDES >> sampler->active.peak, 1));
+    r->words = (r->block_shots + 63) / 64;
+}
+
+static uint64_t worker_words(const shot_run *r)
+{
+    return (r->code->sampler.program.slots + 128 * r->shot_words) * r->words;
+}
+
+double kj_sampler_bytes(const kj_clifford_code *code)
+{
+    shot_run r = {.code = code};
+    size_blocks(&r);
+    return (double)worker_words(&r) * sizeof(uint64_t) +
+           kj_active_bytes(&code->sampler.active, r.block_shots, UINT32_MAX);
+}
+
+/* Rates and angles */
+
+static bool add_channel(shot_run *r, const kj_op *op)
+{
+    const kj_angle *rates = kj_arguments(&r->code->ir, op);
+    uint32_t first = (uint32_t)r->reaches.count, count = kj_angle_count(op);
+    double total = 0;
+    if (!KJ_RESERVE(r->reaches, count))
+        return false;
+    double *reaches = r->reaches.items + first;
+    for (uint32_t i = 0; i < count; i++) {
+        double rate = fmax(r->nodes[rates[i]], 0);
+        total = op->kind == KJ_OP_MISREAD ? fmax(total, rate) : total + rate;
+        reaches[i] = op->kind == KJ_OP_MISREAD ? rate : total;
+    }
+    for (uint32_t i = 0; total > 0 && i < count; i++)
+        reaches[i] /= total;
+    r->reaches.count += count;
+    return KJ_PUSH(r->channels, (channel_chances){fmin(-log1p(-fmin(total, 1)), MOST_HAZARD), first});
+}
+
+static kj_status evaluate_row(shot_run *r, const kj_run *run, kj_error **error)
+{
+    const kj_ir *ir = &r->code->ir;
+    const kj_clifford_sampler *sampler = &r->code->sampler;
+    kj_evaluate_leaf(ir, run, r->nodes + ir->nodes.count + ir->elements, r->nodes);
+    for (size_t i = 0; i < ir->ops.count; i++)
+        for (uint32_t k = 0; ir->elements && k < kj_angle_count(&ir->ops.items[i]); k++)
+            if (!isfinite(r->nodes[kj_arguments(ir, &ir->ops.items[i])[k]]))
+                return kj_explain(KJ_INVALID, error);
+    for (size_t i = 0; i < sampler->active.terms.count; i++) {
+        kj_active_term term = sampler->active.terms.items[i];
+        double half = r->nodes[term.angle] * (term.negated ? -0.5 : 0.5);
+        r->rotors[i] = CMPLX(cos(half), sin(half));
+    }
+    r->channels.count = r->reaches.count = 0;
+    for (size_t i = 0; i < sampler->program.ops.count; i++) {
+        const kj_bit_op *op = &sampler->program.ops.items[i];
+        if (op->kind == KJ_BIT_STRIKE && !add_channel(r, &ir->ops.items[op->b]))
+            return kj_out_of_memory(error);
+    }
+    return KJ_OK;
+}
+
+/* One block */
+
+static double draw_respite(kj_stream *stream)
+{
+    return -log(1 - kj_stream_take(stream));
+}
+
+static void hit(const shot_run *r, shot_worker *w, const kj_bit_op *strike, const double *reaches,
+                uint64_t shot)
+{
+    const kj_op *op = &r->code->ir.ops.items[strike->b];
+    const uint32_t *targets = r->code->sampler.program.targets.items + strike->to;
+    uint64_t *column = w->slots + shot / 64;
+    uint32_t pattern = UINT32_MAX, fault = 0;
+    double uniform = kj_stream_take(&w->stream);
+    if (op->kind == KJ_OP_DEPOLARIZE) {
+        pattern = 1 + (uint32_t)(uniform * (strike->a == 2 ? 3 : 15));
+    } else if (op->kind == KJ_OP_MISREAD) {
+        pattern = uniform < reaches[column[*targets * r->words] >> shot % 64 & 1];
+    } else if (op->kind == KJ_OP_PAULI_CHANNEL) {
+        while (fault + 1 < op->variant && reaches[fault] <= uniform)
+            fault++;
+        pattern = kj_arguments(&r->code->ir, op)[op->variant + fault];
+    }
+    for (uint32_t i = 0; i < strike->a; i++)
+        column[targets[i] * r->words] ^= (uint64_t)(pattern >> i % 32 & 1) << shot % 64;
+}
+
+/* The gap to the next fault is exponential in the hazard, over all the shots and then all the channels. So
+ * the time follows the faults. */
+static void strike(const shot_run *r, shot_worker *w, const kj_bit_op *op, const channel_chances *chances)
+{
+    double hazard = chances->hazard, respite = w->respite;
+    int64_t shot = 0, count = (int64_t)w->count;
+    for (double period = hazard > 0 ? 1 / hazard : 0; respite < hazard * (double)(count - shot); shot++) {
+        shot += (int64_t)fmin(respite * period, (double)(count - shot - 1));
+        respite = draw_respite(&w->stream);
+        hit(r, w, op, r->reaches.items + chances->first_reach, (uint64_t)shot);
+    }
+    w->respite = respite - hazard * (double)(count - shot);
+}
+
+static void add_signs(const shot_worker *w, const uint64_t *wire, uint64_t sign)
+{
+    for (uint64_t first = 0; first < w->count; first += 64)
+        KJ_EACH_BIT (k,
+                     wire[first / 64] & (w->count - first < 64 ? kj_low_bits(w->count - first) : UINT64_MAX))
+            w->active.places[first + k] |= sign;
+}
+
+/* An input may be the output, but they never partly overlap. */
+typedef uint64_t word_pair __attribute__((vector_size(16), aligned(8), may_alias));
+
+static void combine(const kj_bit_op *op, uint64_t *to, const uint64_t *a, const uint64_t *b, uint64_t words)
+{
+    uint64_t left = -(uint64_t)(op->a & 1), right = -(uint64_t)(op->b & 1), i = 0;
+    for (; op->kind == KJ_BIT_XOR && i + 1 < words; i += 2)
+        *(word_pair *)(to + i) = *(const word_pair *)(a + i) ^ *(const word_pair *)(b + i);
+    for (; i < words; i++)
+        to[i] = op->kind == KJ_BIT_XOR ? a[i] ^ b[i] : (a[i] ^ left) & (b[i] ^ right);
+}
+
+static kj_status run_program(const shot_run *r, shot_worker *w, const kj_run *run, kj_error **error)
+{
+    enum { SLOW_STAGE_QUBITS = 14 };
+    const kj_bit_program *program = &r->code->sampler.program;
+    const channel_chances *chances = r->channels.items;
+    uint64_t stride = r->words, words = (w->count + 63) / 64, *slots = w->slots;
+    for (const kj_bit_op *op = program->ops.items; op < program->ops.items + program->ops.count; op++) {
+        if (op->kind == KJ_BIT_STRIKE) {
+            strike(r, w, op, chances++);
+            continue;
+        }
+        uint64_t *to = op->kind == KJ_BIT_OUTPUT ? w->outputs + op->b * stride : slots + op->to * stride;
+        const uint64_t *a = slots + op->a / 2 * stride;
+        switch (op->kind) {
+        case KJ_BIT_XOR:
+        case KJ_BIT_AND: combine(op, to, a, slots + op->b / 2 * stride, words); break;
+        case KJ_BIT_SIGN: add_signs(w, a, kj_bit(op->b)); break;
+        case KJ_BIT_COIN:
+            for (uint64_t i = 0; i < words; i++)
+                to[i] = kj_stream_take_bits(&w->stream);
+            break;
+        case KJ_BIT_STAGE:
+            if (w->active.part->peak >= SLOW_STAGE_QUBITS)
+                KJ_TRY(kj_run_poll(run, error));
+            kj_run_active_stage(&w->active, op->b, w->count, &w->stream, to);
+            break;
+        default:
+            for (uint64_t i = 0, negated = -(uint64_t)(op->a & 1); i < words; i++)
+                to[i] = a[i] ^ negated;
+        }
+    }
+    return KJ_OK;
+}
+
+static inline void exchange(uint64_t *restrict low, uint64_t *restrict high, uint64_t count, unsigned shift,
+                            uint64_t mask)
+{
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t moved = (low[i] >> shift ^ high[i]) & mask;
+        low[i] ^= moved << shift;
+        high[i] ^= moved;
+    }
+}
+
+/* From a row for each bit to a row for each shot, 64 by 64 at a time. It leaves the outputs 0. */
+static void transpose(const shot_run *r, const shot_worker *w, uint64_t *shots)
+{
+    uint64_t words = r->words;
+    for (uint64_t group = 0; group < r->shot_words; group++) {
+        uint64_t *rows = w->outputs + 64 * group * words, mask = UINT32_MAX;
+        for (unsigned shift = 32; shift; shift /= 2, mask ^= mask << shift)
+            for (uint64_t row = 0; row < 64; row += 2 * shift)
+                exchange(rows + row * words, rows + (row + shift) * words, shift * words, shift, mask);
+        for (uint64_t shot = 0; shot < w->count; shot++)
+            shots[shot * r->shot_words + group] = rows[shot % 64 * words + shot / 64];
+        memset(rows, 0, 64 * words * sizeof *rows);
+    }
+}
+
+static bool start_worker(const shot_run *r, shot_worker *w, const kj_run *run)
+{
+    const kj_clifford_sampler *sampler = &r->code->sampler;
+    w->active = (kj_active_states){.part = &sampler->active, .rotors = r->rotors, .explores = run->explores};
+    w->slots = kj_allocate(worker_words(r), sizeof *w->slots);
+    if (!w->slots)
+        return false;
+    w->outputs = w->slots + sampler->program.slots * r->words;
+    w->shots = w->outputs + 64 * r->shot_words * r->words;
+    return !sampler->active.stages.count || kj_active_states_start(&w->active, r->block_shots, run->shots);
+}
+
+static kj_status run_block(void *context, const kj_run *run, uint64_t index, uint32_t worker,
+                           kj_error **error)
+{
+    const shot_run *r = context;
+    shot_worker w = r->workers[worker]; /* a copy, since neighbours would share a cache line */
+    uint64_t block = r->first_block + index, first = block * r->block_shots;
+    kj_status status = w.slots || start_worker(r, &w, run) ? KJ_OK : kj_out_of_memory(error);
+    w.count = KJ_MIN(r->block_shots, run->shots - first);
+    w.stream = kj_stream_branch(kj_run_stream(run, 0), block);
+    w.respite = draw_respite(&w.stream);
+    if (w.active.places)
+        memset(w.active.places, 0, w.count * sizeof *w.active.places);
+    if (status == KJ_OK)
+        status = run_program(r, &w, run, error);
+    if (status == KJ_OK)
+        transpose(r, &w, r->round ? r->round + index * r->block_shots * r->shot_words : w.shots);
+    if (status == KJ_OK && !r->round)
+        run->sink->put(run->sink, run->batch.first_row, first, w.shots, w.count);
+    r->workers[worker] = w;
+    return status;
+}
+
+/* All the blocks */
+
+static kj_status run_rounds(shot_run *r, const kj_run *run, uint32_t threads, uint64_t step, kj_error **error)
+{
+    uint64_t blocks = (run->shots - 1) / r->block_shots + 1;
+    KJ_TRY(evaluate_row(r, run, error));
+    for (r->first_block = 0; r->first_block < blocks; r->first_block += step) {
+        uint64_t count = KJ_MIN(step, blocks - r->first_block), done = r->first_block * r->block_shots;
+        kj_run part = *run;
+        kj_run_share(&part, run, (double)r->first_block, (double)count, (double)blocks);
+        KJ_TRY(kj_run_tasks(&part, threads, count, run_block, r, error));
+        if (r->round)
+            KJ_TRY(run->sink->take(run->sink, run->batch.first_row, r->round,
+                                   KJ_MIN(count * r->block_shots, run->shots - done), error));
+    }
+    return KJ_OK;
+}
+
+kj_status kj_sample_clifford(const kj_clifford_code *code, const kj_run *run, kj_error **error)
+{
+    const kj_ir *ir = &code->ir;
+    shot_run r = {.code = code};
+    size_blocks(&r);
+    uint64_t blocks = (run->shots - 1) / r.block_shots + 1;
+    uint32_t threads = run->context->group ? 1 : (uint32_t)KJ_MIN(run->team.threads, blocks);
+    while (threads > 1 && kj_check_memory(threads * kj_sampler_bytes(code), "", NULL) != KJ_OK)
+        threads /= 2;
+    uint64_t step = run->sink->put ? blocks : KJ_MIN(blocks, (uint64_t)BLOCKS_IN_ROUND * threads);
+    r.nodes = kj_allocate(ir->nodes.count + ir->elements + ir->numbers.count, sizeof *r.nodes);
+    r.rotors = kj_allocate(code->sampler.active.terms.count, sizeof *r.rotors);
+    r.workers = kj_allocate(threads, sizeof *r.workers);
+    r.round =
+        run->sink->put ? NULL : kj_buffer_acquire(step * r.block_shots * r.shot_words * sizeof *r.round);
+    kj_status status =
+        r.nodes && r.rotors && r.workers && (r.round || run->sink->put) ? KJ_OK : kj_out_of_memory(error);
+    for (uint64_t row = 0; status == KJ_OK && row < run->batch.rows; row++) {
+        kj_run own = kj_run_slice(run, row, 1);
+        status = run_rounds(&r, &own, threads, step, error);
+        for (uint32_t i = 0; i < threads; i++) {
+            kj_active_states_release(&r.workers[i].active);
+            kj_free(r.workers[i].slots);
+            r.workers[i] = (shot_worker){0};
+        }
+    }
+    void *const owned[] = {r.nodes, r.rotors, r.workers, r.channels.items, r.reaches.items};
+    for (size_t i = 0; i < KJ_LENGTH(owned); i++)
+        kj_free(owned[i]);
+    kj_buffer_release(r.round);
+    return status;
+}
