@@ -2,6 +2,7 @@
 
 #include "ir/channels.h"
 #include "ir/classical.h"
+#include "passes/clifford/agenda.h"
 #include "passes/clifford/classical.h"
 #include "passes/clifford/rotations.h"
 
@@ -9,6 +10,7 @@ typedef struct conjugator {
     kj_ir *ir;
     kj_wires wires;
     kj_coordinates coordinates;
+    kj_agenda agenda;
     kj_wired_code code;
     kj_wire *frame;        /* the X and the Z of each qubit */
     bool *reads_variables; /* by node */
@@ -22,6 +24,7 @@ static void start(conjugator *c, kj_ir *ir, uint32_t limit, double shots)
                       .reads_variables = kj_allocate(ir->nodes.count, sizeof *c->reads_variables)};
     kj_wires_start(&c->wires);
     kj_coordinates_start(&c->coordinates, ir->qubits, &c->wires, limit, shots);
+    c->agenda = (kj_agenda){.coordinates = &c->coordinates};
     kj_wired_start(&c->code, ir, &c->wires);
     c->wires.failed |= !c->frame || !c->reads_variables;
     if (c->reads_variables)
@@ -38,6 +41,7 @@ static kj_status finish(conjugator *c, kj_status status, kj_error **error)
             "the circuit is too far from a Clifford circuit: over %u of its coordinates are active at once",
             c->coordinates.limit);
     kj_wired_release(&c->code);
+    kj_free(c->agenda.ops.items);
     kj_coordinates_release(&c->coordinates);
     kj_wires_release(&c->wires);
     kj_free(c->frame);
@@ -87,9 +91,8 @@ static void postpone(conjugator *c, const kj_op *op, kj_angle angle, kj_wire sig
     c->wires.failed |= angle == KJ_NO_ANGLE;
     if (is_going(c))
         kj_postpone_rotation(
-            &c->coordinates,
-            kj_tableau_map(&c->coordinates.tableau, kj_operands(c->ir, op), op->operand_count),
-            (kj_pending_rotation){angle, sign, kj_angle_class(c->ir, angle), false});
+            &c->agenda, kj_tableau_map(&c->coordinates.tableau, kj_operands(c->ir, op), op->operand_count),
+            angle, kj_angle_class(c->ir, angle), sign);
 }
 
 static void rotate(conjugator *c, const kj_op *op)
@@ -111,7 +114,7 @@ static void rotate(conjugator *c, const kj_op *op)
         return;
     }
     if (fixed != KJ_GENERIC && fixed % KJ_QUARTER_TURN) {
-        fixed += kj_take_twin(&c->coordinates, kj_tableau_map(tableau, operands, op->operand_count), sign);
+        fixed += kj_take_twin(&c->agenda, kj_tableau_map(tableau, operands, op->operand_count), sign);
         angle = kj_angle_eighths(c->ir, fixed);
     }
     if (fixed == KJ_GENERIC || fixed % KJ_QUARTER_TURN) {
@@ -131,18 +134,27 @@ static void couple(conjugator *c, const kj_operand pair[2])
     flip_part(c, parts[1], c->frame[parts[0] ^ 1]);
 }
 
-/* Under a condition, it strikes zeros, which are then masked. */
+/* A part that is late, or is under a condition, cannot be struck in place. */
+static bool is_struck_in_place(const conjugator *c, kj_wire part)
+{
+    return c->code.live == KJ_ONE && !kj_wire_if_late(&c->wires, part);
+}
+
 static void strike(conjugator *c, const kj_op *op)
 {
     list_parts(c, op);
-    kj_wire live = c->code.live, first = 2 * (kj_wire)c->wires.program.ops.count;
-    for (size_t i = 0; i < c->parts.count; i++)
-        kj_wire_add(&c->wires, KJ_BIT_COPY, live == KJ_ONE ? c->frame[c->parts.items[i]] & ~1U : KJ_ZERO, 0);
+    kj_wire first = 2 * (kj_wire)c->wires.program.ops.count;
+    for (size_t i = 0; i < c->parts.count; i++) {
+        kj_wire *part = &c->frame[c->parts.items[i]];
+        *part = kj_wire_now(&c->wires, *part);
+        kj_wire_add(&c->wires, KJ_BIT_COPY, is_struck_in_place(c, *part) ? *part & ~1U : KJ_ZERO, 0);
+    }
     kj_wire_add(&c->wires, KJ_BIT_STRIKE, (uint32_t)c->parts.count, (uint32_t)(op - c->ir->ops.items));
     for (uint32_t i = 0; !c->wires.failed && i < c->parts.count; i++) {
         kj_wire *part = &c->frame[c->parts.items[i]], struck = first + 2 * i;
-        *part = live == KJ_ONE ? struck | (*part & 1)
-                               : kj_wire_xor(&c->wires, *part, kj_wire_and(&c->wires, live, struck));
+        *part = is_struck_in_place(c, *part)
+                    ? struck | (*part & 1)
+                    : kj_wire_xor(&c->wires, *part, kj_wire_and(&c->wires, c->code.live, struck));
     }
 }
 
@@ -151,7 +163,7 @@ static void measure(conjugator *c, const kj_op *op)
     kj_coordinates *coordinates = &c->coordinates;
     const kj_operand *target = kj_operands(c->ir, op);
     kj_wire *frame = &c->frame[2 * (size_t)kj_qubit_of(*target)];
-    kj_wire outcome = kj_measure_pauli(coordinates, kj_tableau_map(&coordinates->tableau, target, 1));
+    kj_wire outcome = kj_postpone_measurement(&c->agenda, kj_tableau_map(&coordinates->tableau, target, 1));
     frame[1] = KJ_ZERO;
     if (op->kind == KJ_OP_RESET) {
         frame[0] = outcome;
@@ -207,6 +219,8 @@ kj_status kj_write_sampler(kj_ir *ir, uint32_t bits, uint32_t limit, double shot
     conjugator c;
     start(&c, ir, limit, shots);
     kj_status status = follow_all(&c, error);
+    if (status == KJ_OK && is_going(&c))
+        kj_run_measurements(&c.agenda);
     for (uint32_t bit = 0; status == KJ_OK && is_going(&c) && bit < bits; bit++)
         if (c.code.bits[bit] != KJ_ZERO)
             kj_wire_add(&c.wires, KJ_BIT_OUTPUT, c.code.bits[bit], bit);
@@ -256,10 +270,10 @@ kj_status kj_reduce_to_active(kj_ir *ir, const kj_lists *strings, bool whole, ui
     start(&c, ir, limit, 1);
     kj_status status = follow_all(&c, error);
     if (whole && is_going(&c))
-        kj_run_pending(coordinates, NULL);
+        kj_run_pending(&c.agenda, NULL);
     for (size_t i = 0; is_going(&c) && i < kj_list_count(strings); i++) {
         kj_pauli *p = map_string(&c, strings, i);
-        kj_run_pending(coordinates, p);
+        kj_run_pending(&c.agenda, p);
         if (whole)
             kj_activate(coordinates, p);
     }

@@ -4,8 +4,8 @@
 
 #include "ir/angles.h"
 
-/* These keep the time linear in the circuit's length. */
-enum { MAX_PENDING = 1024, MAX_LOOKBACK = 64 };
+/* This keeps the time linear in the circuit's length. */
+enum { MAX_LOOKBACK = 64 };
 enum { IS_ACTIVE, GENERATOR, SCRATCH_PAULIS };
 #define NONE UINT32_MAX
 
@@ -24,17 +24,33 @@ void kj_coordinates_start(kj_coordinates *c, uint32_t qubits, kj_wires *wires, u
                           .branches = 1,
                           .shots = shots};
     wires->failed |= !c->frame || !kj_tableau_start(&c->tableau, qubits);
-    c->scratch.length = c->pending_axes.length = c->tableau.length;
+    c->scratch.length = c->pending.length = c->tableau.length;
     wires->failed |= !kj_paulis_grow(&c->scratch, SCRATCH_PAULIS);
 }
 
 void kj_coordinates_release(kj_coordinates *c)
 {
     kj_active_part_release(&c->part);
-    void *const owned[] = {c->tableau.memory.items, c->scratch.memory.items, c->pending_axes.memory.items,
-                           c->pending.items, c->frame};
+    void *const owned[] = {c->tableau.memory.items, c->scratch.memory.items, c->pending.memory.items,
+                           c->frame};
     for (size_t i = 0; i < KJ_LENGTH(owned); i++)
         kj_free(owned[i]);
+}
+
+bool kj_coordinates_try(kj_coordinates *trial, const kj_coordinates *c, kj_wires *wires)
+{
+    *trial = (kj_coordinates){.wires = wires,
+                              .limit = c->limit,
+                              .width = c->width,
+                              .scratch = {c->scratch.length, c->scratch.count, {0}},
+                              .frame = kj_allocate(128 * (size_t)c->scratch.length, sizeof *c->frame),
+                              .pending = {c->pending.length, c->pending.count, {0}},
+                              .branches = c->branches,
+                              .shots = c->shots};
+    memcpy(trial->active, c->active, sizeof c->active);
+    return trial->frame &&
+           KJ_APPEND(trial->scratch.memory, c->scratch.memory.items, c->scratch.memory.count) &&
+           KJ_APPEND(trial->pending.memory, c->pending.memory.items, c->pending.memory.count);
 }
 
 static uint64_t active_mask(const kj_coordinates *c, uint32_t word)
@@ -45,9 +61,22 @@ static uint64_t active_mask(const kj_coordinates *c, uint32_t word)
 static uint32_t find_dormant_x(const kj_coordinates *c, const kj_pauli *p)
 {
     for (uint32_t i = 0; i < p->length; i++)
-        if (p->words[i].x & ~active_mask(c, i))
-            return 64 * i + kj_lowest(p->words[i].x & ~active_mask(c, i));
+        if (kj_dormant_xs(c, p, i))
+            return 64 * i + kj_lowest(kj_dormant_xs(c, p, i));
     return NONE;
+}
+
+bool kj_wakes(const kj_coordinates *c, const kj_pauli *p)
+{
+    return find_dormant_x(c, p) != NONE;
+}
+
+bool kj_is_dormant(const kj_coordinates *c, const kj_pauli *p)
+{
+    uint64_t any = 0;
+    for (uint32_t i = 0; i < p->length; i++)
+        any |= p->words[i].x | (p->words[i].z & active_mask(c, i));
+    return !any;
 }
 
 /* Whether V anticommutes with p. */
@@ -78,12 +107,12 @@ static void extend_frame(kj_coordinates *c, const kj_pauli *p, kj_wire where)
 static void change_basis(kj_coordinates *c, const kj_pauli *g)
 {
     kj_paulis_conjugate(&c->tableau, g);
-    kj_paulis_conjugate(&c->pending_axes, g);
+    kj_paulis_conjugate(&c->pending, g);
 }
 
 bool kj_restrict_pauli(kj_coordinates *c, const kj_pauli *p, kj_small_pauli *part, kj_wire *sign)
 {
-    if (find_dormant_x(c, p) != NONE)
+    if (kj_wakes(c, p))
         return false;
     *part = (kj_small_pauli){0};
     for (uint32_t i = 0; i < c->width; i++) {
@@ -172,7 +201,7 @@ static uint32_t find_step(const kj_coordinates *c, kj_small_pauli axis)
     return NONE;
 }
 
-static void run_rotation(kj_coordinates *c, kj_pauli *p, const kj_pending_rotation *rotation)
+void kj_rotate_pauli(kj_coordinates *c, kj_pauli *p, kj_angle angle, kj_wire negated)
 {
     uint32_t width = c->width;
     kj_small_pauli axis;
@@ -180,9 +209,8 @@ static void run_rotation(kj_coordinates *c, kj_pauli *p, const kj_pending_rotati
     kj_activate(c, p);
     if (!kj_restrict_pauli(c, p, &axis, &sign) || !(axis.x | axis.z))
         return;
-    sign = kj_wire_xor(c->wires, sign, rotation->sign);
-    kj_active_term term = {
-        .sign_mask = find_sign_mask(c, sign, width), .angle = rotation->angle, .negated = sign & 1};
+    sign = kj_wire_xor(c->wires, sign, negated);
+    kj_active_term term = {.sign_mask = find_sign_mask(c, sign, width), .angle = angle, .negated = sign & 1};
     term.step = find_step(c, axis);
     if (term.step == NONE) {
         term.step = (uint32_t)c->part.steps.count;
@@ -190,73 +218,6 @@ static void run_rotation(kj_coordinates *c, kj_pauli *p, const kj_pending_rotati
         add_work(c, c->width);
     }
     c->wires->failed |= !KJ_PUSH(c->part.terms, term);
-}
-
-/* Pending rotations */
-
-/* Runs those that are marked as needed, and all that they cannot pass. */
-static void run_needed(kj_coordinates *c)
-{
-    kj_pending_rotation *pending = c->pending.items;
-    for (size_t i = c->pending.count; i--;)
-        for (size_t k = 0; pending[i].is_needed && k < i; k++)
-            pending[k].is_needed = pending[k].is_needed || kj_anticommute(kj_pauli_at(&c->pending_axes, k),
-                                                                          kj_pauli_at(&c->pending_axes, i));
-    size_t kept = 0;
-    for (size_t i = 0; i < c->pending.count && !c->too_wide; i++) {
-        if (pending[i].is_needed) {
-            run_rotation(c, kj_pauli_at(&c->pending_axes, i), &pending[i]);
-        } else {
-            kj_pauli_copy(kj_pauli_at(&c->pending_axes, kept), kj_pauli_at(&c->pending_axes, i));
-            pending[kept++] = pending[i];
-        }
-    }
-    kj_paulis_truncate(&c->pending_axes, c->pending.count = kept);
-}
-
-void kj_run_pending(kj_coordinates *c, const kj_pauli *p)
-{
-    bool any = false;
-    for (size_t i = 0; i < c->pending.count; i++)
-        any |= c->pending.items[i].is_needed = !p || kj_anticommute(kj_pauli_at(&c->pending_axes, i), p);
-    if (any)
-        run_needed(c);
-}
-
-void kj_postpone_rotation(kj_coordinates *c, const kj_pauli *axis, kj_pending_rotation rotation)
-{
-    c->wires->failed = c->wires->failed || !KJ_RESERVE(c->pending, 1) || !kj_paulis_grow(&c->pending_axes, 1);
-    if (c->wires->failed)
-        return;
-    kj_pauli_copy(kj_pauli_at(&c->pending_axes, c->pending.count), axis);
-    c->pending.items[c->pending.count++] = rotation;
-    if (c->pending.count < MAX_PENDING)
-        return;
-    for (size_t i = 0; i < MAX_PENDING / 4; i++)
-        c->pending.items[i].is_needed = true;
-    run_needed(c);
-}
-
-int kj_take_twin(kj_coordinates *c, const kj_pauli *axis, kj_wire sign)
-{
-    for (size_t i = c->pending.count; i--;) {
-        const kj_pauli *other = kj_pauli_at(&c->pending_axes, i);
-        kj_pending_rotation *twin = &c->pending.items[i];
-        if (kj_anticommute(other, axis))
-            break;
-        if (twin->fixed == KJ_GENERIC || !kj_wires_match(c->wires, twin->sign, sign) ||
-            memcmp(other->words, axis->words, axis->length * sizeof *axis->words) != 0)
-            continue;
-        int eighths = ((other->turns - axis->turns) / 2 ^ twin->sign ^ sign) & 1 ? KJ_TWO_TURNS - twin->fixed
-                                                                                 : twin->fixed;
-        size_t after = --c->pending.count - i;
-        memmove(twin, twin + 1, after * sizeof *twin);
-        memmove(kj_pauli_at(&c->pending_axes, i), kj_pauli_at(&c->pending_axes, i + 1),
-                after * kj_pauli_bytes(axis->length));
-        kj_paulis_truncate(&c->pending_axes, c->pending.count);
-        return eighths;
-    }
-    return 0;
 }
 
 /* Measurements */
@@ -311,7 +272,6 @@ static kj_wire measure_active(kj_coordinates *c, kj_small_pauli part)
 
 kj_wire kj_measure_pauli(kj_coordinates *c, kj_pauli *p)
 {
-    kj_run_pending(c, p);
     kj_small_pauli part;
     kj_wire sign;
     if (!kj_restrict_pauli(c, p, &part, &sign))

@@ -10,8 +10,7 @@
  *     else any active part            one of phi                        one of phi, which loses a coordinate
  *     only dormant Zs                 a global phase                    a parity of V
  *
- * The first two rows change the basis, by conjugating the tableau, so that the Pauli is on one coordinate. A
- * rotation is PENDING until a measurement needs it, which keeps few coordinates active. */
+ * The first two rows change the basis, by conjugating the tableau, so that the Pauli is on one coordinate. */
 #ifndef KJ_PASSES_CLIFFORD_COORDINATES_H
 #define KJ_PASSES_CLIFFORD_COORDINATES_H
 
@@ -60,13 +59,6 @@ typedef struct kj_active_part {
 
 void kj_active_part_release(kj_active_part *part);
 
-typedef struct kj_pending_rotation {
-    kj_angle angle;
-    kj_wire sign;
-    int fixed; /* as kj_angle_class */
-    bool is_needed;
-} kj_pending_rotation;
-
 /* Running out of memory is noted in the wires. */
 typedef struct kj_coordinates {
     kj_tableau tableau;
@@ -76,10 +68,9 @@ typedef struct kj_coordinates {
     bool too_wide;
 
     uint32_t width, active[KJ_MAX_ACTIVE];
-    kj_paulis scratch; /* the first has an X on each active coordinate */
-    kj_wire *frame;    /* V: its X and its Z on each coordinate */
-    kj_paulis pending_axes;
-    KJ_ARRAY(kj_pending_rotation) pending;
+    kj_paulis scratch;     /* the first has an X on each active coordinate */
+    kj_wire *frame;        /* V: its X and its Z on each coordinate */
+    kj_paulis pending;     /* the Paulis of ops that are yet to run */
     kj_active_stage stage; /* that is open */
     kj_wire signs[32];
     uint32_t sign_count;
@@ -91,13 +82,22 @@ typedef struct kj_coordinates {
 void kj_coordinates_start(kj_coordinates *c, uint32_t qubits, kj_wires *wires, uint32_t limit, double shots);
 void kj_coordinates_release(kj_coordinates *c);
 
-/* In these, the Pauli is the tableau's scratch. */
-void kj_postpone_rotation(kj_coordinates *c, const kj_pauli *axis, kj_pending_rotation rotation);
-/* Takes back a pending rotation by a fixed angle that can join one with this axis and sign, and gives that
- * angle in eighths. 0 if there is none. */
-int kj_take_twin(kj_coordinates *c, const kj_pauli *axis, kj_wire sign);
-/* Runs the pending rotations that can change its mean, or all of them if it is NULL. */
-void kj_run_pending(kj_coordinates *c, const kj_pauli *p);
+/* A copy for trying an order of the pending ops. It has no tableau, and its wires must have failed. False if
+ * memory ran out. Release it in any case. */
+bool kj_coordinates_try(kj_coordinates *trial, const kj_coordinates *c, kj_wires *wires);
+
+/* The Xs of a Pauli, in one word, that are on dormant coordinates. */
+static inline uint64_t kj_dormant_xs(const kj_coordinates *c, const kj_pauli *p, uint32_t word)
+{
+    return p->words[word].x & ~kj_pauli_at(&c->scratch, 0)->words[word].x;
+}
+
+/* Whether it is only a sign; and whether it has an X on a dormant coordinate. */
+bool kj_is_dormant(const kj_coordinates *c, const kj_pauli *p);
+bool kj_wakes(const kj_coordinates *c, const kj_pauli *p);
+
+/* In these, the Pauli is pending, or is the tableau's scratch. */
+void kj_rotate_pauli(kj_coordinates *c, kj_pauli *p, kj_angle angle, kj_wire negated);
 kj_wire kj_measure_pauli(kj_coordinates *c, kj_pauli *p);
 /* Leaves it with no X on a dormant coordinate. */
 void kj_activate(kj_coordinates *c, kj_pauli *p);

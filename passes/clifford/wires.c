@@ -4,14 +4,54 @@
 
 enum { FIXED_SLOTS = 2, UNREAD_SLOT = 1 };
 
+#define UNKNOWN UINT32_MAX
+
+static unsigned count_inputs(const kj_bit_op *op)
+{
+    return op->kind <= KJ_BIT_AND ? 2 : op->kind <= KJ_BIT_OUTPUT;
+}
+
+static const kj_late_wire *record_of(const kj_wires *w, kj_wire wire)
+{
+    uint32_t place = wire > KJ_ONE ? w->program.ops.items[wire / 2].to : 0;
+    return place ? &w->late.items[place - 1] : NULL;
+}
+
+kj_wire kj_wire_now(const kj_wires *w, kj_wire wire)
+{
+    const kj_late_wire *late = record_of(w, wire);
+    return late && late->value != UNKNOWN ? late->value ^ (wire & 1) : wire;
+}
+
+const kj_late_wire *kj_wire_if_late(const kj_wires *w, kj_wire wire)
+{
+    return record_of(w, kj_wire_now(w, wire));
+}
+
+static void make_late(kj_wires *w, const kj_late_wire *late)
+{
+    w->failed = w->failed || !KJ_PUSH(w->late, *late);
+    if (!w->failed)
+        w->program.ops.items[late->node].to = (uint32_t)w->late.count;
+}
+
 static kj_wire add_node(kj_wires *w, kj_bit_op node, kj_digest fingerprint)
 {
     w->failed = w->failed || w->fingerprints.count == INT32_MAX || !KJ_RESERVE(w->program.ops, 1) ||
                 !KJ_PUSH(w->fingerprints, fingerprint);
     if (w->failed)
         return KJ_ZERO;
-    w->program.ops.items[w->program.ops.count] = node;
-    return 2 * (kj_wire)w->program.ops.count++;
+    kj_late_wire late = {.node = (uint32_t)w->program.ops.count, .value = UNKNOWN};
+    w->program.ops.items[w->program.ops.count++] = node;
+    uint64_t waits = 0;
+    for (unsigned k = 0; w->first_unknown < w->late.count && k < count_inputs(&node); k++) {
+        const kj_late_wire *input = record_of(w, k ? node.b : node.a);
+        for (unsigned i = 0; input && i < KJ_PROMISE_WORDS; i++)
+            waits |= late.promises[i] |= input->promises[i];
+    }
+    if (waits)
+        make_late(w, &late);
+    return 2 * late.node;
 }
 
 void kj_wires_start(kj_wires *w)
@@ -24,16 +64,20 @@ void kj_wires_release(kj_wires *w)
     kj_free(w->program.ops.items);
     kj_free(w->program.targets.items);
     kj_free(w->fingerprints.items);
+    kj_free(w->late.items);
 }
 
 kj_wire kj_wire_add(kj_wires *w, kj_bit_kind kind, uint32_t a, uint32_t b)
 {
+    a = kind <= KJ_BIT_OUTPUT ? kj_wire_now(w, a) : a;
     return add_node(w, (kj_bit_op){kind, 0, a, b},
                     kj_hash(&w->fingerprints.count, sizeof w->fingerprints.count));
 }
 
 bool kj_wires_match(const kj_wires *w, kj_wire a, kj_wire b)
 {
+    a = kj_wire_now(w, a);
+    b = kj_wire_now(w, b);
     if (a / 2 == b / 2)
         return true;
     kj_digest left = w->fingerprints.items[a / 2], right = w->fingerprints.items[b / 2];
@@ -42,6 +86,8 @@ bool kj_wires_match(const kj_wires *w, kj_wire a, kj_wire b)
 
 kj_wire kj_wire_xor(kj_wires *w, kj_wire a, kj_wire b)
 {
+    a = kj_wire_now(w, a);
+    b = kj_wire_now(w, b);
     kj_wire negated = (a ^ b) & 1, early = KJ_MIN(a, b) & ~1U, late = KJ_MAX(a, b) & ~1U;
     if (!early)
         return late ^ negated;
@@ -58,6 +104,8 @@ kj_wire kj_wire_xor(kj_wires *w, kj_wire a, kj_wire b)
 
 kj_wire kj_wire_and(kj_wires *w, kj_wire a, kj_wire b)
 {
+    a = kj_wire_now(w, a);
+    b = kj_wire_now(w, b);
     if (KJ_MIN(a, b) <= KJ_ONE)
         return KJ_MIN(a, b) ? KJ_MAX(a, b) : KJ_ZERO;
     if (kj_wires_match(w, a, b))
@@ -65,9 +113,40 @@ kj_wire kj_wire_and(kj_wires *w, kj_wire a, kj_wire b)
     return kj_wire_add(w, KJ_BIT_AND, a, b);
 }
 
-static unsigned count_inputs(const kj_bit_op *op)
+kj_wire kj_wire_promise(kj_wires *w, uint32_t number)
 {
-    return op->kind <= KJ_BIT_AND ? 2 : op->kind <= KJ_BIT_OUTPUT;
+    kj_wire wire = kj_wire_add(w, KJ_BIT_COIN, 0, 0);
+    kj_late_wire late = {.node = wire / 2, .value = UNKNOWN};
+    late.promises[number / 64] = kj_bit(number);
+    make_late(w, &late);
+    return wire;
+}
+
+/* A late COPY is the only one of its STRIKE. */
+static kj_wire rebuild(kj_wires *w, uint32_t index)
+{
+    kj_bit_op node = w->program.ops.items[index];
+    if (node.kind == KJ_BIT_COIN || kj_wire_if_late(w, node.a) ||
+        (count_inputs(&node) > 1 && kj_wire_if_late(w, node.b)))
+        return UNKNOWN;
+    if (node.kind != KJ_BIT_COPY)
+        return (node.kind == KJ_BIT_XOR ? kj_wire_xor : kj_wire_and)(w, node.a, node.b);
+    kj_wire copy = kj_wire_add(w, KJ_BIT_COPY, node.a, 0);
+    kj_wire_add(w, KJ_BIT_STRIKE, 1, w->program.ops.items[index + 1].b);
+    return copy;
+}
+
+void kj_wire_keep_promise(kj_wires *w, kj_wire promise, kj_wire value)
+{
+    if (w->failed)
+        return;
+    size_t place = w->program.ops.items[promise / 2].to - 1;
+    w->late.items[place].value = kj_wire_now(w, value);
+    for (size_t i = place + 1; i < w->late.count && !w->failed; i++)
+        if (w->late.items[i].value == UNKNOWN)
+            w->late.items[i].value = rebuild(w, w->late.items[i].node);
+    while (w->first_unknown < w->late.count && w->late.items[w->first_unknown].value != UNKNOWN)
+        w->first_unknown++;
 }
 
 static bool has_effect(const kj_bit_op *op)

@@ -11,7 +11,17 @@
 #include "support/complex_numbers.h"
 
 /* A block's slots and states should stay in the cache. */
-enum { MAX_WORDS = 32, BLOCK_WORDS = 1 << 16, BLOCK_AMPLITUDES = 1 << 17, BLOCKS_IN_ROUND = 8 };
+enum {
+    MAX_WORDS = 32,
+    BLOCK_WORDS = 1 << 16,
+    BLOCK_AMPLITUDES = 1 << 17,
+    BLOCKS_IN_ROUND = 8,
+    RESPITES = 64
+};
+
+/* A slot is a whole number of these. */
+enum { LANES = 4 };
+typedef uint64_t lanes __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
 
 /* That of a certain event. What it leaves to chance is 2e-22. */
 static const double MOST_HAZARD = 50;
@@ -26,7 +36,9 @@ typedef struct shot_worker {
     uint64_t *slots, *outputs, *shots;
     kj_active_states active;
     kj_stream stream;
-    double respite; /* the hazard that is left before the next fault */
+    double respite;            /* the hazard that is left before the next fault */
+    double respites[RESPITES]; /* the later ones, which are quicker to draw together */
+    uint32_t respites_left;
     uint64_t count; /* of the block's shots */
 } shot_worker;
 
@@ -45,10 +57,10 @@ static void size_blocks(shot_run *r)
 {
     const kj_clifford_sampler *sampler = &r->code->sampler;
     r->shot_words = kj_shot_words(r->code->bits);
-    uint64_t words = KJ_MAX(BLOCK_WORDS / (sampler->program.slots + 64 * r->shot_words), 1);
+    uint64_t words = KJ_MAX(BLOCK_WORDS / (sampler->program.slots + 64 * r->shot_words) / LANES, 1) * LANES;
     r->block_shots =
         KJ_MIN(64 * KJ_MIN(words, MAX_WORDS), KJ_MAX((uint64_t)BLOCK_AMPLITUDES >> sampler->active.peak, 1));
-    r->words = (r->block_shots + 63) / 64;
+    r->words = ((r->block_shots + 63) / 64 + LANES - 1) / LANES * LANES;
 }
 
 static uint64_t worker_words(const shot_run *r)
@@ -110,9 +122,12 @@ static kj_status evaluate_row(shot_run *r, const kj_run *run, kj_error **error)
 
 /* One block */
 
-static double draw_respite(kj_stream *stream)
+static double draw_respite(shot_worker *w)
 {
-    return -log(1 - kj_stream_take(stream));
+    if (!w->respites_left)
+        for (; w->respites_left < RESPITES; w->respites_left++)
+            w->respites[w->respites_left] = -log(1 - kj_stream_take(&w->stream));
+    return w->respites[--w->respites_left];
 }
 
 static void hit(const shot_run *r, shot_worker *w, const kj_bit_op *strike, const double *reaches,
@@ -138,19 +153,20 @@ static void hit(const shot_run *r, shot_worker *w, const kj_bit_op *strike, cons
 
 /* The gap to the next fault is exponential in the hazard, over all the shots and then all the channels. So
  * the time follows the faults. */
-static void strike(const shot_run *r, shot_worker *w, const kj_bit_op *op, const channel_chances *chances)
+__attribute__((noinline)) static void strike(const shot_run *r, shot_worker *w, const kj_bit_op *op,
+                                             const channel_chances *chances)
 {
     double hazard = chances->hazard, respite = w->respite;
     int64_t shot = 0, count = (int64_t)w->count;
     for (double period = hazard > 0 ? 1 / hazard : 0; respite < hazard * (double)(count - shot); shot++) {
-        shot += (int64_t)fmin(respite * period, (double)(count - shot - 1));
-        respite = draw_respite(&w->stream);
+        shot = KJ_MIN(shot + (int64_t)(respite * period), count - 1);
+        respite = draw_respite(w);
         hit(r, w, op, r->reaches.items + chances->first_reach, (uint64_t)shot);
     }
     w->respite = respite - hazard * (double)(count - shot);
 }
 
-static void add_signs(const shot_worker *w, const uint64_t *wire, uint64_t sign)
+__attribute__((noinline)) static void add_signs(const shot_worker *w, const uint64_t *wire, uint64_t sign)
 {
     for (uint64_t first = 0; first < w->count; first += 64)
         KJ_EACH_BIT (k,
@@ -158,71 +174,68 @@ static void add_signs(const shot_worker *w, const uint64_t *wire, uint64_t sign)
             w->active.places[first + k] |= sign;
 }
 
-/* An input may be the output, but they never partly overlap. */
-typedef uint64_t word_pair __attribute__((vector_size(16), aligned(8), may_alias));
-
-static void combine(const kj_bit_op *op, uint64_t *to, const uint64_t *a, const uint64_t *b, uint64_t words)
-{
-    uint64_t left = -(uint64_t)(op->a & 1), right = -(uint64_t)(op->b & 1), i = 0;
-    for (; op->kind == KJ_BIT_XOR && i + 1 < words; i += 2)
-        *(word_pair *)(to + i) = *(const word_pair *)(a + i) ^ *(const word_pair *)(b + i);
-    for (; i < words; i++)
-        to[i] = op->kind == KJ_BIT_XOR ? a[i] ^ b[i] : (a[i] ^ left) & (b[i] ^ right);
-}
-
 static kj_status run_program(const shot_run *r, shot_worker *w, const kj_run *run, kj_error **error)
 {
     enum { SLOW_STAGE_QUBITS = 14 };
     const kj_bit_program *program = &r->code->sampler.program;
     const channel_chances *chances = r->channels.items;
-    uint64_t stride = r->words, words = (w->count + 63) / 64, *slots = w->slots;
+    uint64_t stride = r->words, words = (w->count + 64 * LANES - 1) / 64 / LANES, *slots = w->slots;
     for (const kj_bit_op *op = program->ops.items; op < program->ops.items + program->ops.count; op++) {
         if (op->kind == KJ_BIT_STRIKE) {
             strike(r, w, op, chances++);
             continue;
         }
-        uint64_t *to = op->kind == KJ_BIT_OUTPUT ? w->outputs + op->b * stride : slots + op->to * stride;
-        const uint64_t *a = slots + op->a / 2 * stride;
+        uint64_t *place = op->kind == KJ_BIT_OUTPUT ? w->outputs + op->b * stride : slots + op->to * stride;
+        lanes *to = (lanes *)place;
+        const lanes *a = (const lanes *)(slots + op->a / 2 * stride);
+        const lanes *b = op->kind <= KJ_BIT_AND ? (const lanes *)(slots + op->b / 2 * stride) : a;
+        uint64_t left = -(uint64_t)(op->a & 1), right = -(uint64_t)(op->b & 1);
         switch (op->kind) {
         case KJ_BIT_XOR:
-        case KJ_BIT_AND: combine(op, to, a, slots + op->b / 2 * stride, words); break;
-        case KJ_BIT_SIGN: add_signs(w, a, kj_bit(op->b)); break;
-        case KJ_BIT_COIN:
             for (uint64_t i = 0; i < words; i++)
-                to[i] = kj_stream_take_bits(&w->stream);
+                to[i] = a[i] ^ b[i];
+            break;
+        case KJ_BIT_AND:
+            for (uint64_t i = 0; i < words; i++)
+                to[i] = (a[i] ^ left) & (b[i] ^ right);
+            break;
+        case KJ_BIT_SIGN: add_signs(w, (const uint64_t *)a, kj_bit(op->b)); break;
+        case KJ_BIT_COIN:
+            for (uint64_t i = 0; i < LANES * words; i++)
+                place[i] = kj_stream_take_bits(&w->stream);
             break;
         case KJ_BIT_STAGE:
             if (w->active.part->peak >= SLOW_STAGE_QUBITS)
                 KJ_TRY(kj_run_poll(run, error));
-            kj_run_active_stage(&w->active, op->b, w->count, &w->stream, to);
+            kj_run_active_stage(&w->active, op->b, w->count, &w->stream, place);
             break;
         default:
-            for (uint64_t i = 0, negated = -(uint64_t)(op->a & 1); i < words; i++)
-                to[i] = a[i] ^ negated;
+            for (uint64_t i = 0; i < words; i++)
+                to[i] = a[i] ^ left;
         }
     }
     return KJ_OK;
 }
 
-static inline void exchange(uint64_t *restrict low, uint64_t *restrict high, uint64_t count, unsigned shift,
-                            uint64_t mask)
+static inline void exchange(lanes *low, lanes *high, uint64_t count, unsigned shift, uint64_t mask)
 {
     for (uint64_t i = 0; i < count; i++) {
-        uint64_t moved = (low[i] >> shift ^ high[i]) & mask;
+        lanes moved = (low[i] >> shift ^ high[i]) & mask;
         low[i] ^= moved << shift;
         high[i] ^= moved;
     }
 }
 
 /* From a row for each bit to a row for each shot, 64 by 64 at a time. It leaves the outputs 0. */
-static void transpose(const shot_run *r, const shot_worker *w, uint64_t *shots)
+__attribute__((noinline)) static void transpose(const shot_run *r, const shot_worker *w, uint64_t *shots)
 {
     uint64_t words = r->words;
     for (uint64_t group = 0; group < r->shot_words; group++) {
         uint64_t *rows = w->outputs + 64 * group * words, mask = UINT32_MAX;
         for (unsigned shift = 32; shift; shift /= 2, mask ^= mask << shift)
             for (uint64_t row = 0; row < 64; row += 2 * shift)
-                exchange(rows + row * words, rows + (row + shift) * words, shift * words, shift, mask);
+                exchange((lanes *)(rows + row * words), (lanes *)(rows + (row + shift) * words),
+                         shift * words / LANES, shift, mask);
         for (uint64_t shot = 0; shot < w->count; shot++)
             shots[shot * r->shot_words + group] = rows[shot % 64 * words + shot / 64];
         memset(rows, 0, 64 * words * sizeof *rows);
@@ -250,7 +263,8 @@ static kj_status run_block(void *context, const kj_run *run, uint64_t index, uin
     kj_status status = w.slots || start_worker(r, &w, run) ? KJ_OK : kj_out_of_memory(error);
     w.count = KJ_MIN(r->block_shots, run->shots - first);
     w.stream = kj_stream_branch(kj_run_stream(run, 0), block);
-    w.respite = draw_respite(&w.stream);
+    w.respites_left = 0;
+    w.respite = draw_respite(&w);
     if (w.active.places)
         memset(w.active.places, 0, w.count * sizeof *w.active.places);
     if (status == KJ_OK)
