@@ -13,7 +13,7 @@ SUPPORT = ("ketjit.h", "support/")
 IR = (*SUPPORT, "ir/")
 QASM = (*IR, "frontend/qasm/")
 COMMAND = ("ketjit.h", "frontend/cli/", "frontend/cli/formats/")
-EXECUTE = (*SUPPORT, "execute/", "execute/bind/", "execute/interpret/", "execute/measure/")
+EXECUTE = (*SUPPORT, "execute/", *(f"execute/{name}/" for name in ("active", "bind", "interpret", "measure")))
 PASS = (*IR, "passes/settings.h", "passes/optimize/lower.h")
 PASSES = (
     *PASS,
@@ -43,6 +43,7 @@ ALLOWED = {
     "support/": SUPPORT,
     "ir/": SUPPORT,
     "execute/": EXECUTE,
+    "execute/active/": SUPPORT,
     "execute/bind/": EXECUTE,
     "execute/interpret/": EXECUTE,
     "execute/measure/": (*SUPPORT, "execute/"),
@@ -53,7 +54,7 @@ ALLOWED = {
     "frontend/qasm/elaborate/": QASM,
     "frontend/qasm/write/": QASM,
     "passes/": (*PASS, "passes/optimize/", "passes/reduce/"),
-    "passes/clifford/": (*PASS, "passes/noise/", "execute/active.h"),
+    "passes/clifford/": (*PASS, "passes/noise/", "execute/active/active.h"),
     "passes/derive/": PASS,
     "passes/noise/": (*PASS, "passes/derive/"),
     "passes/optimize/": PASS,

@@ -210,6 +210,11 @@ void kj_rotate_pauli(kj_coordinates *c, kj_pauli *p, kj_angle angle, kj_wire neg
     if (!kj_restrict_pauli(c, p, &axis, &sign) || !(axis.x | axis.z))
         return;
     sign = kj_wire_xor(c->wires, sign, negated);
+    if (c->width > width &&
+        sign > KJ_ONE) { /* From 0, the opposite turn only adds a Z. More shots then share phi. */
+        c->frame[2 * (size_t)c->active[width] + 1] = sign;
+        sign = KJ_ZERO;
+    }
     kj_active_term term = {.sign_mask = find_sign_mask(c, sign, width), .angle = angle, .negated = sign & 1};
     term.step = find_step(c, axis);
     if (term.step == NONE) {

@@ -14,7 +14,7 @@
 #ifndef KJ_PASSES_CLIFFORD_COORDINATES_H
 #define KJ_PASSES_CLIFFORD_COORDINATES_H
 
-#include "execute/active.h"
+#include "execute/active/active.h"
 #include "ir/channels.h"
 #include "passes/clifford/tableau.h"
 #include "passes/clifford/wires.h"

@@ -6,15 +6,17 @@
  * until no coordinate is active. Either way the arithmetic is the same, so a shot does not depend on which
  * others a thread has had.
  *
- * Node s is the empty state before stage s. The later ones are places in `shared`. */
+ * While the outcomes are certain, the shots with no fault are not even visited. Node s is the empty state
+ * before stage s. The later ones are places in `shared`. */
 #include <math.h>
 
 #include "runtime/engines/clifford/engine.h"
 #include "runtime/system/buffers.h"
 #include "support/complex_numbers.h"
 
-enum { MAX_EDGE_BITS = 18, SHARED_AMPLITUDES = 1 << 21, LEAST_SHARED_STATES = 4 };
+enum { MAX_EDGE_BITS = 18, SHARED_AMPLITUDES = 1 << 21, LEAST_SHARED_STATES = 4, LINE_AMPLITUDES = 4 };
 #define OWN_STATE UINT32_MAX
+#define NO_NODE UINT32_MAX
 #define NO_PLACE UINT64_MAX
 
 /* Rounding leaves less than this of an impossible outcome. */
@@ -27,10 +29,16 @@ static size_t count_shared(const kj_active_part *part, uint64_t shots)
                         fmax(SHARED_AMPLITUDES, ldexp(LEAST_SHARED_STATES, (int)part->peak)));
 }
 
+/* A little more than the state, so that the states do not all fall in the same sets of the cache. */
+static size_t own_stride(const kj_active_part *part)
+{
+    return kj_bit(part->peak) + kj_bit(part->peak) / 64 * LINE_AMPLITUDES;
+}
+
 double kj_active_bytes(const kj_active_part *part, uint64_t block_shots, uint64_t shots)
 {
     return sizeof(double complex) * ((double)count_shared(part, shots) + (double)part->steps.count +
-                                     ldexp((double)block_shots + 1, (int)part->peak));
+                                     ((double)block_shots + 1) * (double)own_stride(part));
 }
 
 bool kj_active_states_start(kj_active_states *a, uint64_t block_shots, uint64_t shots)
@@ -39,13 +47,14 @@ bool kj_active_states_start(kj_active_states *a, uint64_t block_shots, uint64_t 
     a->edge_bits =
         KJ_MIN(kj_highest(KJ_MIN(shots, kj_bit(MAX_EDGE_BITS)) * part->stages.count) + 2, MAX_EDGE_BITS);
     a->shared_size = count_shared(part, shots);
-    a->places = kj_allocate(block_shots, sizeof *a->places);
+    a->places = kj_allocate(block_shots + block_shots / 64 + 1, sizeof *a->places);
     a->edges = kj_buffer_acquire(sizeof *a->edges << a->edge_bits);
     a->current = kj_buffer_acquire((size_t)kj_active_bytes(part, block_shots, shots));
     if (!a->places || !a->edges || !a->current)
         return false;
-    a->own = a->current + kj_bit(part->peak);
-    a->shared = a->own + (block_shots << part->peak);
+    a->marks = a->places + block_shots;
+    a->own = a->current + own_stride(part);
+    a->shared = a->own + block_shots * own_stride(part);
     a->turns = a->shared + a->shared_size;
     memset(a->edges, 0xFF, sizeof *a->edges << a->edge_bits);
     return true;
@@ -58,44 +67,112 @@ void kj_active_states_release(kj_active_states *a)
     kj_buffer_release(a->current);
 }
 
+/* One state */
+
 static bool measures(const kj_active_stage *stage)
 {
     return stage->measured.x | stage->measured.z;
 }
 
-/* Leaves the state in `current`, and gives the chance of the outcome 1. */
-static double advance(const kj_active_states *a, const kj_active_stage *stage, const double complex *from,
-                      uint32_t signs, double weights[2])
+static bool grows(const kj_active_step *step)
+{
+    return step->axis.x >> step->width;
+}
+
+/* The state of the new coordinate is cos |0> + this |1>. */
+static double complex grown_amplitude(const kj_active_step *step, double complex turn)
+{
+    return step->axis.z ? CMPLX(cimag(turn), 0) : CMPLX(0, -cimag(turn));
+}
+
+/* Each outcome's weight. If `is_fused`, its operator on the state in `current` is own + factor times `rest`.
+ */
+typedef struct stage_outcomes {
+    double chance, weights[2];
+    bool is_fused;
+    kj_small_pauli rest;
+    double complex own[2], factors[2];
+} stage_outcomes;
+
+/* For a stage that ends by activating a coordinate, and measuring that away. These are what
+ * kj_active_collapse would make of the doubled state. */
+static void fuse(const kj_active_stage *stage, double zero, double complex one, stage_outcomes *o)
+{
+    uint32_t top = 1U << (stage->width - 1);
+    const double complex amplitudes[] = {zero, one};
+    o->is_fused = true;
+    o->rest = (kj_small_pauli){stage->measured.x & ~top, stage->measured.z & ~top};
+    for (unsigned value = 0; value < 2; value++) {
+        double complex same = amplitudes[value], other = value ? -amplitudes[0] : amplitudes[1];
+        if (stage->measured.x & stage->measured.z & top)
+            other = value ? CMPLX(-cimag(other), creal(other)) : CMPLX(cimag(other), -creal(other));
+        o->own[value] = stage->measured.x ? same * M_SQRT1_2 : (same + other) / 2;
+        o->factors[value] = stage->measured.x ? other * M_SQRT1_2 : (same - other) / 2;
+    }
+}
+
+static double complex times(double complex a, double complex b)
+{
+    return CMPLX(creal(a) * creal(b) - cimag(a) * cimag(b), creal(a) * cimag(b) + cimag(a) * creal(b));
+}
+
+static double squared(double complex a)
+{
+    return creal(a) * creal(a) + cimag(a) * cimag(a);
+}
+
+/* Runs the steps, into `current`. */
+static stage_outcomes advance(const kj_active_states *a, const kj_active_stage *stage,
+                              const double complex *from, uint32_t signs)
 {
     const kj_active_part *part = a->part;
+    stage_outcomes o = {.rest = stage->measured};
     for (uint32_t i = stage->first_step; i < stage->end_step; i++)
         a->turns[i] = 1;
     for (uint32_t i = stage->first_term; i < stage->end_term; i++) {
-        const kj_active_term *term = &part->terms.items[i];
-        double complex turn = a->turns[term->step];
-        double cosine = creal(a->rotors[i]), sine = cimag(a->rotors[i]) * (signs & term->sign_mask ? -1 : 1);
-        a->turns[term->step] =
-            CMPLX(creal(turn) * cosine - cimag(turn) * sine, creal(turn) * sine + cimag(turn) * cosine);
+        kj_active_term term = part->terms.items[i];
+        a->turns[term.step] =
+            times(a->turns[term.step], signs & term.sign_mask ? conj(a->rotors[i]) : a->rotors[i]);
     }
-    for (uint32_t i = stage->first_step; i < stage->end_step; i++, from = a->current)
-        kj_active_rotate(from, a->current, part->steps.items[i].width, part->steps.items[i].axis,
-                         a->turns[i]);
+    for (uint32_t i = stage->first_step; i < stage->end_step; i++) {
+        const kj_active_step *step = &part->steps.items[i];
+        double complex turn = a->turns[i];
+        if (!grows(step))
+            kj_active_apply(from, a->current, step->width, step->axis, creal(turn), CMPLX(0, -cimag(turn)));
+        else if (i + 1 == stage->end_step && measures(stage) &&
+                 kj_active_pivot(stage->measured) == step->width)
+            fuse(stage, creal(turn), grown_amplitude(step, turn), &o);
+        else
+            kj_active_grow(from, a->current, step->width, creal(turn), grown_amplitude(step, turn));
+        from = o.is_fused ? from : a->current;
+    }
     if (from != a->current)
-        memcpy(a->current, from, sizeof *from << stage->width);
+        memcpy(a->current, from, sizeof *from << (stage->width - o.is_fused));
     if (!measures(stage))
-        return 0;
-    kj_active_weigh(a->current, stage->width, stage->measured, weights);
-    double chance = weights[1] / (weights[0] + weights[1]);
-    return chance < LEAST_CHANCE ? 0 : chance > 1 - LEAST_CHANCE ? 1 : a->explores ? 0.5 : chance;
+        return o;
+    kj_moments m = kj_active_weigh(a->current, stage->width - o.is_fused, o.rest);
+    for (unsigned i = 0; i < 2; i++)
+        o.weights[i] = o.is_fused ? (squared(o.own[i]) + squared(o.factors[i])) * m.norm +
+                                        2 * creal(times(conj(o.own[i]), o.factors[i])) * m.mean
+                                  : (m.norm + (i ? -m.mean : m.mean)) / 2;
+    double chance = o.weights[1] / (o.weights[0] + o.weights[1]);
+    o.chance = chance < LEAST_CHANCE ? 0 : chance > 1 - LEAST_CHANCE ? 1 : a->explores ? 0.5 : chance;
+    return o;
 }
 
-static void leave(const kj_active_states *a, const kj_active_stage *stage, bool outcome,
-                  const double weights[2], double complex *to)
+static void leave(const kj_active_states *a, const kj_active_stage *stage, const stage_outcomes *o,
+                  bool outcome, double complex *to)
 {
-    if (measures(stage))
-        kj_active_collapse(a->current, to, stage->width, stage->measured, outcome, weights[outcome]);
-    else
+    if (o->is_fused) { /* The global phase is chosen to make `own` real. */
+        double size = sqrt(squared(o->own[outcome])), scale = 1 / sqrt(o->weights[outcome]);
+        double complex factor =
+            size > 0 ? times(o->factors[outcome], conj(o->own[outcome])) * (1 / size) : o->factors[outcome];
+        kj_active_apply(a->current, to, stage->width - 1, o->rest, scale * size, scale * factor);
+    } else if (measures(stage)) {
+        kj_active_collapse(a->current, to, stage->width, stage->measured, outcome, o->weights[outcome]);
+    } else {
         memcpy(to, a->current, sizeof *to << stage->width);
+    }
 }
 
 /* For a shot whose edge is not kept. `edge` is where that would be, or NULL. Gives its next node. */
@@ -105,19 +182,20 @@ static uint32_t compute(kj_active_states *a, uint32_t number, uint64_t shot, kj_
     static const double complex empty = 1;
     const kj_active_stage *stage = &a->part->stages.items[number];
     uint64_t place = a->places[shot], first = a->part->stages.count, node = place >> 32;
-    double complex *own = a->own + (shot << a->part->peak);
-    double weights[2] = {0};
-    double chance = advance(a, stage,
-                            !edge          ? own
-                            : node < first ? &empty
-                                           : a->shared + (node - first),
-                            (uint32_t)place, weights);
+    double complex *own = a->own + shot * own_stride(a->part);
+    stage_outcomes o = advance(a, stage,
+                               !edge          ? own
+                               : node < first ? &empty
+                                              : a->shared + (node - first),
+                               (uint32_t)place);
     uint32_t width = stage->width - measures(stage);
-    *outcome = uniform < chance;
-    if (edge && edge->place == place && a->shared_used + 2 * kj_bit(width) <= a->shared_size) {
-        *edge = (kj_active_edge){place, chance, {number + 1, number + 1}};
-        for (unsigned value = chance == 1; width && value <= (chance > 0); value++) {
-            leave(a, stage, value, weights, a->shared + a->shared_used);
+    *outcome = uniform < o.chance;
+    if (edge && edge->place == place &&
+        a->shared_used + 2 * kj_bit(width) + LINE_AMPLITUDES <= a->shared_size) {
+        *edge = (kj_active_edge){place, o.chance, {number + 1, number + 1}};
+        a->shared_used += -a->shared_used % LINE_AMPLITUDES;
+        for (unsigned value = o.chance == 1; width && value <= (o.chance > 0); value++) {
+            leave(a, stage, &o, value, a->shared + a->shared_used);
             edge->children[value] = (uint32_t)(first + a->shared_used);
             a->shared_used += kj_bit(width);
         }
@@ -128,35 +206,82 @@ static uint32_t compute(kj_active_states *a, uint32_t number, uint64_t shot, kj_
         a->edge_count++;
     }
     if (width)
-        leave(a, stage, *outcome, weights, own);
+        leave(a, stage, &o, *outcome, own);
     return width ? OWN_STATE : number + 1;
+}
+
+/* A block */
+
+static uint64_t shots_in_word(uint64_t count, uint64_t word)
+{
+    return count - 64 * word < 64 ? kj_low_bits(count - 64 * word) : UINT64_MAX;
+}
+
+void kj_active_states_restart(kj_active_states *a, uint64_t count)
+{
+    a->usual = 0;
+    memset(a->marks, 0, (count + 63) / 64 * sizeof *a->marks);
+}
+
+/* With no wire, it marks all. */
+void kj_add_signs(kj_active_states *a, uint64_t count, const uint64_t *wire, uint64_t sign)
+{
+    uint64_t usual = (uint64_t)a->usual << 32;
+    for (uint64_t word = 0; 64 * word < count; word++) {
+        uint64_t added = (wire ? wire[word] : ~a->marks[word]) & shots_in_word(count, word);
+        uint64_t marks = a->marks[word], *places = a->places + 64 * word;
+        KJ_EACH_BIT (k, added) {
+            uint64_t kept = -(marks >> k & 1);
+            places[k] = (places[k] & kept) | (usual & ~kept) | sign;
+        }
+        a->marks[word] |= added;
+    }
+}
+
+static kj_active_edge *find_edge(const kj_active_states *a, uint64_t place)
+{
+    uint64_t index = place * 0x9E3779B97F4A7C15 >> (64 - a->edge_bits);
+    while (a->edges[index].place != place && a->edges[index].place != NO_PLACE)
+        index = (index + 1) & kj_low_bits(a->edge_bits);
+    return &a->edges[index];
+}
+
+/* Each shot has its own number of the stream, whether or not it is visited. */
+static bool visit(kj_active_states *a, uint32_t stage, uint64_t shot, kj_stream stream)
+{
+    uint64_t place = a->places[shot], next;
+    kj_stream_skip(&stream, shot);
+    double uniform = kj_stream_take(&stream);
+    kj_active_edge *edge = place >> 32 == OWN_STATE ? NULL : find_edge(a, place);
+    bool outcome;
+    if (edge && edge->place == place && edge->chance >= 0) {
+        outcome = uniform < edge->chance;
+        next = edge->children[outcome];
+    } else {
+        next = compute(a, stage, shot, edge, uniform, &outcome);
+    }
+    a->places[shot] = next << 32;
+    return outcome;
 }
 
 void kj_run_active_stage(kj_active_states *a, uint32_t stage, uint64_t count, kj_stream *stream,
                          uint64_t *outcomes)
 {
-    kj_stream local = *stream;
-    kj_active_edge *edges = a->edges;
-    uint64_t *places = a->places, last = kj_low_bits(a->edge_bits), shift = 64 - a->edge_bits;
-    for (uint64_t first = 0; first < count; first += 64) {
-        uint64_t word = 0;
-        for (uint64_t shot = first; shot < KJ_MIN(first + 64, count); shot++) {
-            uint64_t place = places[shot], index = place * 0x9E3779B97F4A7C15 >> shift;
-            double uniform = kj_stream_take(&local);
-            bool is_own = place >> 32 == OWN_STATE;
-            while (!is_own && edges[index].place != place && edges[index].place != NO_PLACE)
-                index = (index + 1) & last;
-            bool outcome = uniform < edges[index].chance;
-            uint64_t next = edges[index].children[outcome];
-            if (is_own || !(edges[index].chance >= 0)) {
-                bool found;
-                next = compute(a, stage, shot, is_own ? NULL : &edges[index], uniform, &found);
-                outcome = found;
-            }
-            places[shot] = next << 32;
-            word |= (uint64_t)outcome << shot % 64;
-        }
-        outcomes[first / 64] = word;
+    kj_active_edge usual = *find_edge(a, (uint64_t)a->usual << 32);
+    bool is_certain =
+        a->usual != NO_NODE && usual.place != NO_PLACE && (usual.chance == 0 || usual.chance == 1);
+    if (!is_certain && a->usual != NO_NODE)
+        kj_add_signs(a, count, NULL, 0);
+    for (uint64_t word = 0; 64 * word < count; word++) {
+        uint64_t ones = is_certain && usual.chance == 1 ? ~a->marks[word] : 0;
+        KJ_EACH_BIT (k, a->marks[word])
+            ones |= (uint64_t)visit(a, stage, 64 * word + k, *stream) << k;
+        outcomes[word] = ones;
     }
-    *stream = local;
+    kj_stream_skip(stream, count);
+    a->usual = is_certain ? usual.children[usual.chance == 1] : NO_NODE;
+    if (a->part->stages.items[stage].width == measures(&a->part->stages.items[stage])) {
+        kj_active_states_restart(a, count);
+        a->usual = stage + 1;
+    }
 }

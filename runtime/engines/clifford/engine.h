@@ -49,7 +49,8 @@ typedef struct kj_active_states {
     const kj_active_part *part;
     const double complex *rotors; /* of half the angle of each term */
     bool explores;
-    uint64_t *places;
+    uint32_t usual;           /* the node of each shot that is not marked */
+    uint64_t *marks, *places; /* a bit for each shot; and the place of each that is marked */
     kj_active_edge *edges;
     uint32_t edge_bits, edge_count;
     double complex *shared, *own, *current, *turns;
@@ -60,7 +61,10 @@ double kj_active_bytes(const kj_active_part *part, uint64_t block_shots, uint64_
 /* Takes a zeroed one with its first three fields. False if memory ran out. Release it in any case. */
 bool kj_active_states_start(kj_active_states *a, uint64_t block_shots, uint64_t shots);
 void kj_active_states_release(kj_active_states *a);
-/* Takes each of a block's shots through a stage, and sets the bit of each outcome. */
+/* These are for a block of `count` shots. The second sets a sign in those that a wire marks. The third takes
+ * them all through a stage, and sets the bit of each outcome. */
+void kj_active_states_restart(kj_active_states *a, uint64_t count);
+void kj_add_signs(kj_active_states *a, uint64_t count, const uint64_t *wire, uint64_t sign);
 void kj_run_active_stage(kj_active_states *a, uint32_t stage, uint64_t count, kj_stream *stream,
                          uint64_t *outcomes);
 

@@ -14,7 +14,7 @@
 enum {
     MAX_WORDS = 32,
     BLOCK_WORDS = 1 << 16,
-    BLOCK_AMPLITUDES = 1 << 17,
+    BLOCK_AMPLITUDES = 1 << 16,
     BLOCKS_IN_ROUND = 8,
     RESPITES = 64
 };
@@ -153,8 +153,7 @@ static void hit(const shot_run *r, shot_worker *w, const kj_bit_op *strike, cons
 
 /* The gap to the next fault is exponential in the hazard, over all the shots and then all the channels. So
  * the time follows the faults. */
-__attribute__((noinline)) static void strike(const shot_run *r, shot_worker *w, const kj_bit_op *op,
-                                             const channel_chances *chances)
+static void strike(const shot_run *r, shot_worker *w, const kj_bit_op *op, const channel_chances *chances)
 {
     double hazard = chances->hazard, respite = w->respite;
     int64_t shot = 0, count = (int64_t)w->count;
@@ -164,14 +163,6 @@ __attribute__((noinline)) static void strike(const shot_run *r, shot_worker *w, 
         hit(r, w, op, r->reaches.items + chances->first_reach, (uint64_t)shot);
     }
     w->respite = respite - hazard * (double)(count - shot);
-}
-
-__attribute__((noinline)) static void add_signs(const shot_worker *w, const uint64_t *wire, uint64_t sign)
-{
-    for (uint64_t first = 0; first < w->count; first += 64)
-        KJ_EACH_BIT (k,
-                     wire[first / 64] & (w->count - first < 64 ? kj_low_bits(w->count - first) : UINT64_MAX))
-            w->active.places[first + k] |= sign;
 }
 
 static kj_status run_program(const shot_run *r, shot_worker *w, const kj_run *run, kj_error **error)
@@ -199,7 +190,7 @@ static kj_status run_program(const shot_run *r, shot_worker *w, const kj_run *ru
             for (uint64_t i = 0; i < words; i++)
                 to[i] = (a[i] ^ left) & (b[i] ^ right);
             break;
-        case KJ_BIT_SIGN: add_signs(w, (const uint64_t *)a, kj_bit(op->b)); break;
+        case KJ_BIT_SIGN: kj_add_signs(&w->active, w->count, (const uint64_t *)a, kj_bit(op->b)); break;
         case KJ_BIT_COIN:
             for (uint64_t i = 0; i < LANES * words; i++)
                 place[i] = kj_stream_take_bits(&w->stream);
@@ -227,7 +218,7 @@ static inline void exchange(lanes *low, lanes *high, uint64_t count, unsigned sh
 }
 
 /* From a row for each bit to a row for each shot, 64 by 64 at a time. It leaves the outputs 0. */
-__attribute__((noinline)) static void transpose(const shot_run *r, const shot_worker *w, uint64_t *shots)
+static void transpose(const shot_run *r, const shot_worker *w, uint64_t *shots)
 {
     uint64_t words = r->words;
     for (uint64_t group = 0; group < r->shot_words; group++) {
@@ -266,7 +257,7 @@ static kj_status run_block(void *context, const kj_run *run, uint64_t index, uin
     w.respites_left = 0;
     w.respite = draw_respite(&w);
     if (w.active.places)
-        memset(w.active.places, 0, w.count * sizeof *w.active.places);
+        kj_active_states_restart(&w.active, w.count);
     if (status == KJ_OK)
         status = run_program(r, &w, run, error);
     if (status == KJ_OK)
