@@ -10,17 +10,22 @@
 #define KJ_JOIN(a, b) KJ_JOIN_NOW(a, b)
 #define KJ_JOIN_NOW(a, b) a##_##b
 
+enum { LEAST_RUN_BITS = 4 };
+
 typedef enum factor_kind { REAL, IMAGINARY, COMPLEX } factor_kind;
 
 /* `factor` includes the power of i. */
 typedef struct pauli_job {
-    const double complex *from;
-    double complex *to; /* NULL to find the moments */
+    const double complex *from, *other; /* p acts on the second, if there is one */
+    double complex *to;                 /* NULL to find the moments */
     kj_moments *moments;
     uint32_t width;
     kj_small_pauli p;
     double own;
     double complex factor;
+    uint32_t count; /* of phases, which it then applies in place of p */
+    const uint32_t *masks;
+    const double complex *turns;
 } pauli_job;
 
 /* By the low bits of z; and what multiplying by i does, once the parts are swapped. */
@@ -74,9 +79,21 @@ void kj_active_apply(const double complex *from, double complex *to, uint32_t wi
                      double own, double complex factor)
 {
     if (width)
-        run_job(&(pauli_job){from, to, NULL, width, p, own, turned(factor, turns_of(p))});
+        run_job(&(pauli_job){.from = from,
+                             .to = to,
+                             .width = width,
+                             .p = p,
+                             .own = own,
+                             .factor = turned(factor, turns_of(p))});
     else
         *to = (own + factor) * *from;
+}
+
+void kj_active_phase(const double complex *from, double complex *to, uint32_t width, const uint32_t *masks,
+                     const double complex *turns, uint32_t count)
+{
+    run_job(
+        &(pauli_job){.from = from, .to = to, .width = width, .count = count, .masks = masks, .turns = turns});
 }
 
 void kj_active_grow(const double complex *from, double complex *to, uint32_t width, double zero,
@@ -90,7 +107,8 @@ kj_moments kj_active_weigh(const double complex *state, uint32_t width, kj_small
 {
     kj_moments moments = {0};
     if (width)
-        run_job(&(pauli_job){state, NULL, &moments, width, p, 0, turned(1, turns_of(p))});
+        run_job(&(pauli_job){
+            .from = state, .moments = &moments, .width = width, .p = p, .factor = turned(1, turns_of(p))});
     else
         moments.norm = moments.mean = creal(*state) * creal(*state) + cimag(*state) * cimag(*state);
     return moments;
@@ -103,13 +121,23 @@ void kj_active_collapse(const double complex *from, double complex *to, uint32_t
     unsigned turns = turns_of(p) + 2U * outcome;
     double scale = 1 / sqrt(p.x ? 2 * weight : weight);
     const double signs[] = {scale, -scale};
-    for (size_t i = 0, j = 0; j < kj_bit(width - 1); j++, i = ((i | pivot) + 1) & ~pivot) {
-        unsigned parity = kj_parity((i | kept) & p.z);
-        if (p.x) {
+    /* Where the pivot is high, each run of amplitudes below it is combined with another as a whole. */
+    uint32_t low = kj_active_pivot(p);
+    for (size_t i = 0, j = 0; p.x && low >= LEAST_RUN_BITS && j < kj_bit(width - 1);
+         j += pivot, i += 2 * pivot)
+        run_job(&(pauli_job){.from = from + (i | kept),
+                             .other = from + (((i | kept) ^ p.x) & -pivot),
+                             .to = to + j,
+                             .width = low,
+                             .p = {p.x & (uint32_t)(pivot - 1), p.z},
+                             .own = scale,
+                             .factor = turned(signs[kj_parity((i | kept) & p.z)], turns)});
+    for (size_t i = 0, j = 0; !(p.x && low >= LEAST_RUN_BITS) && j < kj_bit(width - 1);
+         j++, i = ((i | pivot) + 1) & ~pivot) {
+        unsigned parity = kj_parity((i | kept) & p.z), differs = parity ^ outcome;
+        if (p.x)
             to[j] = scale * from[i | kept] + signs[parity] * turned(from[(i | kept) ^ p.x], turns);
-        } else {
-            unsigned differs = parity ^ outcome;
+        else
             to[j] = signs[differs & outcome] * from[(i | kept) ^ (pivot & -(size_t)differs)];
-        }
     }
 }

@@ -23,6 +23,10 @@ static inline uint32_t kj_active_pivot(kj_small_pauli p)
 /* Applies own + factor p. `to` may be `from`. */
 void kj_active_apply(const double complex *from, double complex *to, uint32_t width, kj_small_pauli p,
                      double own, double complex factor);
+/* Applies cos - i sin Z^z for each of some masks, where its turn is cos + i sin. `to` may be `from`. */
+enum { KJ_MAX_PHASES = 5 };
+void kj_active_phase(const double complex *from, double complex *to, uint32_t width, const uint32_t *masks,
+                     const double complex *turns, uint32_t count);
 /* Adds a highest qubit, in the state zero |0> + one |1>. */
 void kj_active_grow(const double complex *from, double complex *to, uint32_t width, double zero,
                     double complex one);

@@ -42,10 +42,11 @@ TARGET INLINE void NAMED(loop)(const pauli_job *job, unsigned swaps, factor_kind
             job->moments->norm += norm[i] * (x ? 1 : 0.5);
             job->moments->mean += mean[i] * (x ? 2 : 1);
         }
-    } else if (!x) {
+    } else if (job->other || !x) {
+        const NAMED(lanes) *other = job->other ? (const NAMED(lanes) *)job->other : from;
         for (size_t i = 0; i < count; i++) {
-            NAMED(lanes) a = from[i];
-            to[i] = own * a + PARTNER(a, factors[kj_parity(i & z)]);
+            NAMED(lanes) b = other[i ^ x];
+            to[i] = own * from[i] + PARTNER(b, factors[kj_parity(i & z)]);
         }
     } else {
         for (size_t i = 0; i < count; i = ((i | high) + 1) & ~high) {
@@ -67,8 +68,45 @@ TARGET INLINE void NAMED(by_kind)(const pauli_job *job, unsigned swaps)
         NAMED(loop)(job, swaps, COMPLEX);
 }
 
+/* A table has the product of the phases for each pattern of their parities. Counting up changes the pattern
+ * by what depends only on the number of carries. */
+TARGET INLINE void NAMED(phase)(const pauli_job *job)
+{
+    const NAMED(lanes) *from = (const NAMED(lanes) *)job->from;
+    NAMED(lanes) *to = (NAMED(lanes) *)job->to, table[1 << KJ_MAX_PHASES][2];
+    uint8_t changes[32] = {0};
+    table[0][0] = (NAMED(lanes)){0} + 1;
+    table[0][1] = (NAMED(lanes)){0};
+    for (uint32_t k = 0; k < job->count; k++) {
+        double cosine = creal(job->turns[k]);
+        NAMED(lanes)
+        sine =
+            cimag(job->turns[k]) * *(const NAMED(lanes) *)lane_signs[job->masks[k] & kj_low_bits(LANE_BITS)] *
+            *(const NAMED(lanes) *)part_signs;
+        for (uint32_t i = 0; i < 1U << k; i++) {
+            NAMED(lanes) real = table[i][0], imaginary = table[i][1];
+            table[i][0] = cosine * real + sine * imaginary;
+            table[i][1] = cosine * imaginary - sine * real;
+            table[i | 1U << k][0] = cosine * real - sine * imaginary;
+            table[i | 1U << k][1] = cosine * imaginary + sine * real;
+        }
+        for (uint32_t carries = 0; carries + LANE_BITS < job->width; carries++)
+            changes[carries] |=
+                (uint8_t)(kj_parity(job->masks[k] >> LANE_BITS & kj_low_bits(carries + 1)) << k);
+    }
+    for (size_t i = 0, pattern = 0, count = kj_bit(job->width - LANE_BITS); i < count;
+         pattern ^= changes[kj_lowest(++i)]) {
+        NAMED(lanes) a = from[i];
+        to[i] = table[pattern][0] * a + table[pattern][1] * PERMUTED(a, 1);
+    }
+}
+
 TARGET static void ENTRY(const pauli_job *job)
 {
+    if (job->count) {
+        NAMED(phase)(job);
+        return;
+    }
     switch (job->p.x & kj_low_bits(LANE_BITS)) {
     case 0: NAMED(by_kind)(job, 0); break;
 #if LANE_BITS == 2

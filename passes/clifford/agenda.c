@@ -5,7 +5,7 @@
 #include "ir/angles.h"
 
 /* These keep the time linear in the circuit's length. */
-enum { MAX_PENDING = 2048, SET_WORDS = MAX_PENDING / 64, MAX_CANDIDATES = 64, MAX_TRIALS = 48 };
+enum { MAX_PENDING = 2048, SET_WORDS = MAX_PENDING / 64, MAX_CANDIDATES = 64, WIDE_BEAM = 48 };
 /* Other orders are tried only where the first has more work than this for each op and shot. */
 enum { LEAST_WORK_TO_SAVE = 64 };
 
@@ -108,7 +108,7 @@ typedef struct order_search {
     op_set *before, measured;      /* by op: all that must run before it; and those that are measurements */
     uint16_t ops[KJ_MAX_PROMISES]; /* of the measurements */
     kj_paulis basis;
-    uint64_t random;
+    kj_wires no_wires; /* they have failed, so a trial makes none */
 } order_search;
 
 static void add_need(order_search *s, size_t op, size_t need)
@@ -143,13 +143,12 @@ static bool is_ready(const order_search *s, size_t op, const op_set *done)
     return !waits;
 }
 
-/* The rank of the dormant Xs of the rotations that a measurement needs, but at most `most`. */
-static uint32_t count_activations(order_search *s, const kj_coordinates *c, size_t op, const op_set *done,
-                                  uint32_t most)
+/* The rank of the dormant Xs of the rotations that a measurement needs. */
+static uint32_t count_activations(order_search *s, const kj_coordinates *c, size_t op, const op_set *done)
 {
     uint16_t ops[MAX_PENDING];
     uint32_t pivots[KJ_MAX_ACTIVE], rank = 0, count = list_left(&s->before[op], done, ops);
-    for (uint32_t i = 0; i < count && rank < most; i++) {
+    for (uint32_t i = 0; i < count && rank < KJ_MAX_ACTIVE; i++) {
         kj_pauli *rest = kj_pauli_at(&s->basis, rank);
         kj_pauli_copy(rest, pauli_of(c, ops[i]));
         for (uint32_t k = 0; k < rank; k++)
@@ -164,62 +163,125 @@ static uint32_t count_activations(order_search *s, const kj_coordinates *c, size
     return rank;
 }
 
-/* The measurement that activates least. Chance breaks the ties. */
-static uint16_t choose_next(order_search *s, const kj_coordinates *c, const op_set *done)
+/* Some measurements in an order, and what they leave. */
+typedef struct partial_order {
+    kj_coordinates coordinates;
+    op_set done;
+    uint64_t name; /* the same for any order of the same ones */
+    uint16_t ops[KJ_MAX_PROMISES];
+} partial_order;
+
+/* One of those, and a next measurement. */
+typedef struct extension {
+    double score;
+    uint64_t name;
+    uint16_t parent, op;
+} extension;
+
+static void extend(const order_search *s, partial_order *order, uint32_t length, uint16_t op)
 {
-    uint32_t least = UINT32_MAX, ties = 0;
-    uint16_t chosen = 0;
-    for (uint32_t i = 0, seen = 0; i < s->agenda->measurements && seen < MAX_CANDIDATES; i++) {
-        if (!is_ready(s, s->ops[i], done))
-            continue;
-        uint32_t cost =
-            count_activations(s, c, s->ops[i], done, least < KJ_MAX_ACTIVE ? least + 1 : KJ_MAX_ACTIVE);
-        ties = cost < least ? 1 : ties + (cost == least);
-        s->random = s->random * 6364136223846793005 + 1442695040888963407;
-        if (cost <= least && (s->random >> 33) % ties == 0)
-            chosen = s->ops[i];
-        least = KJ_MIN(least, cost);
-        seen++;
-    }
-    return chosen;
+    run_rotations(s->agenda, &order->coordinates, &s->before[op], &order->done);
+    kj_measure_pauli(&order->coordinates, pauli_of(&order->coordinates, op));
+    add(&order->done, order->ops[length] = op);
 }
 
-/* Fills the order if it `searches`, and else follows it. Gives the work, or INFINITY past `most`. */
-static double try_order(order_search *s, uint16_t *order, bool searches, double most)
+static bool copy_order(order_search *s, partial_order *to, const partial_order *from)
 {
-    const kj_agenda *a = s->agenda;
-    kj_wires none = {.failed = true};
-    kj_coordinates c;
-    op_set done = {0};
-    bool ok = kj_coordinates_try(&c, a->coordinates, &none);
-    a->coordinates->wires->failed |= !ok;
-    for (uint32_t i = 0; ok && i < a->measurements; i++) {
-        order[i] = searches ? choose_next(s, &c, &done) : order[i];
-        run_rotations(a, &c, &s->before[order[i]], &done);
-        kj_measure_pauli(&c, pauli_of(&c, order[i]));
-        add(&done, order[i]);
-        ok = !c.too_wide && c.work < most;
-    }
-    double work = ok ? c.work : INFINITY;
-    kj_coordinates_release(&c);
-    return work;
+    *to = *from;
+    bool ok = kj_coordinates_try(&to->coordinates, &from->coordinates, &s->no_wires);
+    to->coordinates.work = from->coordinates.wires == &s->no_wires ? from->coordinates.work : 0;
+    s->agenda->coordinates->wires->failed |= !ok;
+    return ok;
 }
 
-/* The search is seeded by nothing, so a structure always has the same order. */
+/* Keeps the best `most`, in order, and one of each name. Gives their number. */
+static uint32_t offer(extension *best, uint32_t count, uint32_t most, extension offered)
+{
+    uint32_t place = 0;
+    while (place < count && best[place].name != offered.name)
+        place++;
+    if (place == most)
+        place--;
+    if (place < count && best[place].score <= offered.score)
+        return count;
+    count = KJ_MAX(count, place + 1);
+    for (; place && best[place - 1].score > offered.score; place--)
+        best[place] = best[place - 1];
+    best[place] = offered;
+    return count;
+}
+
+/* The score looks ahead by supposing that the width will stay for a while. */
+static uint32_t list_extensions(order_search *s, const partial_order *orders, uint32_t count, uint32_t most,
+                                extension *best)
+{
+    enum { STAGES_AHEAD = 32 };
+    uint32_t found = 0;
+    for (uint32_t parent = 0; parent < count; parent++) {
+        const partial_order *order = &orders[parent];
+        const kj_coordinates *c = &order->coordinates;
+        for (uint32_t i = 0, seen = 0; !c->too_wide && i < s->agenda->measurements && seen < MAX_CANDIDATES;
+             i++) {
+            uint16_t op = s->ops[i];
+            if (!is_ready(s, op, &order->done))
+                continue;
+            uint32_t width = c->width + count_activations(s, c, op, &order->done);
+            extension offered = {c->work + STAGES_AHEAD * ldexp(c->shots, (int)width),
+                                 order->name ^ kj_hash(&op, sizeof op).low, (uint16_t)parent, op};
+            found = width > c->limit ? found : offer(best, found, most, offered);
+            seen++;
+        }
+    }
+    return found;
+}
+
+/* A beam search. It replaces `best` if it finds less work than `least`, which it then lowers. */
+static void search(order_search *s, const partial_order *start, uint32_t beam, uint16_t *best, double *least)
+{
+    partial_order *memory = kj_allocate(2 * (size_t)beam, sizeof *memory), *orders = memory;
+    extension chosen[WIDE_BEAM];
+    s->agenda->coordinates->wires->failed |= !memory;
+    uint32_t count = memory != NULL;
+    bool ok = memory && copy_order(s, orders, start);
+    for (uint32_t length = 0; ok && count && length < s->agenda->measurements; length++) {
+        partial_order *next = orders == memory ? memory + beam : memory;
+        uint32_t found = list_extensions(s, orders, count, beam, chosen);
+        for (uint32_t i = 0; i < found; i++) {
+            ok &= copy_order(s, &next[i], &orders[chosen[i].parent]);
+            next[i].name = chosen[i].name;
+            if (ok)
+                extend(s, &next[i], length, chosen[i].op);
+        }
+        while (count)
+            kj_coordinates_release(&orders[--count].coordinates);
+        orders = next;
+        count = found;
+    }
+    if (ok && count && !orders->coordinates.too_wide && orders->coordinates.work < *least) {
+        memcpy(best, orders->ops, sizeof orders->ops);
+        *least = orders->coordinates.work;
+    }
+    while (count)
+        kj_coordinates_release(&orders[--count].coordinates);
+    kj_free(memory);
+}
+
+/* The order as written, unless a greedy one is better. If much work is still left, it searches widely. */
 static void choose_order(order_search *s, uint16_t *best)
 {
     const kj_agenda *a = s->agenda;
-    uint16_t order[KJ_MAX_PROMISES];
+    partial_order start = {.coordinates = *a->coordinates}, written;
     memcpy(best, s->ops, sizeof s->ops);
-    double least = try_order(s, best, false, INFINITY);
+    bool ok = copy_order(s, &written, &start);
+    for (uint32_t i = 0; ok && !written.coordinates.too_wide && i < a->measurements; i++)
+        extend(s, &written, i, s->ops[i]);
+    double least = written.coordinates.too_wide ? INFINITY : written.coordinates.work;
     double enough = LEAST_WORK_TO_SAVE * a->coordinates->shots * (double)a->ops.count;
-    for (uint32_t trial = 0; a->measurements > 1 && least > enough && trial < (isinf(least) ? 2 : MAX_TRIALS);
-         trial++) {
-        double work = try_order(s, order, true, least);
-        if (work < least)
-            memcpy(best, order, sizeof order);
-        least = fmin(least, work);
-    }
+    kj_coordinates_release(&written.coordinates);
+    if (ok && least > enough)
+        search(s, &start, 1, best, &least);
+    if (ok && least > enough && isfinite(least))
+        search(s, &start, WIDE_BEAM, best, &least);
 }
 
 void kj_run_measurements(kj_agenda *a)
@@ -229,7 +291,8 @@ void kj_run_measurements(kj_agenda *a)
         return;
     order_search s = {.agenda = a,
                       .before = kj_allocate(a->ops.count, sizeof *s.before),
-                      .basis = {.length = c->pending.length}};
+                      .basis = {.length = c->pending.length},
+                      .no_wires = {.failed = true}};
     uint16_t order[KJ_MAX_PROMISES];
     op_set done = {0};
     c->wires->failed |= !s.before || !kj_paulis_grow(&s.basis, KJ_MAX_ACTIVE);

@@ -267,7 +267,7 @@ kj_status kj_reduce_to_active(kj_ir *ir, const kj_lists *strings, bool whole, ui
 {
     conjugator c;
     kj_coordinates *coordinates = &c.coordinates;
-    start(&c, ir, limit, 1);
+    start(&c, ir, limit, 0);
     kj_status status = follow_all(&c, error);
     if (whole && is_going(&c))
         kj_run_pending(&c.agenda, NULL);

@@ -201,12 +201,40 @@ static uint32_t find_step(const kj_coordinates *c, kj_small_pauli axis)
     return NONE;
 }
 
+static void turn_active(kj_coordinates *c, const kj_pauli *g)
+{
+    extend_frame(c, g, frame_sign(c, g));
+    change_basis(c, g);
+}
+
+/* For a rotation that has just activated a coordinate. It makes the axis Z, and so the coordinate's state
+ * |->. Rotations that commute with each other are then all diagonal, and run together.
+ *
+ * Until it has turned, the coordinate is 0, so a Z on it is free. One that cancels the rotation's sign lets
+ * more shots share phi. */
+static void make_diagonal(kj_coordinates *c, const kj_pauli *p, kj_wire negated)
+{
+    uint32_t pivot = c->active[c->width - 1];
+    kj_pauli *g = kj_pauli_at(&c->scratch, GENERATOR);
+    kj_pauli_clear(g);
+    kj_pauli_sign(g, pivot);
+    g->turns = 1;
+    if (kj_pauli_z(p, pivot))
+        change_basis(c, g);
+    c->frame[2 * (size_t)pivot + 1] = negated;
+    kj_pauli_flip(g, pivot);
+    g->turns = 2; /* Z X */
+    turn_active(c, g);
+}
+
 void kj_rotate_pauli(kj_coordinates *c, kj_pauli *p, kj_angle angle, kj_wire negated)
 {
     uint32_t width = c->width;
     kj_small_pauli axis;
     kj_wire sign;
     kj_activate(c, p);
+    if (c->shots && c->width > width)
+        make_diagonal(c, p, negated);
     if (!kj_restrict_pauli(c, p, &axis, &sign) || !(axis.x | axis.z))
         return;
     sign = kj_wire_xor(c->wires, sign, negated);
@@ -219,8 +247,9 @@ void kj_rotate_pauli(kj_coordinates *c, kj_pauli *p, kj_angle angle, kj_wire neg
     term.step = find_step(c, axis);
     if (term.step == NONE) {
         term.step = (uint32_t)c->part.steps.count;
+        bool joins = !axis.x && term.step > c->stage.first_step && !c->part.steps.items[term.step - 1].axis.x;
         c->wires->failed |= !KJ_PUSH(c->part.steps, (kj_active_step){axis, width});
-        add_work(c, c->width);
+        add_work(c, width - (joins ? KJ_MIN(width, 3) : 0));
     }
     c->wires->failed |= !KJ_PUSH(c->part.terms, term);
 }
@@ -237,12 +266,6 @@ static kj_wire toss_coin(kj_coordinates *c, const kj_pauli *p, uint32_t pivot)
     kj_pauli_sign(g, pivot);
     change_basis(c, g);
     return c->frame[2 * (size_t)pivot];
-}
-
-static void turn_active(kj_coordinates *c, const kj_pauli *g)
-{
-    extend_frame(c, g, frame_sign(c, g));
-    change_basis(c, g);
 }
 
 /* The change of basis is the one that kj_active_collapse makes. */
@@ -265,7 +288,7 @@ static kj_wire measure_active(kj_coordinates *c, kj_small_pauli part)
     kj_pauli_sign(g, pivot);
     turn_active(c, g);
 
-    add_work(c, c->width + 1);
+    add_work(c, c->width);
     kj_wire outcome = close_stage(c, c->width, part), *frame = &c->frame[2 * (size_t)pivot];
     frame[0] = kj_wire_xor(c->wires, frame[0], outcome);
     frame[1] = KJ_ZERO;

@@ -37,7 +37,8 @@ typedef struct kj_active_term {
     bool negated;
 } kj_active_term;
 
-/* A rotation. If its Pauli is past the `width` before it, it activates that coordinate. */
+/* A rotation. If its axis is past the `width` before it, it activates that coordinate. For shots, the axis is
+ * then Z and the coordinate starts as |->. With none, it starts as |0>. */
 typedef struct kj_active_step {
     kj_small_pauli axis;
     uint32_t width;

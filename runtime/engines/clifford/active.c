@@ -76,13 +76,7 @@ static bool measures(const kj_active_stage *stage)
 
 static bool grows(const kj_active_step *step)
 {
-    return step->axis.x >> step->width;
-}
-
-/* The state of the new coordinate is cos |0> + this |1>. */
-static double complex grown_amplitude(const kj_active_step *step, double complex turn)
-{
-    return step->axis.z ? CMPLX(cimag(turn), 0) : CMPLX(0, -cimag(turn));
+    return step->axis.z >> step->width;
 }
 
 /* Each outcome's weight. If `is_fused`, its operator on the state in `current` is own + factor times `rest`.
@@ -134,16 +128,23 @@ static stage_outcomes advance(const kj_active_states *a, const kj_active_stage *
         a->turns[term.step] =
             times(a->turns[term.step], signs & term.sign_mask ? conj(a->rotors[i]) : a->rotors[i]);
     }
-    for (uint32_t i = stage->first_step; i < stage->end_step; i++) {
+    for (uint32_t i = stage->first_step, count; i < stage->end_step; i += KJ_MAX(count, 1)) {
         const kj_active_step *step = &part->steps.items[i];
-        double complex turn = a->turns[i];
-        if (!grows(step))
+        double complex turn = a->turns[i], one = -M_SQRT1_2 * times(turn, turn);
+        uint32_t masks[KJ_MAX_PHASES];
+        for (count = 0; count < KJ_MAX_PHASES && i + count < stage->end_step && !step[count].axis.x &&
+                        !grows(step + count);
+             count++)
+            masks[count] = step[count].axis.z;
+        if (count > 1)
+            kj_active_phase(from, a->current, step->width, masks, a->turns + i, count);
+        else if (!grows(step))
             kj_active_apply(from, a->current, step->width, step->axis, creal(turn), CMPLX(0, -cimag(turn)));
         else if (i + 1 == stage->end_step && measures(stage) &&
                  kj_active_pivot(stage->measured) == step->width)
-            fuse(stage, creal(turn), grown_amplitude(step, turn), &o);
+            fuse(stage, M_SQRT1_2, one, &o);
         else
-            kj_active_grow(from, a->current, step->width, creal(turn), grown_amplitude(step, turn));
+            kj_active_grow(from, a->current, step->width, M_SQRT1_2, one);
         from = o.is_fused ? from : a->current;
     }
     if (from != a->current)

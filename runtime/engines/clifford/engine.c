@@ -106,6 +106,10 @@ static kj_status emit(const kj_context *context, const void *compiled, const kj_
                        "%zu stages\n",
                        sampler->program.ops.count, sampler->program.slots, sampler->active.peak,
                        sampler->active.steps.count, sampler->active.stages.count);
+    for (size_t i = 0, count = sampler->active.stages.count; strcmp(emission->kind, "plan") == 0 && i < count;
+         i++)
+        kj_text_format(text, "%s %u%s", i ? "" : "widths:", sampler->active.stages.items[i].width,
+                       i + 1 < count ? "" : "\n");
     for (size_t i = 0; i < code->paths.count; i++)
         if (code->paths.items[i].code.linear.outputs.count)
             KJ_TRY(kj_linear_emit(context, &code->paths.items[i].code, emission, text, error));
