@@ -290,17 +290,20 @@ KJ_API void kj_observable_free(kj_observable *observable);
  *   precision    double (the default) or single
  *   backend      cpu (the default), reference, or a plugin's name
  *   engine       the method of simulation: auto (the default), which takes the cheapest; or statevector,
- * density, trajectories or clifford, none of which falls back to another threads      the most threads that a
- * call may use; 0 (the default) for KETJIT_THREADS or every core specialize   auto (the default), now or
- * never: when to compile kernels disable      passes to leave out, separated by commas dump-after   the pass
- * after which kj_program_emit prints the IR; "input" for before the first, and "adjoint" or "parameter-shift"
- * for that derivative's expansion. After a pass that splits or schedules, it prints the plan target, cpu  the
- * LLVM triple and processor for which kj_program_emit writes code name         what the functions of an
- * object, a shared library or their header begin with; "circuit" vector-bits  128, 256 or 512; 0 (the
- * default) for the processor's widest tile-qubits  the qubits in a tile; 0 (the default) to fit the
- * processor's cache communicator for the backend mpi: the number that MPI_Comm_c2f gives; MPI_COMM_WORLD by
- * default ranks        a power of two: the ranks that a plan and the statistics of one run describe. It
- * changes no run. 0 (the default) stands for those that run the program
+ *                density, trajectories or clifford, none of which falls back to another
+ *   threads      the most threads that a call may use; 0 (the default) for KETJIT_THREADS or every core
+ *   specialize   auto (the default), now or never: when to compile kernels
+ *   disable      passes to leave out, separated by commas
+ *   dump-after   the pass after which kj_program_emit prints the IR; "input" for before the first, and
+ *                "adjoint" or "parameter-shift" for that derivative's expansion. After a pass that splits or
+ *                schedules, it prints the plan
+ *   target, cpu  the LLVM triple and processor for which kj_program_emit writes code
+ *   name         what the functions of an object, a shared library or their header begin with; "circuit"
+ *   vector-bits  128, 256 or 512; 0 (the default) for the processor's widest
+ *   tile-qubits  the qubits in a tile; 0 (the default) to fit the processor's cache
+ *   communicator for the backend mpi: the number that MPI_Comm_c2f gives; MPI_COMM_WORLD by default
+ *   ranks        a power of two: the ranks that a plan and the statistics of one run describe. It changes no
+ *                run. 0 (the default) stands for those that run the program
  */
 
 typedef struct kj_options kj_options;

@@ -1,7 +1,6 @@
 #include "frontend/cli/detectors.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "frontend/cli/display.h"
@@ -88,7 +87,6 @@ bool write_detectors(circuit_job *job, readout_set *readouts)
         prints &= writer.files[i].output.stream != stdout;
         if (writer.files[i].output.stream)
             finish_output(&writer.files[i].output);
-        free(writer.files[i].line);
     }
     if (given->json) {
         open_job_json(job);

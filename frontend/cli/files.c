@@ -163,9 +163,6 @@ bool is_same_output(const output_file *a, const output_file *b)
         return a->stream && a->stream == b->stream;
     char *folder = formatted("%s", a->destination), *other = formatted("%s", b->destination);
     struct stat details;
-    bool same = strcmp(basename(folder), basename(other)) == 0 && stat(dirname(folder), &details) == 0 &&
-                is_file(dirname(other), &details);
-    free(folder);
-    free(other);
-    return same;
+    return strcmp(basename(folder), basename(other)) == 0 && stat(dirname(folder), &details) == 0 &&
+           is_file(dirname(other), &details);
 }

@@ -17,7 +17,7 @@ const flag option_flags[] = {
     {"--precision", "double|single", "double is the default; single halves the memory", FLAG_OPTION},
     {"--backend", "NAME", "cpu (the default), reference, or another that 'ketjit backends' lists",
      FLAG_OPTION},
-    {"--engine", "NAME", "the method of simulation: auto (the default) or statevector", FLAG_OPTION},
+    {"--engine", "NAME", "auto (the default), statevector, density, trajectories or clifford", FLAG_OPTION},
     {"--threads", "N", "the most threads to use; every core by default", FLAG_OPTION},
     {"--specialize", "auto|now|never", "when to compile kernels for this circuit; auto does so once it pays",
      FLAG_OPTION},

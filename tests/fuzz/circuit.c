@@ -1,4 +1,5 @@
-/* OpenQASM and saved IR. What is read must be saved, written as OpenQASM, drawn and run without a fault. */
+/* OpenQASM, Stim and saved IR. What is read must be saved, written as OpenQASM, drawn and run without a
+ * fault. */
 #include <string.h>
 
 #include "tests/fuzz/fuzz.h"
