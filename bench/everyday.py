@@ -1,22 +1,21 @@
 """Programs whose structure a simulator can keep whole: tables, dense gates, controls and feed-forward.
 
-A step is a circuit that users run once, so each has new numbers, and its conversion is timed. A time is the
-best of the steps after the first. The first results of all the simulators must agree.
+A step is a circuit that users run once, so each has new numbers, and its conversion is timed.
 """
 
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from race import isolated, timed
+from race import isolated
 from results import Result, at_most
+from steps import SHOTS, Case, Steps, bit_means, compare
 
-SHOTS, CIRCUITS, SECONDS, LEAST_STEPS = 1000, 12, 3, 3
+CIRCUITS = 12
 Random = np.random.Generator
-Steps = tuple[Callable[[Any], Any], list[Any], Callable[[Any], Any]]  # run, its inputs, and read a result
 
 
 def _unit_vector(random: Random, length: int) -> Any:
@@ -82,10 +81,11 @@ def in_qiskit(fill: Callable[[Any, Random], None], width: int, who: str) -> Step
     for seed, circuit in enumerate(circuits):
         fill(circuit, np.random.default_rng(seed))
 
-    def read(result: Any) -> Any:
-        return sum(np.array(list(key), int) * count for key, count in result.get_counts().items()) / SHOTS
-
-    return lambda circuit: backend.run(circuit, shots=SHOTS).result(), circuits, read
+    return (
+        lambda circuit: backend.run(circuit, shots=SHOTS).result(),
+        circuits,
+        lambda r: bit_means(r.get_counts()),
+    )
 
 
 def dense_in_cirq(width: int, who: str) -> Steps:
@@ -143,14 +143,6 @@ def oracle(who: str) -> Steps:
     return run, [first], lambda _: state.get_vector()
 
 
-class Case(NamedTuple):
-    steps: Callable[[str], Steps]
-    floor: float
-    rivals: tuple[str, ...]
-    precision: str = "double"
-    tolerance: float = 5 * (0.5 / SHOTS) ** 0.5  # five standard deviations of a difference of two means
-
-
 QSIM = ("qsim, f=3", "qsim, f=4")
 CASES = {
     "Qiskit, initialize, 13 qubits": Case(partial(in_qiskit, initialize, 13), 1.5, ("aer",)),
@@ -161,27 +153,6 @@ CASES = {
     "Cirq, dense gates on 5": Case(partial(dense_in_cirq, 5), 1.5, QSIM, "single"),
     "8 controls, 20 qubits": Case(oracle, 2, ("qulacs",), tolerance=1e-12),
 }
-
-
-def _time(steps: Callable[[str], Steps], who: str) -> tuple[float, Any]:
-    run, inputs, read = steps(who)
-    first, seconds, start = read(run(inputs[0])), list[float](), time.perf_counter()
-    while len(seconds) < LEAST_STEPS or time.perf_counter() - start < SECONDS:
-        seconds.append(timed(partial(run, inputs[(len(seconds) + 1) % len(inputs)]))[0])
-    return min(seconds), first
-
-
-def compare(name: str) -> Result:
-    case = CASES[name]
-    ours, *theirs = (isolated(partial(_time, case.steps, who)) for who in ("ketjit", *case.rivals))
-    target = f"{case.floor:g} x"
-    if not (
-        ours and all(run and np.allclose(ours[1], run[1], rtol=0, atol=case.tolerance) for run in theirs)
-    ):
-        return Result(name, None, "x", target, False, case.precision)
-    best, rival = min((run[0], who) for run, who in zip(theirs, case.rivals, strict=True))
-    ratio = best / ours[0]
-    return Result(name, ratio, "x", target, ratio >= case.floor, case.precision, rival, ours[0], best)
 
 
 def _wide_with_a_measurement() -> float:
@@ -204,4 +175,4 @@ def _wide_with_a_measurement() -> float:
 
 def everyday() -> list[Result]:
     cold = at_most("60 qubits, measured midway, cold", 1e3 * isolated(_wide_with_a_measurement), "ms", 20)
-    return [*map(compare, CASES), cold]
+    return [*map(compare, CASES, CASES.values()), cold]

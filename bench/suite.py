@@ -26,10 +26,11 @@ OTHERS = {
     "mpi": "ranks",
     "scaling": "costs",
     "shots": "costs",
+    "noise": "noise",
     "overhead": "costs",
     "training": "training",
     "wide": "reductions",
-}
+} | ({"clifford": "clifford"} if sys.version_info >= (3, 12) else {})
 
 
 def run(name: str, flags: list[str]) -> list[Result]:

@@ -16,7 +16,8 @@ static void *fail_once(void *memory, size_t bytes)
 #define HEAD \
     "ketjit-ir 2\nqubits 3\nbits 2\nvariables 1\nparameter t\nry(t) q0\ncx q0 q1\ndepolarize(t) q0 q1\n"
 #define DAMPING \
-    "amplitude_damp(0.9) q1\nkraus q2 [ 0.6 0, 0 0.6, 0 0.8, 0.8i 0 ]\nrx(t) q1\nrelax(1, 0, 0) q1\nrx(t) " \
+    "amplitude_damp(0.9) q1\nkraus q2 [ 0.6 0, 0 0.6, 0 0.8, 0+0.8i 0 ]\nrx(t) q1\nrelax(1, 0, 0) " \
+    "q1\nrx(t) " \
     "q1\n"
 #define FEEDBACK \
     "misread(0.1, 0.2) q0\nmeasure q0 -> c0\nv0 = load c0 1\nif v0 {\nh q1\n}\nmeasure q1 -> c1\n"
@@ -98,6 +99,7 @@ static kj_status run_trial(size_t index, uint64_t variant, trial_results *result
 START_TEST(running_out_of_memory_is_an_error)
 {
     trial_results wanted = {0};
+    ck_assert_int_eq(setenv("KETJIT_BACKEND_PATH", ".libs", 1), 0);
     ASSERT_OK(run_trial((size_t)_i, 1, &wanted));
     kj_reallocate = fail_once;
     for (long failing = 0; allocations_left <= 0; failing++) {

@@ -1,4 +1,5 @@
 /* The pipeline, and single passes, from IR text to IR text. */
+#include "ir/channels.h"
 #include "ir/gates.h"
 #include "ir/inputs.h"
 #include "ir/tables.h"
@@ -218,6 +219,10 @@ static kj_status add_any_op(kj_ir *ir, kj_op_kind kind, uint32_t variant, const 
     case KJ_OP_MULTIPLEX: return kj_ir_add_table(ir, kind, 0, entries, 8, operands, count, NULL);
     case KJ_OP_PREPARE:
     case KJ_OP_DIAGONAL: return kj_ir_add_table(ir, kind, 0, entries, 4, operands, count, NULL);
+    case KJ_OP_KRAUS: return kj_ir_add_kraus(ir, entries, 8, operands, count, false, NULL);
+    case KJ_OP_PAULI_CHANNEL:
+        return kj_ir_add_pauli_channel(ir, "XZ", (kj_angle[]){arguments[0], arguments[0]}, 2, operands, count,
+                                       NULL);
     case KJ_OP_MATRIX_INPUT:
     case KJ_OP_PREPARE_INPUT:
         /* That declares the parameter, for any later op of the kind. */
@@ -235,14 +240,17 @@ START_TEST(every_kind_of_op_is_what_its_row_says)
     kj_op op = {.kind = (uint16_t)_i};
     for (int other = 0; other < _i; other++)
         ck_assert_str_ne(row->name, kj_op_kinds[other].name);
-    ck_assert_int_eq(kj_is_unitary(&op) + kj_is_internal(&op) + (kj_collapses(&op) || kj_is_classical(&op)),
+    ck_assert_int_eq(kj_is_unitary(&op) + kj_is_internal(&op) + kj_is_noise(&op) +
+                         (kj_collapses(&op) || kj_is_classical(&op)),
                      1);
     ck_assert(row->least <= row->most && (!row->angles || row->angles == row->arguments));
     if (!kj_is_quantum(&op)) {
         ck_assert(kj_is_classical(&op) && !kj_collapses(&op) && !row->most);
         return;
     }
-    ck_assert_int_eq(row->tail != KJ_TAIL_NONE, row->arguments > row->angles);
+    if (op.kind != KJ_OP_MAP &&
+        op.kind != KJ_OP_PAULI_CHANNEL) /* whose arguments are not all printed, or counted */
+        ck_assert_int_eq(row->tail != KJ_TAIL_NONE, row->arguments > row->angles);
 
     kj_ir ir = parse("matrix q0 [0, 1, 1, 0]; rz(a) q0");
     ir.outputs = 1;
@@ -252,11 +260,14 @@ START_TEST(every_kind_of_op_is_what_its_row_says)
     for (kj_role control = KJ_ROLE_IF_ZERO; control <= KJ_ROLE_IF_ONE; control++) {
         operands[count] = kj_make_operand(1, control);
         kj_status status = add_any_op(&ir, op.kind, 0, operands, count + 1);
-        ck_assert_int_eq(status == KJ_OK, row->roles >> control & 1);
+        ck_assert_int_eq(status == KJ_OK,
+                         row->roles >> control & !kj_is_noise(&op)); /* deferral adds those */
         ck_assert(status != KJ_OK || !kj_collapses(&op));
     }
     ir.ops.count = 0;
     ck_assert_int_eq(add_any_op(&ir, op.kind, op.kind == KJ_OP_MATRIX, operands, count), KJ_OK);
+    if (op.kind == KJ_OP_MISREAD)
+        ck_assert_int_eq(add_any_op(&ir, KJ_OP_MEASURE, 0, operands, 1), KJ_OK);
     ASSERT_OK(kj_verify(&ir, &error));
 
     kj_text text = {0};
@@ -267,7 +278,8 @@ START_TEST(every_kind_of_op_is_what_its_row_says)
         kj_ir_parse(&(kj_source){"test.ir", text.bytes.items, text.bytes.count}, &parsed, NULL);
     ck_assert_int_eq(status != KJ_OK, kj_is_internal(&op));
     size_t added = op.kind == KJ_OP_PREPARE || op.kind == KJ_OP_PREPARE_INPUT;
-    ck_assert(status != KJ_OK || (parsed.ops.count == 1 + added && parsed.ops.items[added].kind == op.kind));
+    ck_assert(status != KJ_OK || (parsed.ops.count == 1 + added + (op.kind == KJ_OP_MISREAD) &&
+                                  parsed.ops.items[added].kind == op.kind));
     kj_text_release(&text);
     kj_ir_release(&parsed);
     kj_ir_release(&ir);

@@ -18,7 +18,7 @@ static kj_compiled_recipe *build(const char *text, kj_readout readout)
     ASSERT_OK(kj_circuit_parse(text, strlen(text), NULL, &circuit, &error));
     ASSERT_OK(kj_observable_create(&observable, &error));
     ASSERT_OK(kj_observable_add_term(observable, 1, "ZZ", (uint32_t[]){0, 1}, 2, &error));
-    kj_program *program = compile_with(circuit, &observable, 1, "");
+    kj_program *program = compile_with(circuit, &observable, 1, "engine=statevector");
     kj_query query = kj_make_query(program, NULL, readout);
     ASSERT_OK(kj_recipe_build(&program->context, &query, &recipe, &error));
     ASSERT_OK(kj_recipe_verify(recipe, &error));

@@ -1,5 +1,8 @@
 """Noise models and noisy instructions, against Aer."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from qiskit.circuit import Parameter
@@ -154,3 +157,13 @@ def test_a_state_is_saved_for_each_shot():
     circuit.save_statevector(pershot=True)
     states = Backend().run(circuit, shots=40, seed_simulator=1).result().data()["statevector"]
     assert {round(abs(state[0])) for state in states} == {0, 1}
+
+
+def test_the_manual_on_noise(check_manual, tmp_path):
+    assert check_manual("noise.md") >= 6
+    script = [sys.executable, "examples/noisy_training.py", "plot.svg"]
+    lines = subprocess.check_output(script, cwd=tmp_path, text=True).splitlines()
+    ideal, noisy = (float(line.split()[-1]) for line in lines)
+    least = -2 * np.cos(np.pi * np.arange(1, 5) / 9).sum()  # of an open Ising chain at its critical point
+    assert least < ideal < least + 0.1
+    assert ideal + 0.01 < noisy < ideal + 0.5

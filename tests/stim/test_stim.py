@@ -1,6 +1,7 @@
 """Stim's format and its samples, against Stim."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -128,3 +129,11 @@ def test_a_decoder_finds_the_same_logical_error_rate(tmp_path):
 
 def test_the_manual(check_manual):
     assert check_manual("clifford.md") >= 8
+
+
+def test_the_example_shows_a_threshold(tmp_path):
+    script = [sys.executable, ROOT / "examples/threshold.py", tmp_path / "plot.svg"]
+    small, middle, large = np.loadtxt(subprocess.check_output(script, text=True).splitlines())[:, 1:]
+    assert small[1] > middle[1] > large[1] > 0
+    assert small[-1] < large[-1]
+    assert "distance 7" in (tmp_path / "plot.svg").read_text()

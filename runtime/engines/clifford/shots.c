@@ -256,7 +256,7 @@ static kj_status run_block(void *context, const kj_run *run, uint64_t index, uin
     w.stream = kj_stream_branch(kj_run_stream(run, 0), block);
     w.respites_left = 0;
     w.respite = draw_respite(&w);
-    if (w.active.places)
+    if (status == KJ_OK && w.active.places)
         kj_active_states_restart(&w.active, w.count);
     if (status == KJ_OK)
         status = run_program(r, &w, run, error);
