@@ -31,6 +31,7 @@ include support/local.am
 include ir/local.am
 include frontend/pauli/local.am
 include frontend/qasm/local.am
+include frontend/qir/local.am
 include frontend/stim/local.am
 include execute/local.am
 include passes/local.am

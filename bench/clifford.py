@@ -109,7 +109,7 @@ def _sampling(write: Callable[[], str], shots: int, floor: float, *rivals: str) 
 CASES = {
     "surface code, distance 7": _sampling(partial(memory, 7, 7), 2_000_000, 1, "clifft", "stim"),
     "checks of 5 magic states": _sampling(partial(magic_checks, 5, 4), 1_000_000, 1, "clifft"),
-    "coherent errors, distance 5": _sampling(partial(coherent, 5, 5), 10_000, 2, "clifft"),
+    "coherent errors, distance 5": _sampling(partial(coherent, 5, 5), 200_000, 1, "clifft"),
     "Qiskit, 200 qubits": Case(partial(scrambled, 200), 50, ("aer",)),
 }
 

@@ -28,6 +28,7 @@ OTHERS = {
     "shots": "costs",
     "noise": "noise",
     "overhead": "costs",
+    "targets": "targets",
     "training": "training",
     "wide": "reductions",
 } | ({"clifford": "clifford"} if sys.version_info >= (3, 12) else {})

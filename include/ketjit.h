@@ -67,11 +67,12 @@ KJ_API kj_status kj_text_decode(const char *bytes, uint64_t length, const char *
 
 typedef struct kj_circuit kj_circuit;
 KJ_API kj_status kj_circuit_create(uint32_t qubits, kj_circuit **circuit, kj_error **error);
-/* Reads OpenQASM, saved IR or Stim. `path` names the text in errors and anchors its includes. If it is NULL,
- * the text is called "<string>" and includes are relative to the working directory. */
+/* Reads OpenQASM, saved IR, Stim or QIR, which may be bitcode. `path` names the text in errors and anchors
+ * its includes. If it is NULL, the text is called "<string>" and includes are relative to the working
+ * directory. */
 KJ_API kj_status kj_circuit_parse(const char *text, uint64_t length, const char *path, kj_circuit **circuit,
                                   kj_error **error);
-/* The same for one `format`: "qasm", "ir" or "stim"; or "any". */
+/* The same for one `format`: "qasm", "ir", "stim" or "qir"; or "any". */
 KJ_API kj_status kj_circuit_parse_as(const char *format, const char *text, uint64_t length, const char *path,
                                      kj_circuit **circuit, kj_error **error);
 KJ_API kj_status kj_circuit_load(const char *path, kj_circuit **circuit, kj_error **error);
@@ -534,6 +535,46 @@ KJ_API kj_status kj_program_variance(const kj_program *program, const kj_call *c
  * against the machine's limits, aligned, and on huge pages where it can be, so runs on it are faster. */
 KJ_API kj_status kj_state_allocate(const kj_program *program, uint64_t rows, void **states, kj_error **error);
 KJ_API void kj_state_free(void *states);
+
+/* Registers: qubits that take one gate at a time, for a host that branches on measurements in its own
+ * language. Gates are queued, and run as one circuit when something is asked. A queue with a known structure
+ * is not compiled again. A qubit takes memory only from its first gate or readout to its next measurement,
+ * reset or release. A call that is refused changes nothing. If the system fails in the middle of a run, the
+ * state is lost, and later calls say so. */
+
+typedef struct kj_register kj_register;
+/* `options` may be NULL. So may `seed`, for fresh entropy. */
+KJ_API kj_status kj_register_create(const kj_options *options, const uint64_t *seed, kj_register **made,
+                                    kj_error **error);
+KJ_API void kj_register_free(kj_register *r);
+/* A qubit at 0, with the lowest number that is free. */
+KJ_API kj_status kj_register_allocate(kj_register *r, uint32_t *qubit, kj_error **error);
+/* Measures the qubit, and forgets it. */
+KJ_API kj_status kj_register_release(kj_register *r, uint32_t qubit, kj_error **error);
+/* Returns how many are allocated, and writes the first `capacity` of them, in ascending order. */
+KJ_API uint32_t kj_register_qubits(const kj_register *r, uint32_t *qubits, uint32_t capacity);
+/* As kj_circuit_gate. */
+KJ_API kj_status kj_register_gate(kj_register *r, const char *name, const uint32_t *qubits,
+                                  uint32_t qubit_count, const double *angles, uint32_t angle_count,
+                                  kj_error **error);
+/* Queues a circuit of gates, resets and channels, with its qubit i on qubits[i], or on i if `qubits` is NULL.
+ * `values` has the elements of all its parameters, in order. */
+KJ_API kj_status kj_register_apply(kj_register *r, const kj_circuit *circuit, const uint32_t *qubits,
+                                   uint32_t qubit_count, const double *values, uint64_t length,
+                                   kj_error **error);
+/* Gives 0 or 1, and collapses the state. */
+KJ_API kj_status kj_register_measure(kj_register *r, uint32_t qubit, uint8_t *bit, kj_error **error);
+KJ_API kj_status kj_register_reset(kj_register *r, uint32_t qubit, kj_error **error);
+/* These are as a program's. The state is of all the allocated qubits, and the lowest is the least
+ * significant. */
+KJ_API uint32_t kj_register_amplitude_bytes(const kj_register *r);
+KJ_API kj_status kj_register_state(kj_register *r, void *state, uint64_t bytes, kj_error **error);
+KJ_API kj_status kj_register_probabilities(kj_register *r, const uint32_t *qubits, uint32_t qubit_count,
+                                           double *probabilities, uint64_t length, kj_error **error);
+KJ_API kj_status kj_register_density_matrix(kj_register *r, const uint32_t *qubits, uint32_t qubit_count,
+                                            double *matrix, uint64_t length, kj_error **error);
+KJ_API kj_status kj_register_expectation(kj_register *r, const kj_observable *observable, double *value,
+                                         kj_error **error);
 
 /* Closures: the expectation of one observable as a plain C function, for code that knows nothing of ketjit.
  * Its variables are the elements of the parameters that the call leaves unbound, in order.

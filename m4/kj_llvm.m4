@@ -20,7 +20,7 @@ AC_MSG_RESULT([$kj_has_spirv])
 AM_CONDITIONAL([HAVE_SPIRV], [test -n "$kj_spirv"])
 
 # The components are named because the full list asks for Polly, which distributions package apart.
-kj_llvm_archives=`"$LLVM_CONFIG" --link-static --libfiles core analysis orcjit x86 aarch64 nvptx $kj_spirv` ||
+kj_llvm_archives=`"$LLVM_CONFIG" --link-static --libfiles core analysis irreader orcjit x86 aarch64 nvptx $kj_spirv` ||
     AC_MSG_ERROR([LLVM's static libraries are missing. $kj_llvm_advice])
 LLVM_CPPFLAGS="-isystem `"$LLVM_CONFIG" --includedir`"
 # As one flag, or libtool would move the libraries ahead of the archives that need them.
@@ -34,4 +34,6 @@ AC_LINK_IFELSE([AC_LANG_CALL([], [LLVMContextCreate])], [AC_MSG_RESULT([yes])],
 LIBS=$kj_saved_libs
 AC_SUBST([LLVM_CPPFLAGS])
 AC_SUBST([LLVM_LIBS])
+# For a program, libtool would put that flag ahead of the objects.
+AC_SUBST([LLVM_PROGRAM_LIBS], ["$kj_llvm_archives -lstdc++ -lz -lzstd"])
 ])

@@ -75,6 +75,12 @@ class AutotoolsHook(BuildHookInterface[Any]):
         library = prefix / "lib/libketjit.so.0"
         files = {str(library.resolve()): "ketjit/lib/libketjit.so.0"}
         files[str(prefix / "_native.so")] = "ketjit/_native.abi3.so"
-        for pattern in ("bin/*", "lib/ketjit/*.so", "include/**/*.h", "share/doc/ketjit/licences/*"):
+        for pattern in (
+            "bin/*",
+            "lib/ketjit/*.so",
+            "lib/ketjit/ketjit-qir",
+            "include/**/*.h",
+            "share/doc/ketjit/licences/*",
+        ):
             files |= {str(path): f"ketjit/{path.relative_to(prefix)}" for path in prefix.glob(pattern)}
         return files

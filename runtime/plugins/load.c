@@ -50,6 +50,25 @@ static void list_folders(kj_text *folders)
         kj_text_format(folders, "%s/ketjit%c%s%c", own_folder, '\0', own_folder, '\0');
 }
 
+kj_status kj_helper_find(const char *name, kj_text *path, kj_error **error)
+{
+    kj_text folders = {0};
+    list_folders(&folders);
+    bool found = false;
+    for (char *folder = NULL; !found && !folders.failed &&
+                              (folder = argz_next(folders.bytes.items, folders.bytes.count, folder));) {
+        path->bytes.count = 0;
+        kj_text_format(path, "%s/%s", folder, name);
+        found = access(kj_text_data(path), F_OK) == 0;
+    }
+    bool failed = folders.failed || path->failed;
+    kj_text_release(&folders);
+    if (failed)
+        return kj_out_of_memory(error);
+    return found ? KJ_OK
+                 : kj_fail(error, KJ_FAILED, "the program %s is missing from this installation", name);
+}
+
 static void list_names(kj_text *folders, kj_table *names)
 {
     for (char *folder = NULL; (folder = argz_next(folders->bytes.items, folders->bytes.count, folder));) {

@@ -77,6 +77,9 @@ class Installation(unittest.TestCase):
             self.assertEqual([name for name in exported if not name.startswith("kj_")], [], module)
             self.assertNotIn("libLLVM", run("readelf", "-d", module))
 
+    def test_the_command_finds_its_reader_of_qir(self):
+        self.assertEqual(json.loads(run("ketjit", "run", EXAMPLES / "teleport.ll", "--json"))["qubits"], 3)
+
     def test_the_command_compiles_kernels(self):
         result = json.loads(run("ketjit", "run", EXAMPLES / "qft.qasm", "--specialize", "now", "--json"))
         self.assertGreater(result["stats"]["kernels_compiled"], 0)
@@ -103,6 +106,9 @@ class Examples(unittest.TestCase):
 
     def test_luajit(self):
         self.check("luajit", "luajit", "minimise.lua", *INPUTS)
+
+    def test_a_register_from_luajit(self):
+        self.assertEqual(run("luajit", "teleport.lua", cwd=EXAMPLES / "luajit"), "fidelity 1.000000000\n")
 
     def test_ahead_of_time(self):
         self.check("ahead", "./minimise")

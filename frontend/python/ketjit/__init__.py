@@ -14,6 +14,7 @@ from ketjit._native import version as __version__
 from ketjit._observables import Hermitian, Projector
 from ketjit._process import backends, cache_clear, cache_info, gates, stats
 from ketjit._program import Program, compile
+from ketjit._register import Register
 
 __all__ = [
     "Angle",
@@ -23,6 +24,7 @@ __all__ = [
     "InputError",
     "Program",
     "Projector",
+    "Register",
     "TooLargeError",
     "UnsupportedError",
     "__version__",

@@ -85,8 +85,13 @@ class Circuit(Channels):
         return cls._wrap_read(_read(str(text) if is_circuit else text, path, "stim"))
 
     @classmethod
+    def from_qir(cls, module: str | bytes, path: Path | None = None) -> Self:
+        """Reads QIR, as text or as bitcode. `path` names it in errors."""
+        return cls._wrap_read(_read(module, path, "qir"))
+
+    @classmethod
     def load(cls, path: Path) -> Self:
-        """Reads a file of OpenQASM, saved IR or Stim."""
+        """Reads a file of OpenQASM, saved IR, Stim or QIR."""
         return cls._wrap_read(_native.read_circuit(None, _encode_path(path)))
 
     @property

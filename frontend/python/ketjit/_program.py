@@ -353,15 +353,17 @@ def compile(
     the library's others, with _ for -.
     """
     options |= {"precision": precision, "backend": backend, "specialize": specialize}
-    if engine != "auto":
-        options["engine"] = engine
-    if threads is not None:
-        options["threads"] = threads
-    if communicator is not None:
-        options["communicator"] = communicator.py2f() if hasattr(communicator, "py2f") else communicator
-    return Program(
-        circuit, observables, {name.replace("_", "-"): str(value) for name, value in options.items()}, externs
-    )
+    chosen = {"engine": engine, "threads": threads, "communicator": communicator}
+    return Program(circuit, observables, spell_options(options | chosen), externs)
+
+
+def spell_options(options: Mapping[str, Any]) -> dict[str, str]:
+    """As the library takes them. None stands for the default."""
+    return {
+        name.replace("_", "-"): str(value.py2f() if hasattr(value, "py2f") else value)
+        for name, value in options.items()
+        if value is not None and (name, value) != ("engine", "auto")
+    }
 
 
 compile.__module__ = "ketjit"

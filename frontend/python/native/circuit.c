@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-enum { MAX_GATE_ARGUMENTS = 16 };
-
 PyObject *kjpy_wrap_circuit(kj_circuit *circuit)
 {
     kjpy_circuit *self = kjpy_allocate(kjpy.circuit);
@@ -50,37 +48,48 @@ bool kjpy_circuit_writable(const kjpy_circuit *circuit)
     return !circuit->readers || kjpy_refuse("the circuit cannot be changed while another thread compiles it");
 }
 
-/* gate(name, angle_count, *angles, *qubits). This runs once for each gate, so it allocates nothing. */
+bool kjpy_read_gate(PyObject *const *arguments, Py_ssize_t count, kjpy_gate *gate)
+{
+    if (count < 2 || count - 2 > KJPY_MAX_GATE_ARGUMENTS) {
+        kjpy_refuse("no gate takes %zd angles and qubits", count - 2);
+        return false;
+    }
+    gate->name = kjpy_string(arguments[0], "a gate's name");
+    uint64_t given;
+    if (!gate->name || !kjpy_integer(arguments[1], "the number of angles", (uint64_t)count - 2, &given))
+        return false;
+    gate->angles = arguments + 2;
+    gate->angle_count = (uint32_t)given;
+    gate->qubit_count = (uint32_t)count - 2 - gate->angle_count;
+    for (uint32_t i = 0; i < gate->qubit_count; i++)
+        if (!kjpy_index(gate->angles[given + i], "a qubit", &gate->qubits[i]))
+            return false;
+    return true;
+}
+
+/* This runs once for each gate, so it allocates nothing. */
 static PyObject *gate(kjpy_circuit *self, PyObject *const *arguments, Py_ssize_t count)
 {
-    if (count < 2 || count - 2 > MAX_GATE_ARGUMENTS)
-        return kjpy_refuse("no gate takes %zd angles and qubits", count - 2);
-    const char *name = kjpy_string(arguments[0], "a gate's name");
-    uint64_t given;
-    if (!name || !kjpy_integer(arguments[1], "the number of angles", (uint64_t)count - 2, &given))
+    kjpy_gate g;
+    if (!kjpy_read_gate(arguments, count, &g))
         return NULL;
-    PyObject *const *values = arguments + 2;
-    uint32_t angle_count = (uint32_t)given, qubit_count = (uint32_t)count - 2 - angle_count;
-
-    uint32_t qubits[MAX_GATE_ARGUMENTS];
-    for (uint32_t i = 0; i < qubit_count; i++)
-        if (!kjpy_index(values[angle_count + i], "a qubit", &qubits[i]))
-            return NULL;
     bool symbolic = false;
-    for (uint32_t i = 0; i < angle_count; i++)
-        symbolic |= Py_IS_TYPE(values[i], kjpy.angle);
-    double numbers[MAX_GATE_ARGUMENTS];
-    kj_angle angles[MAX_GATE_ARGUMENTS];
-    for (uint32_t i = 0; i < angle_count; i++)
-        if (!(symbolic ? kjpy_to_angle(self, values[i], &angles[i]) : kjpy_number(values[i], &numbers[i])))
+    for (uint32_t i = 0; i < g.angle_count; i++)
+        symbolic |= Py_IS_TYPE(g.angles[i], kjpy.angle);
+    double numbers[KJPY_MAX_GATE_ARGUMENTS];
+    kj_angle angles[KJPY_MAX_GATE_ARGUMENTS];
+    for (uint32_t i = 0; i < g.angle_count; i++)
+        if (!(symbolic ? kjpy_to_angle(self, g.angles[i], &angles[i])
+                       : kjpy_number(g.angles[i], &numbers[i])))
             return NULL;
     if (!kjpy_circuit_writable(self))
         return NULL;
     kj_circuit *circuit = self->circuit;
     if (symbolic)
-        return kjpy_none(
-            kj_circuit_symbolic_gate(circuit, name, qubits, qubit_count, angles, angle_count, &kjpy.error));
-    return kjpy_none(kj_circuit_gate(circuit, name, qubits, qubit_count, numbers, angle_count, &kjpy.error));
+        return kjpy_none(kj_circuit_symbolic_gate(circuit, g.name, g.qubits, g.qubit_count, angles,
+                                                  g.angle_count, &kjpy.error));
+    return kjpy_none(
+        kj_circuit_gate(circuit, g.name, g.qubits, g.qubit_count, numbers, g.angle_count, &kjpy.error));
 }
 
 /* operation(name, angles, roles, qubits), with a sequence of angles and a tuple of qubits */
@@ -91,9 +100,9 @@ static PyObject *operation(kjpy_circuit *self, PyObject *const *arguments, Py_ss
     Py_ssize_t angle_count = roles ? PySequence_Size(arguments[1]) : -1;
     if (angle_count < 0)
         return NULL;
-    if (angle_count > MAX_GATE_ARGUMENTS)
+    if (angle_count > KJPY_MAX_GATE_ARGUMENTS)
         return kjpy_refuse("no gate takes %zd angles", angle_count);
-    kj_angle angles[MAX_GATE_ARGUMENTS];
+    kj_angle angles[KJPY_MAX_GATE_ARGUMENTS];
     for (Py_ssize_t i = 0; i < angle_count; i++) {
         PyObject *value = PySequence_GetItem(arguments[1], i);
         bool converted = value && kjpy_to_angle(self, value, &angles[i]);

@@ -54,6 +54,7 @@ static PyMethodDef functions[] = {
     KJPY_METHOD("cache_info", cache_info, METH_NOARGS),
     KJPY_METHOD("cache_clear", cache_clear, METH_NOARGS),
     KJPY_METHOD("create_circuit", kjpy_create_circuit, METH_O),
+    KJPY_METHOD("create_register", kjpy_create_register, METH_VARARGS),
     KJPY_METHOD("read_circuit", kjpy_read_circuit, METH_VARARGS),
     KJPY_METHOD("abandon_readout", kjpy_abandon_readout, METH_O),
     KJPY_METHOD("check_closure", kjpy_check_closure, METH_O),
@@ -92,6 +93,7 @@ PyMODINIT_FUNC PyInit__native(void)
     PyObject *module = import_modules() ? PyModule_Create(&definition) : NULL;
     if (module && PyModule_AddStringConstant(module, "version", kj_version()) == 0 &&
         add_type(module, &kjpy_circuit_spec, &kjpy.circuit) &&
+        add_type(module, &kjpy_register_spec, &kjpy.qubit_register) &&
         add_type(module, &kjpy_angle_spec, &kjpy.angle) &&
         add_type(module, &kjpy_program_spec, &kjpy.program) &&
         add_type(module, &kjpy_call_spec, &kjpy.call) && add_type(module, &kjpy_states_spec, &kjpy.states))

@@ -86,11 +86,12 @@ typedef struct kjpy_call {
 /* What the module imports or makes when it is loaded. */
 typedef struct kjpy_globals {
     PyObject *errors, *convert;
-    PyTypeObject *array, *circuit, *angle, *program, *call, *states;
+    PyTypeObject *array, *circuit, *angle, *program, *call, *states, *qubit_register;
     kj_error *error; /* see kjpy_check */
 } kjpy_globals;
 extern kjpy_globals kjpy;
-extern PyType_Spec kjpy_circuit_spec, kjpy_angle_spec, kjpy_program_spec, kjpy_call_spec, kjpy_states_spec;
+extern PyType_Spec kjpy_circuit_spec, kjpy_angle_spec, kjpy_program_spec, kjpy_call_spec, kjpy_states_spec,
+    kjpy_register_spec;
 
 static inline uint64_t kjpy_doubles(const Py_buffer *buffer)
 {
@@ -140,6 +141,14 @@ void kjpy_deallocate(void *object);
 
 /* circuit.c and angle.c */
 
+/* The arguments of gate(name, angle_count, *angles, *qubits), which are borrowed. */
+enum { KJPY_MAX_GATE_ARGUMENTS = 16 };
+typedef struct kjpy_gate {
+    const char *name;
+    PyObject *const *angles;
+    uint32_t angle_count, qubit_count, qubits[KJPY_MAX_GATE_ARGUMENTS];
+} kjpy_gate;
+bool kjpy_read_gate(PyObject *const *arguments, Py_ssize_t count, kjpy_gate *gate);
 /* Takes the circuit. */
 PyObject *kjpy_wrap_circuit(kj_circuit *circuit);
 PyObject *kjpy_create_circuit(PyObject *module, PyObject *qubits);
@@ -175,6 +184,13 @@ PyObject *kjpy_complex_parameters(kjpy_circuit *circuit, PyObject *unused);
 /* program.c */
 
 PyObject *kjpy_compile(PyObject *module, PyObject *arguments);
+/* `item` is (name, list of terms), and `settings` a dict of strings. Free the result even after a failure. */
+bool kjpy_read_observable(PyObject *item, kj_observable **sum);
+bool kjpy_read_options(PyObject *settings, kj_options **options);
+
+/* register.c */
+
+PyObject *kjpy_create_register(PyObject *module, PyObject *arguments);
 
 /* bind.c */
 

@@ -76,8 +76,7 @@ static bool add_term(kj_observable *sum, const char *name, PyObject *term)
     return ok;
 }
 
-/* `item` is (name, list of terms). */
-static bool read_observable(PyObject *item, kj_observable **sum)
+bool kjpy_read_observable(PyObject *item, kj_observable **sum)
 {
     const char *name;
     PyObject *terms;
@@ -86,6 +85,15 @@ static bool read_observable(PyObject *item, kj_observable **sum)
     for (Py_ssize_t i = 0; ok && i < PyList_Size(terms); i++)
         ok = add_term(*sum, name, PyList_GetItem(terms, i));
     return ok;
+}
+
+bool kjpy_read_options(PyObject *settings, kj_options **options)
+{
+    bool ok = kjpy_check(kj_options_create(options, &kjpy.error));
+    const char *name, *value;
+    for (Py_ssize_t position = 0; ok && kjpy_next_option(settings, &position, &name, &value);)
+        ok = kjpy_check(kj_options_set(*options, name, value, &kjpy.error));
+    return ok && !PyErr_Occurred();
 }
 
 /* compile(circuit, list of observables, options) */
@@ -100,16 +108,14 @@ PyObject *kjpy_compile(PyObject *Py_UNUSED(module), PyObject *arguments)
     kjpy_program *self = kjpy_may_enter() ? kjpy_allocate(kjpy.program) : NULL;
     kj_observable **observables = self ? kjpy_calloc(count, sizeof *observables) : NULL;
     kj_options *options = NULL;
-    bool ok = observables && kjpy_check(kj_options_create(&options, &kjpy.error));
+    bool ok = observables && kjpy_read_options(settings, &options);
     for (uint32_t i = 0; ok && i < count; i++)
-        ok = read_observable(PyList_GetItem(list, i), &observables[i]);
-    const char *name, *value;
-    for (Py_ssize_t position = 0; ok && kjpy_next_option(settings, &position, &name, &value);) {
-        ok = kjpy_check(kj_options_set(options, name, value, &kjpy.error));
-        self->on_cuda |= strcmp(name, "backend") == 0 && strcmp(value, "cuda") == 0;
-    }
+        ok = kjpy_read_observable(PyList_GetItem(list, i), &observables[i]);
+    PyObject *backend = ok ? PyDict_GetItemString(settings, "backend") : NULL;
+    if (backend)
+        self->on_cuda = PyUnicode_CompareWithASCIIString(backend, "cuda") == 0;
     circuit->readers++;
-    ok = ok && !PyErr_Occurred() && set_layouts(self, circuit);
+    ok = ok && set_layouts(self, circuit);
     if (ok) {
         kjpy_unlocked unlocked = kjpy_unlock();
         ok = kjpy_relock(&unlocked, kj_compile(circuit->circuit, (const kj_observable *const *)observables,
