@@ -74,6 +74,7 @@ struct kj_native {
 typedef struct kj_host {
     kj_services services; /* all that a public plugin gets */
     void *(**reallocate)(void *memory, size_t bytes);
+    kj_budget **(**thread_budget)(void);
     /* The disk cache. A load appends to `bytes`; any trouble is a miss. */
     bool (*load)(kj_digest key, kj_text *bytes);
     void (*store)(kj_digest key, const void *data, size_t bytes);

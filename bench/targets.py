@@ -15,7 +15,7 @@ from results import Result, at_most
 from steps import SHOTS, Case, Steps, compare
 
 WIDTH, ROOT = 20, Path(__file__).parents[1]
-RIVAL_SHOTS = 2  # qirrunner runs the whole program again for each shot, and takes seconds over one.
+RIVAL_SHOTS = 1  # qirrunner runs the whole program again for each shot, and takes seconds over one.
 
 
 def _module() -> bytes:

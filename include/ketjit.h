@@ -85,6 +85,13 @@ KJ_API void kj_circuit_free(kj_circuit *circuit);
 KJ_API uint32_t kj_circuit_qubits(const kj_circuit *circuit);
 KJ_API uint32_t kj_circuit_bits(const kj_circuit *circuit);
 KJ_API uint64_t kj_circuit_operations(const kj_circuit *circuit);
+/* The layers that the operations fill, if each goes as early as its qubits allow. A loop's body counts once.
+ */
+KJ_API kj_status kj_circuit_depth(const kj_circuit *circuit, uint64_t *depth, kj_error **error);
+/* A gate's name, or else its kind, such as "measure", "depolarize" or "compute". NULL past the last. */
+KJ_API const char *kj_circuit_operation_name(const kj_circuit *circuit, uint64_t operation);
+/* The number of the parameter with this name, or -1. */
+KJ_API int64_t kj_circuit_find_parameter(const kj_circuit *circuit, const char *name);
 /* Adds qubits and classical bits until there are at least this many. */
 KJ_API kj_status kj_circuit_grow(kj_circuit *circuit, uint32_t qubits, uint32_t bits, kj_error **error);
 /* Keeps only the first `operations`, and opens again any structure that the others closed. What has been
@@ -138,7 +145,18 @@ KJ_API kj_status kj_angle_parameter(kj_circuit *circuit, uint32_t parameter, uin
 KJ_API kj_status kj_angle_apply(kj_circuit *circuit, const char *function, const kj_angle *operands,
                                 uint32_t operand_count, kj_angle *angle, kj_error **error);
 
-/* The built-in gates, numbered from 0. Returns NULL past the last. Either count may be NULL. */
+/* The built-in gates, numbered from 0. Returns NULL past the last. Either count may be NULL. Each has
+ * Qiskit's matrix and order of qubits, so controls come first. With their numbers of angles in brackets, they
+ * are:
+ *
+ *   on no qubit   gphase(1)
+ *   on 1          id x y z h s sdg t tdg sx sxdg rx(1) ry(1) rz(1) p(1) r(2) u(3) u0(1) u1(1) u2(2) u3(3)
+ *   on 2          cx cy cz ch cs csdg csx swap iswap ecr crx(1) cry(1) crz(1) cp(1) cu(4) cu1(1) cu3(3)
+ *                 rxx(1) ryy(1) rzz(1) rzx(1)
+ *   on 3          ccx ccz cswap rccx
+ *   on 4          c3x c3sqrtx rc3x
+ *   on 5          c4x
+ */
 KJ_API const char *kj_gate_name(uint32_t index, uint32_t *qubits, uint32_t *angles);
 
 /* Appends a built-in gate, with numbers or with expressions as its angles. */
@@ -350,6 +368,8 @@ KJ_API kj_status kj_program_emit_readout(const kj_program *program, const struct
 /* Totals since kj_compile began:
  *   kernels_compiled, kernels_loaded (from disk), compile_seconds (all work but running), run_seconds, and,
  *   as parts of compile_seconds, optimize_seconds and plan_seconds.
+ * Whether a readout has used an engine, as 0 or 1:
+ *   used_statevector, used_density, used_trajectories, used_clifford.
  * For one run, or 0 where the backend cannot say:
  *   threads, state_bytes, passes (over the state), kernels (distinct), launches (on a GPU), arithmetic
  *   (scalar multiply-adds, multiplies and adds), traffic_bytes (read from and written to the state).
@@ -372,6 +392,10 @@ KJ_API void kj_call_set_rows(kj_call *call, uint64_t rows);
  * values + r * stride, so a stride of 0 shares them between the rows. */
 KJ_API kj_status kj_call_bind(kj_call *call, uint32_t parameter, const double *values, uint64_t length,
                               uint64_t stride, kj_error **error);
+/* The same by name, which fails at once unless the program has such a parameter, and `length` covers one row
+ * of it. */
+KJ_API kj_status kj_call_bind_named(kj_call *call, const kj_program *program, const char *name,
+                                    const double *values, uint64_t length, uint64_t stride, kj_error **error);
 /* The same for the imaginary parts of the state input. They are zero at first, and after NULL. */
 KJ_API void kj_call_bind_imaginary(kj_call *call, const double *values, uint64_t length, uint64_t stride);
 /* Gives the extern `name` a function, cast to kj_function; NULL undoes this. `signature` states the
@@ -401,6 +425,9 @@ KJ_API void kj_call_set_seed(kj_call *call, uint64_t seed);
  * nonzero. It must not call into the library. */
 typedef int32_t (*kj_progress)(void *context, double fraction);
 KJ_API void kj_call_set_progress(kj_call *call, kj_progress progress, void *context);
+/* The same for parsing and for kj_compile, on the calling thread, until it is set again or to NULL. The
+ * fraction is 0. */
+KJ_API void kj_set_thread_progress(kj_progress progress, void *context);
 /* Stops the readouts that use the call, now or later. Safe from any thread, and in a signal handler. */
 KJ_API void kj_call_cancel(kj_call *call);
 

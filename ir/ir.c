@@ -115,6 +115,9 @@ void kj_invert_numbers(const kj_ir *ir, const kj_op *op, double *numbers)
 bool kj_ir_append(kj_ir *ir, kj_op_kind kind, uint32_t variant, const kj_operand *operands,
                   uint32_t operand_count, const uint32_t *arguments)
 {
+    enum { POLLED_OPS = 1 << 14 }; /* every reader and nearly every pass comes through here */
+    if (ir->ops.count % POLLED_OPS == POLLED_OPS - 1 && !kj_may_go_on())
+        return false;
     kj_op op = {(uint16_t)kind, (uint16_t)variant, operand_count, (uint32_t)ir->words.count};
     uint32_t argument_count = kj_argument_count(&op);
     size_t words = (size_t)operand_count + argument_count;

@@ -153,7 +153,7 @@ static bool attach_table(kj_ir *ir, const void *table)
     size_t bytes = permutes ? 3 * given : given;
     if (first + count >= UINT32_MAX || !KJ_RESERVE(ir->numbers, count) || !KJ_RESERVE(ir->tables, 1))
         return false;
-    stored_table *stored = kj_reallocate(NULL, sizeof *stored + bytes);
+    stored_table *stored = kj_resize(NULL, sizeof *stored + bytes);
     if (!stored)
         return false;
     stored->shared = (kj_shared){1, bytes, destroy};

@@ -59,6 +59,8 @@ kj_status kj_run_passes(kj_ir *ir, kj_phase phase, const kj_settings *settings, 
         const kj_pass *pass = &kj_passes[row];
         if (!(pass->phases & phase) || !pass->run)
             continue;
+        if (!kj_may_go_on())
+            return kj_out_of_memory(error);
         if (kj_is_enabled(settings, (kj_switch)row))
             KJ_TRY(run_pass(pass, ir, settings, flags, error));
         else if (row == KJ_SWITCH_LOWER) /* no later pass can run, but the scheduler needs primitive ops */

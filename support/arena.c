@@ -25,7 +25,7 @@ void *kj_arena_allocate(kj_arena *arena, size_t count, size_t size)
             arena->spare = NULL;
         } else {
             size_t capacity = bytes > BLOCK_BYTES ? bytes : BLOCK_BYTES;
-            fresh = kj_reallocate(NULL, sizeof *fresh + capacity);
+            fresh = kj_resize(NULL, sizeof *fresh + capacity);
             if (!fresh)
                 return NULL;
             fresh->capacity = capacity;

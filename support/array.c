@@ -15,7 +15,7 @@ bool kj_array_grow(void *items_address, size_t *capacity, size_t count, size_t e
     /* The pointer is copied as bytes because its type is the caller's. */
     void *items;
     memcpy((void *)&items, items_address, sizeof items);
-    items = kj_reallocate(items, bytes);
+    items = kj_resize(items, bytes);
     if (!items)
         return false;
     memcpy(items_address, (const void *)&items, sizeof items);

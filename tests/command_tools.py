@@ -195,7 +195,7 @@ class Bench(CommandCase):
 
         page = Page((self.folder / "r.html").read_text())
         self.assertEqual(page.tags.count("svg"), 3)
-        self.assertEqual(page.texts.count(odd), 4)
+        self.assertEqual(page.texts.count(odd), 5)
         self.assertFalse({"b", "script", "link"} & set(page.tags) or {"src", "href"} & page.attributes)
 
     def test_table(self):

@@ -142,6 +142,7 @@ void kj_jit_start(kj_jit *jit, const kj_host *host)
 {
     kj_jit_host = host;
     kj_reallocate = *host->reallocate;
+    kj_thread_budget = *host->thread_budget;
     jit->native.version = PACKAGE_VERSION;
     jit->native.compile = compile;
     jit->native.release = release;

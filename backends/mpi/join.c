@@ -88,6 +88,18 @@ static void finish(int exit_status, void *unused)
     MPI_Finalize();
 }
 
+const char *kj_mpi_refusal(void)
+{
+    int level, is_main;
+    if (kj_mpi_has_ended())
+        return KJ_MPI_HAS_ENDED;
+    MPI_Query_thread(&level);
+    MPI_Is_thread_main(&is_main);
+    return is_main || level >= MPI_THREAD_SERIALIZED ? NULL
+                                                     : "MPI was initialised for its main thread alone; ask "
+                                                       "MPI_Init_thread for MPI_THREAD_SERIALIZED";
+}
+
 static kj_status start(bool named, kj_error **error)
 {
     int started, level;
@@ -103,6 +115,24 @@ static kj_status start(bool named, kj_error **error)
     return on_exit(finish, NULL) == 0 ? KJ_OK : kj_out_of_memory(error);
 }
 
+/* A bad handle is reported to the handler of one of these two, by the version of MPI, and by default that
+ * aborts. */
+static bool is_intracommunicator(MPI_Comm communicator)
+{
+    const MPI_Comm predefined[] = {MPI_COMM_WORLD, MPI_COMM_SELF};
+    MPI_Errhandler handlers[KJ_LENGTH(predefined)];
+    for (size_t i = 0; i < KJ_LENGTH(predefined); i++) {
+        MPI_Comm_get_errhandler(predefined[i], &handlers[i]);
+        MPI_Comm_set_errhandler(predefined[i], MPI_ERRORS_RETURN);
+    }
+    int joins_two = 0, code = MPI_Comm_test_inter(communicator, &joins_two);
+    for (size_t i = 0; i < KJ_LENGTH(predefined); i++) {
+        MPI_Comm_set_errhandler(predefined[i], handlers[i]);
+        MPI_Errhandler_free(&handlers[i]);
+    }
+    return code == MPI_SUCCESS && !joins_two;
+}
+
 static kj_status read_communicator(const char *text, MPI_Comm *communicator, kj_error **error)
 {
     *communicator = MPI_COMM_WORLD;
@@ -113,9 +143,7 @@ static kj_status read_communicator(const char *text, MPI_Comm *communicator, kj_
     long handle = strtol(text, &end, 10);
     bool is_number = !*end && !errno && handle >= INT_MIN && handle <= INT_MAX;
     *communicator = is_number ? MPI_Comm_f2c((MPI_Fint)handle) : MPI_COMM_NULL;
-    int joins_two = 0;
-    if (!*communicator || *communicator == MPI_COMM_NULL ||
-        MPI_Comm_test_inter(*communicator, &joins_two) != MPI_SUCCESS || joins_two)
+    if (!*communicator || *communicator == MPI_COMM_NULL || !is_intracommunicator(*communicator))
         return kj_fail(error, KJ_INVALID,
                        "communicator must be what MPI_Comm_c2f gives for an intracommunicator, not '%s'",
                        text);
@@ -174,6 +202,8 @@ static kj_status join_locked(const char *name, kj_linked_group *made, kj_error *
 {
     MPI_Comm communicator;
     KJ_TRY(start(*name, error));
+    if (kj_mpi_refusal())
+        return kj_fail(error, KJ_INVALID, "%s", kj_mpi_refusal());
     KJ_TRY(read_communicator(name, &communicator, error));
     kj_mpi_link *link = find_link(communicator);
     if (!link)

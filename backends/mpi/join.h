@@ -32,6 +32,8 @@ void kj_release_group(kj_group *group);
  */
 extern pthread_mutex_t kj_mpi_lock;
 bool kj_mpi_has_ended(void);
+/* Why this thread may not call MPI now, or NULL. */
+const char *kj_mpi_refusal(void);
 #define KJ_MPI_HAS_ENDED \
     "the backend 'mpi' cannot be used after MPI_Finalize, or in a child forked during one of its calls"
 /* Turns what an MPI function returned into a status. */

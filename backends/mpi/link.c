@@ -59,14 +59,14 @@ static bool hold(kj_mpi_link *link, meeting *m, int64_t subject, kj_status statu
     m->failed = status != KJ_OK ? link->rank : NOBODY;
     m->sound = status == KJ_OK ? link->rank : NOBODY;
     m->leaving = subject == LEAVING ? link->rank : NOBODY;
-    bool ended = kj_mpi_has_ended();
-    bool held = !ended && MPI_Allreduce(MPI_IN_PLACE, m, sizeof *m / sizeof(int64_t), MPI_INT64_T, MPI_MIN,
-                                        link->communicator) == MPI_SUCCESS;
+    const char *refusal = kj_mpi_refusal();
+    bool held = !refusal && MPI_Allreduce(MPI_IN_PLACE, m, sizeof *m / sizeof(int64_t), MPI_INT64_T, MPI_MIN,
+                                          link->communicator) == MPI_SUCCESS;
 
     if (!held) {
-        link->failure = ended ? KJ_INVALID : KJ_FAILED;
+        link->failure = refusal ? KJ_INVALID : KJ_FAILED;
         snprintf(link->message, sizeof link->message, "%s",
-                 ended ? KJ_MPI_HAS_ENDED : "MPI failed to reach the other ranks");
+                 refusal ? refusal : "MPI failed to reach the other ranks");
     } else if (m->failed != NOBODY) {
         link->failure = hear(link, m->failed, m->sound != NOBODY, status, error);
     } else if (m->subject == -m->negated_subject) {

@@ -273,6 +273,7 @@ kj_status kj_native_entry(const kj_host *runtime, const kj_native **backend, kj_
     };
     host = runtime;
     kj_reallocate = *host->reallocate;
+    kj_thread_budget = *host->thread_budget;
     mpi.store = kj_make_sharded_store(host->host_store);
     char version[MPI_MAX_LIBRARY_VERSION_STRING] = "MPI";
     MPI_Get_library_version(version, &(int){0});

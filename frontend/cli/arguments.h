@@ -39,7 +39,7 @@ typedef struct command {
 } command;
 
 extern const command run_command, grad_command, compile_command, bench_command, draw_command,
-    backends_command, cache_command;
+    backends_command, cache_command, check_command;
 
 /* Parses the words after the command's name. Returns false if they ask for help. */
 bool parse_arguments(const command *chosen, char **words, size_t count, arguments *given);

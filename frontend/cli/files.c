@@ -78,6 +78,8 @@ static void refuse_inputs(const arguments *given, const char *flag_name, const s
     const char *clash = NULL, *value = flag_value(given, "--params");
     if (value && is_file(value, file))
         clash = value;
+    if ((value = flag_value(given, "--baseline")) && is_file(value, file))
+        clash = value;
     for (size_t cursor = 0; (value = next_flag_value(given, "--observable", &cursor));)
         if (value[0] == '@' && is_file(value + 1, file))
             clash = value + 1;
@@ -90,8 +92,8 @@ static void refuse_inputs(const arguments *given, const char *flag_name, const s
 
 void protect_includes(const arguments *given, const kj_circuit *circuit)
 {
-    static const char *const output_flags[] = {"-o",          "--state",           "--unitary", "--report",
-                                               "--detectors", "--observables-out", NULL};
+    static const char *const output_flags[] = {"-o",    "--state",     "--unitary",         "--report",
+                                               "--csv", "--detectors", "--observables-out", NULL};
     for (const char *const *flag_name = output_flags; *flag_name; flag_name++) {
         const char *output = flag_value(given, *flag_name);
         struct stat file;

@@ -7,14 +7,14 @@
 
 static const command *const commands[] = {
     &run_command,  &grad_command,     &compile_command, &bench_command,
-    &draw_command, &backends_command, &cache_command,
+    &draw_command, &backends_command, &cache_command,   &check_command,
 };
 
 static void print_help(FILE *stream)
 {
     fputs("usage: ketjit COMMAND [FLAG]...\n\n"
           "Compiles quantum circuits to machine code and runs them.\n"
-          "A FILE holds OpenQASM or saved IR; - is standard input.\n\n",
+          "A FILE holds OpenQASM, Stim, QIR or saved IR; - is standard input.\n\n",
           stream);
     for (size_t i = 0; i < LENGTH(commands); i++)
         fprintf(stream, "  %-9s%-12s%s\n", commands[i]->name, commands[i]->operands, commands[i]->summary);

@@ -6,7 +6,7 @@
 
 #include "frontend/cli/display.h"
 
-enum { DEFAULT_SHOTS = 1024, MAX_PRINTED_BITS = 28 };
+enum { MAX_PRINTED_BITS = 28 };
 
 const flag readout_flags[] = {
     {"--shots", "N", "count the outcomes of N samples", FLAG_ONCE},

@@ -4,6 +4,8 @@
 
 #include "frontend/cli/job.h"
 
+enum { DEFAULT_SHOTS = 1024 };
+
 extern const flag readout_flags[];
 
 /* A readout of some of the qubits. */

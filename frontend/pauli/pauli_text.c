@@ -187,6 +187,8 @@ static kj_status parse_term(kj_scanner *in, double coefficient, kj_observable *o
 static kj_status parse_sum(kj_scanner *in, double scale, kj_observable *observable)
 {
     kj_scan_lines(in);
+    if (kj_scan_accept(in, "QubitOperator:")) /* as OpenFermion saves one */
+        kj_scan_lines(in);
     if (kj_scan_done(in))
         return kj_scan_fail(in, 0, "the observable is empty; write a sum such as Z0 or 0.5 X0 X1 - Z2");
     double coefficient = scale;

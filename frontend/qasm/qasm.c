@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "frontend/qasm/reader.h"
+#include "support/bits.h"
 #include "support/decode.h"
 #include "support/file.h"
 
@@ -28,11 +29,14 @@ void qasm_set_too_deep(qasm_reader *reader)
                  QASM_MAX_DEPTH);
 }
 
-void qasm_set_too_long(qasm_reader *reader)
+kj_status qasm_poll(qasm_reader *reader)
 {
-    kj_error_set(reader->error, KJ_TOO_LARGE,
-                 "expanding the circuit takes more than the limit of %d steps; does a loop never end?",
-                 QASM_MAX_STEPS);
+    reader->next_poll = KJ_MAX(reader->steps_left - QASM_POLLED_STEPS, 0);
+    if (reader->steps_left < 0)
+        return kj_fail(reader->error, KJ_TOO_LARGE,
+                       "expanding the circuit takes more than the limit of %d steps; does a loop never end?",
+                       QASM_MAX_STEPS);
+    return kj_may_go_on() ? KJ_OK : kj_out_of_memory(reader->error);
 }
 
 void qasm_place_error(const qasm_reader *reader, const char *where, kj_error **error)
@@ -164,6 +168,7 @@ static kj_status read_include(qasm_reader *reader, const qasm_node *node, const 
 static kj_status read_text(qasm_reader *reader, const char *text, const inclusion *file)
 {
     reader->steps_left += (int64_t)strlen(text);
+    KJ_TRY(qasm_poll(reader));
     KJ_TRY(qasm_start(reader, text, false));
     if (!file->outer && qasm_sees(reader, TOKEN_END))
         return qasm_fail(reader, text, "there is no circuit here: the text is empty, or all comments");
@@ -199,11 +204,14 @@ typedef struct attempt {
     kj_status status;
     kj_error *error;
     bool too_deep;
+    kj_budget *budget; /* the caller's, for another thread to share */
 } attempt;
 
 static void *run_attempt(void *argument)
 {
     attempt *job = argument;
+    if (job->budget)
+        *kj_thread_budget() = job->budget;
     qasm_reader reader = {.ir = job->ir,
                           .error = &job->error,
                           .at = job->source->text,
@@ -217,6 +225,8 @@ static void *run_attempt(void *argument)
     /* A circuit that measures nothing is sampled on its qubits, and its bits go unread. */
     if (job->status == KJ_OK && (reader.has_measured || !reader.ir->qubits))
         job->status = qasm_flush_outputs(&reader);
+    if (job->status == KJ_OK)
+        job->status = qasm_place_outputs(&reader);
     for (size_t i = 1; i < reader.files.count; i++) {
         const char *path = reader.files.items[i].source.name;
         kj_text_append(&job->notes->includes, path, strlen(path) + 1);
@@ -238,6 +248,7 @@ static void *run_attempt(void *argument)
     kj_table_release(&reader.names);
     kj_free(reader.symbols.items);
     kj_free(reader.cells.items);
+    kj_free(reader.outputs.items);
     kj_free(reader.free_variables.items);
     kj_free(reader.temporaries.items);
     kj_free(reader.operands.items);
@@ -276,6 +287,7 @@ kj_status kj_qasm_parse(const kj_source *source, const char *path, kj_ir *ir, kj
         kj_qasm_notes_release(notes);
         job.error = NULL;
         job.max_depth = QASM_MAX_DEPTH;
+        job.budget = kj_thread_budget ? *kj_thread_budget() : NULL;
         run_deep(&job);
     }
     if (error && job.status != KJ_OK)

@@ -12,6 +12,7 @@
 enum {
     QASM_MAX_DEPTH = 2000, /* of brackets, blocks, calls and includes together */
     QASM_MAX_CELLS = 1 << 22,
+    QASM_POLLED_STEPS = 1 << 16,
 };
 
 /* Statements, operands and operators run, beyond one for each byte of text. A fuzzer cannot wait for many. */
@@ -130,7 +131,7 @@ struct qasm_reader {
     kj_arena lasting, syntax, library_syntax, scratch;
     uint32_t depth, max_depth;
     bool too_deep;
-    int64_t steps_left;
+    int64_t steps_left, next_poll;
 
     /* Parsing */
     qasm_cursor cursor;
@@ -145,12 +146,14 @@ struct qasm_reader {
 
     /* Elaborating */
     KJ_ARRAY(qasm_cell) cells;
+    KJ_ARRAY(qasm_reference) outputs; /* the integers and bools that are declared `output` */
     KJ_ARRAY(uint32_t) free_variables, temporaries;
     KJ_ARRAY(kj_operand) operands; /* the controls now in force */
     kj_ir taken;                   /* the ops that a modifier is rewriting */
     qasm_binding *newest;
     uint32_t scope, call, gate_calls;
-    uint32_t level; /* the structures of the IR that are open */
+    uint32_t modifiers; /* of the gates that are being expanded */
+    uint32_t level;     /* the structures of the IR that are open */
     qasm_frame *frame;
     uint8_t flow;
     uint64_t unsettled; /* counts the cells that have left home, from 1 */
@@ -185,7 +188,8 @@ static inline const char *qasm_plural(uint64_t count)
 
 /* qasm.c */
 void qasm_set_too_deep(qasm_reader *reader);
-void qasm_set_too_long(qasm_reader *reader);
+/* Fails if the steps are spent, or if the host wants to stop. */
+kj_status qasm_poll(qasm_reader *reader);
 void qasm_place_error(const qasm_reader *reader, const char *where, kj_error **error);
 kj_status qasm_warn(qasm_reader *reader, const char *where, const char *message);
 
@@ -197,7 +201,7 @@ static inline kj_status qasm_descend(qasm_reader *reader)
 
 static inline kj_status qasm_spend(qasm_reader *reader, uint64_t steps)
 {
-    return (reader->steps_left -= (int64_t)steps) >= 0 ? KJ_OK : (qasm_set_too_long(reader), KJ_TOO_LARGE);
+    return (reader->steps_left -= (int64_t)steps) >= reader->next_poll ? KJ_OK : qasm_poll(reader);
 }
 
 /* parse/lexer.c */
@@ -266,6 +270,9 @@ kj_status qasm_resolve_qubits(qasm_reader *reader, const qasm_node *node, qasm_r
 /* After a failure: if an open index caused it, and nothing else has had an effect since `effects`, forgets
  * the error and takes the index, so that the caller can try again for each of its values. */
 bool qasm_catch_open_index(qasm_reader *reader, uint64_t effects, qasm_open_index *index);
+/* Fails if a qubit is twice in those of the references that are qubits. */
+kj_status qasm_check_distinct(qasm_reader *reader, const qasm_reference *references, size_t count,
+                              const char *subject);
 /* Keeps run number `index` of a selection that is made of runs of `length`. */
 void qasm_select_run(qasm_selection *selection, uint32_t index, uint32_t length);
 void qasm_element(const qasm_reference *array, uint32_t index, qasm_reference *element);
@@ -284,8 +291,10 @@ kj_status qasm_measure(qasm_reader *reader, const qasm_reference *qubits, qasm_v
 kj_status qasm_measure_into(qasm_reader *reader, const qasm_reference *qubits, const qasm_reference *target);
 /* Moves cells' values to their homes, as is needed before code that may or may not change them. */
 kj_status qasm_settle(qasm_reader *reader, const qasm_reference *reference);
-/* Writes the known values of the circuit's classical bits. */
+/* Writes the known values of the circuit's classical bits, and those of the `outputs`. */
 kj_status qasm_flush_outputs(qasm_reader *reader);
+/* Once all the bits are declared: puts those of the `outputs` above them. */
+kj_status qasm_place_outputs(qasm_reader *reader);
 
 /* elaborate/expressions.c */
 kj_status qasm_evaluate(qasm_reader *reader, const qasm_node *node, qasm_value *value);
@@ -320,7 +329,23 @@ kj_status qasm_elaborate_list(qasm_reader *reader, const qasm_node *statements);
 kj_status qasm_elaborate_block(qasm_reader *reader, const qasm_node *statements);
 void qasm_release_temporaries(qasm_reader *reader, size_t count);
 
+/* The rest of a loop that is being unrolled. A `for` has a type, and counts from `start`. */
+typedef struct qasm_loop {
+    const qasm_node *node;
+    const qasm_type *type;
+    qasm_scalar start, end;
+    int64_t step;
+    uint64_t turns;             /* so far */
+    int64_t steps_before;       /* the reader's, at the last turn */
+    int64_t spent, least_steps; /* by all the turns, and by the quickest */
+} qasm_loop;
+
+/* elaborate/scout.c. Refuses the loop if it is certain to pass a limit, and otherwise changes nothing. */
+kj_status qasm_scout(qasm_reader *reader, const qasm_loop *loop, int64_t steps_in_turn);
+
 /* elaborate/control.c */
+/* Writes it as a loop of the IR. */
+kj_status qasm_roll(qasm_reader *reader, const qasm_loop *loop);
 kj_status qasm_branch(qasm_reader *reader, const qasm_node *node);
 kj_status qasm_for(qasm_reader *reader, const qasm_node *node);
 kj_status qasm_while(qasm_reader *reader, const qasm_node *node);

@@ -87,10 +87,10 @@ static int start(helper_process *p, const char *helper, const kj_source *source)
 static bool receive(helper_process *p, void *buffer, size_t length)
 {
     for (size_t done = 0; done < length;) {
-        p->is_late = seconds_now() > p->deadline;
+        p->is_late = seconds_now() > p->deadline || !kj_may_go_on();
         if (p->is_late)
             return false;
-        if (poll(&(struct pollfd){p->pipe[0], POLLIN, 0}, 1, 1000) <= 0)
+        if (poll(&(struct pollfd){p->pipe[0], POLLIN, 0}, 1, 50) <= 0)
             continue;
         ssize_t count = read(p->pipe[0], (char *)buffer + done, length - done);
         if (count == 0 || (count < 0 && errno != EINTR))

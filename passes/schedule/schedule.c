@@ -33,7 +33,7 @@ static bool plan_stages(kj_planner *p)
         plan->tile_count_bits = KJ_MAX(plan->tile_count_bits, stage->tile_count_bits);
         plan->sweeps_at_once = KJ_MAX(plan->sweeps_at_once, stage->sweep_count);
         plan->results_at_once = KJ_MAX(plan->results_at_once, stage->result_count);
-        if (!KJ_PUSH(plan->stages, *stage))
+        if (!KJ_PUSH(plan->stages, *stage) || !kj_may_go_on())
             return false;
     }
     /* The last turn of a loop reads one step more. */

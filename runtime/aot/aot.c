@@ -7,14 +7,14 @@
 #include "ir/inputs.h"
 
 static const char DECLARATIONS[] =
-    "#ifndef KETJIT_LIBRARY_@_H\n"
-    "#define KETJIT_LIBRARY_@_H\n"
-    "\n"
+    "/* A backslash ends each of these comments early for a compiler, but not for cffi, which takes no "
+    "directives. *\\\n"
+    "/\n"
     "#include <stdint.h>\n"
-    "\n"
     "#ifdef __cplusplus\n"
     "extern \"C\" {\n"
     "#endif\n"
+    "/**/\n"
     "\n"
     "/* Any number of threads may call these at once. Each returns\n"
     " *   0  on success\n"
@@ -26,16 +26,24 @@ static const char DECLARATIONS[] =
     "int @_sizes(uint64_t *parameters, uint64_t *observables, uint64_t *qubits);\n"
     "/* A value for each observable. */\n"
     "int @_expectation(const double *params, double *values);\n"
-    "/* The values, and their derivatives as [observable][parameter]. */\n"
+    "/* The values, which may be NULL, and their derivatives as [observable][parameter]. */\n"
     "int @_gradient(const double *params, double *values, double *jacobian);\n"
     "/* 2^qubits pairs of real and imaginary parts. Qubit 0 is the least significant bit of an index. */\n"
     "int @_state(const double *params, double *amplitudes);\n"
+    "/* [shot][bit], each 0 or 1. A seed repeats them. */\n"
+    "int @_sample(const double *params, uint64_t shots, uint64_t seed, uint8_t *samples);\n"
     "\n"
+    "/* The bits of a shot: the circuit's classical bits or, if it measures nothing, its qubits. */\n"
+    "uint64_t @_sample_bits(void);\n"
+    "/* Of an entry of `params`, such as \"w[1,2]\". NULL past the last. */\n"
+    "const char *@_parameter_name(uint64_t index);\n"
+    "\n"
+    "/* *\\\n"
+    "/\n"
     "#ifdef __cplusplus\n"
     "}\n"
     "#endif\n"
-    "\n"
-    "#endif\n";
+    "/**/\n";
 
 /* Nothing in a name may end the comment or its line. */
 static void append_commented(kj_text *text, const char *name)

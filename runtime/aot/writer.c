@@ -1,4 +1,5 @@
 /* Writes a program as the data of runtime/aot/library/library.h: the same recipes that its readouts run. */
+#include "ir/dynamic.h"
 #include "ir/tables.h"
 #include "runtime/aot/aot.h"
 #include "runtime/engines/statevector/engine.h"
@@ -57,6 +58,22 @@ static kj_status add_recipe(const kj_program *program, kj_readout readout, kj_fr
     return status;
 }
 
+/* As bytes, so that no name can be read as C. */
+static void add_names(const kj_ir *ir, kj_freezer *freezer, kj_text *fields)
+{
+    kj_text names = {0}, starts = {0};
+    for (uint32_t i = 0; i < ir->elements; i++) {
+        kj_text_append(&starts, (const char *)&(uint64_t){names.bytes.count}, sizeof(uint64_t));
+        kj_ir_element_name(ir, i, &names);
+        kj_text_append(&names, "", 1);
+    }
+    fields->failed |= names.failed || starts.failed;
+    add_bytes(freezer, fields, ".names", names.bytes.items, names.bytes.count);
+    add_bytes(freezer, fields, ".name_starts", starts.bytes.items, starts.bytes.count);
+    kj_text_release(&names);
+    kj_text_release(&starts);
+}
+
 static kj_status add_library(const kj_program *program, kj_freezer *freezer, kj_text *fields,
                              kj_error **error)
 {
@@ -74,6 +91,13 @@ static kj_status add_library(const kj_program *program, kj_freezer *freezer, kj_
                        "a library would have nothing to compute: no machine holds a state of %u qubits, and "
                        "no observable depends on it",
                        ir->qubits);
+    uint32_t *sources = kj_trace_bits(ir);
+    if (!sources)
+        return kj_out_of_memory(error);
+    kj_text_format(fields, ".bits = %u,\n", program->bits);
+    add_bytes(freezer, fields, ".sources", sources, program->bits * sizeof *sources);
+    kj_free(sources);
+    add_names(ir, freezer, fields);
     add_bytes(freezer, fields, ".numbers", ir->numbers.items, ir->numbers.count * sizeof *ir->numbers.items);
     kj_text_format(fields, ".tables = (const void *const[]){");
     for (size_t i = 0; i < ir->tables.count; i++)

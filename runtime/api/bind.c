@@ -15,6 +15,19 @@
 #include "support/bits.h"
 #include "support/finite.h"
 
+kj_status kj_call_bind_named(kj_call *call, const kj_program *program, const char *name, const double *values,
+                             uint64_t length, uint64_t stride, kj_error **error)
+{
+    const kj_parameter *found = kj_ir_find_parameter(&program->ir, name, strlen(name));
+    if (!found)
+        return kj_fail(error, KJ_INVALID, "the circuit has no parameter called '%s'", name);
+    if (length < found->element_count)
+        return kj_fail(error, KJ_INVALID, "the parameter '%s' needs %u values, but has %" PRIu64, name,
+                       found->element_count, length);
+    return kj_call_bind(call, (uint32_t)(found - program->ir.parameters.items), values, length, stride,
+                        error);
+}
+
 bool kj_covers(uint64_t length, uint64_t rows, uint64_t stride, uint64_t each)
 {
     uint64_t last;
@@ -196,6 +209,7 @@ kj_status kj_bind_call(kj_bound_call *bound, const kj_program *program, const kj
         .started = kj_now(),
         .error = error,
     };
+    kj_budget_begin(&bound->budget, &bound->watch);
     kj_context_begin(&program->context);
     kj_run *run = &bound->run;
     run->batch =
@@ -260,6 +274,8 @@ kj_status kj_choose_recipe(kj_bound_call *bound, const kj_query *query, kj_error
         asked.log_shots = (uint8_t)KJ_MIN(kj_highest(2 * KJ_MIN(bound->run.shots, kj_bit(40)) - 1), 40);
     KJ_TRY(kj_program_recipe(bound->program, &asked, &bound->recipe, error));
     bound->run.recipe = &bound->recipe->recipe;
+    if (bound->recipe->engines & ~bound->program->engines)
+        ((kj_program *)bound->program)->engines |= bound->recipe->engines;
     if (!bound->recipe->resumes)
         return KJ_OK;
     const kj_call *call = bound->run.call;
@@ -307,6 +323,7 @@ kj_status kj_end_call(kj_bound_call *bound, kj_status status)
         kj_free(bound->bindings);
     kj_buffer_release(bound->states);
     kj_shared_release((kj_shared *)bound->recipe);
+    status = kj_budget_end(&bound->budget, status, bound->error);
     status = kj_context_end(&bound->program->context, 0, status, bound->error);
     bound->program->context.usage->total += kj_now() - bound->started;
     return status;

@@ -3,6 +3,7 @@
 #define KJ_RUNTIME_API_BIND_H
 
 #include "runtime/api/program.h"
+#include "runtime/system/budget.h"
 
 /* The run points into it, so it must not be moved. */
 typedef struct kj_bound_call {
@@ -10,6 +11,7 @@ typedef struct kj_bound_call {
     const kj_program *program;
     kj_compiled_recipe *recipe;
     kj_watch watch;
+    kj_call_budget budget;
     kj_binding *bindings, few[4];
     void *states;         /* made from the state input, or fetched */
     bool starts_in_store; /* the initial states are not in host memory */

@@ -108,6 +108,37 @@ uint64_t kj_circuit_operations(const kj_circuit *circuit)
     return circuit->ir.ops.count;
 }
 
+kj_status kj_circuit_depth(const kj_circuit *circuit, uint64_t *depth, kj_error **error)
+{
+    const kj_ir *ir = &circuit->ir;
+    uint32_t *layers = kj_allocate(ir->qubits, sizeof *layers);
+    if (!layers)
+        return kj_out_of_memory(error);
+    *depth = 0;
+    for (size_t i = 0; i < ir->ops.count; i++) {
+        const kj_op *op = &ir->ops.items[i];
+        uint32_t layer = 0, count = op->kind == KJ_OP_BLOCK ? 0 : op->operand_count;
+        for (uint32_t j = 0; j < count; j++)
+            layer = KJ_MAX(layer, layers[kj_qubit_of(kj_operands(ir, op)[j])] + 1);
+        for (uint32_t j = 0; j < count; j++)
+            layers[kj_qubit_of(kj_operands(ir, op)[j])] = layer;
+        *depth = KJ_MAX(*depth, layer);
+    }
+    kj_free(layers);
+    return KJ_OK;
+}
+
+const char *kj_circuit_operation_name(const kj_circuit *circuit, uint64_t operation)
+{
+    return operation < circuit->ir.ops.count ? kj_op_name(&circuit->ir.ops.items[operation]) : NULL;
+}
+
+int64_t kj_circuit_find_parameter(const kj_circuit *circuit, const char *name)
+{
+    const kj_parameter *found = kj_ir_find_parameter(&circuit->ir, name, strlen(name));
+    return found ? found - circuit->ir.parameters.items : -1;
+}
+
 kj_status kj_circuit_grow(kj_circuit *circuit, uint32_t qubits, uint32_t bits, kj_error **error)
 {
     kj_ir *ir = &circuit->ir;

@@ -9,6 +9,7 @@
 #include "runtime/api/circuit.h"
 #include "runtime/api/options.h"
 #include "runtime/plugins/load.h"
+#include "runtime/system/budget.h"
 #include "support/decode.h"
 #include "support/file.h"
 
@@ -49,8 +50,8 @@ static kj_status parse_text(circuit_format format, const kj_source *source, cons
     }
 }
 
-kj_status kj_circuit_parse_as(const char *format, const char *text, uint64_t length, const char *path,
-                              kj_circuit **circuit, kj_error **error)
+static kj_status parse_bytes(const char *format, const char *text, uint64_t length, const char *path,
+                             kj_circuit **circuit, kj_error **error)
 {
     static const char *const formats[] = {"any", "ir", "stim", "qasm", "qir", NULL};
     *circuit = NULL;
@@ -72,6 +73,14 @@ kj_status kj_circuit_parse_as(const char *format, const char *text, uint64_t len
         status = parse_text(chosen, &source, path, *circuit, error);
     kj_text_release(&decoded);
     return kj_circuit_finish(status, circuit);
+}
+
+kj_status kj_circuit_parse_as(const char *format, const char *text, uint64_t length, const char *path,
+                              kj_circuit **circuit, kj_error **error)
+{
+    kj_call_budget budget;
+    kj_budget_begin(&budget, NULL);
+    return kj_budget_end(&budget, parse_bytes(format, text, length, path, circuit, error), error);
 }
 
 kj_status kj_circuit_parse(const char *text, uint64_t length, const char *path, kj_circuit **circuit,

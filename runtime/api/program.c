@@ -15,6 +15,7 @@
 #include "runtime/api/circuit.h"
 #include "runtime/call.h"
 #include "runtime/plugins/load.h"
+#include "runtime/system/budget.h"
 #include "runtime/system/buffers.h"
 #include "runtime/system/host_states.h"
 #include "runtime/system/memory_limits.h"
@@ -228,7 +229,10 @@ kj_status kj_compile(const kj_circuit *circuit, const kj_observable *const *obse
         return refuse_compile(options, error);
     if (options)
         made->context.options = *options;
-    kj_status status = fill(made, circuit, observables, observable_count, error);
+    kj_call_budget budget;
+    kj_budget_begin(&budget, NULL);
+    kj_status status =
+        kj_budget_end(&budget, fill(made, circuit, observables, observable_count, error), error);
     status = kj_context_end(&made->context, kj_hash(made->hash, sizeof made->hash).low, status, error);
     made->usage.total = made->usage.compile = kj_now() - started;
     if (status == KJ_OK)
@@ -334,6 +338,12 @@ kj_status kj_program_statistic(const kj_program *program, const char *name, doub
         {"rank_bytes", 0, &cost.rank_bytes},
         {"exchange_bytes", 0, &cost.exchange_bytes},
     };
+    for (size_t i = 0; strncmp(name, "used_", strlen("used_")) == 0 && kj_engines[i]; i++) {
+        if (strcmp(name + strlen("used_"), kj_engines[i]->name) == 0) {
+            *value = program->engines >> i & 1;
+            return KJ_OK;
+        }
+    }
     if (program->context.group && strcmp(name, "bytes_exchanged") == 0) {
         *value = (double)program->context.group->exchanged;
         return KJ_OK;

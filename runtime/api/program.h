@@ -16,6 +16,7 @@ struct kj_program {
     kj_recipe_book book;
     uint32_t bits, asked_threads;
     bool rates_vary;         /* a channel's rate depends on a parameter */
+    atomic_uint engines;     /* a bit for each of kj_engines that a readout has used */
     atomic_size_t borrowers; /* closures; each frees the program once more */
     char hash[KJ_DIGEST_HEX_BYTES];
 };

@@ -134,6 +134,7 @@ const kj_host kj_this_host = {
                  operation_kind, count_operands, read_operand, job_fragment, job_state, operation_values,
                  add_output, poll_job, fail},
     .reallocate = &kj_reallocate,
+    .thread_budget = &kj_thread_budget,
     .load = kj_disk_cache_load,
     .store = kj_disk_cache_store,
     .count_kernels = count_kernels,

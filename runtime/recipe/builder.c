@@ -112,6 +112,10 @@ kj_status kj_add_compiled_leaf(kj_builder *b, const kj_ir *ir, const kj_query *q
     leaf->query.state_parts = leaf->columns.items + query->columns;
     if (!engine)
         KJ_TRY(choose_engine(b, leaf, error));
+    for (unsigned i = 0; kj_engines[i]; i++)
+        made->engines |= (uint32_t)(kj_engines[i] == leaf->engine ||
+                                    (leaf->is_conjugated && kj_engines[i] == &kj_clifford_engine))
+                         << i;
     if (!made->largest || leaf->estimate.bytes > made->largest->estimate.bytes)
         made->largest = leaf;
     made->shared.bytes += sizeof *leaf + kj_ir_bytes(ir);

@@ -87,6 +87,7 @@ typedef struct kj_compiled_recipe {
     kj_recipe recipe;
     KJ_ARRAY(kj_leaf *) leaves;
     const kj_leaf *largest; /* the one that needs the most memory, or NULL */
+    uint32_t engines;       /* a bit for each of kj_engines that has a part in it */
     bool is_split;
     bool resumes; /* its runs start from the final states */
 } kj_compiled_recipe;

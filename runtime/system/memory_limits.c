@@ -22,8 +22,7 @@ static double rlimit_room(int resource, const char *label)
     return (double)limit.rlim_cur - 1024 * kj_read_number("/proc/self", "status", label, false, 0);
 }
 
-/* NaN if the variable is not a size. */
-static double user_limit(void)
+double kj_memory_cap(void)
 {
     static _Atomic double known = -1;
     if (known < 0) {
@@ -52,12 +51,12 @@ static double memory_share(uint32_t neighbours)
     double room = 1024 * kj_read_number("/proc", "meminfo", "MemAvailable:", false, physical / 1024);
     room = fmin(room, kj_cgroup_memory("")) / neighbours;
     room = fmin(room, fmin(rlimit_room(RLIMIT_AS, "VmSize:"), rlimit_room(RLIMIT_DATA, "VmData:")));
-    return fmax(fmin(room, user_limit()), 0);
+    return fmax(fmin(room, kj_memory_cap()), 0);
 }
 
 static bool fits(double bytes, uint32_t neighbours)
 {
-    if (!(bytes <= user_limit()) || bytes > 0x1p62)
+    if (!(bytes <= kj_memory_cap()) || bytes > 0x1p62)
         return false;
     return bytes * neighbours < UNCHECKED_BYTES || kj_buffer_is_spare((size_t)bytes) ||
            bytes <= memory_share(neighbours) || (kj_buffers_trim() && bytes <= memory_share(neighbours));
@@ -70,8 +69,9 @@ static kj_status refuse(kj_text *message, double state_bytes, bool single, uint3
     double available = memory_share(neighbours);
     kj_text_format(message, "; ");
     kj_text_size(message, available);
-    kj_text_format(message, " is available%s", available == user_limit() ? " under KETJIT_MAX_MEMORY" : "");
-    if (neighbours > 1 && available != user_limit())
+    kj_text_format(message, " is available%s",
+                   available == kj_memory_cap() ? " under KETJIT_MAX_MEMORY" : "");
+    if (neighbours > 1 && available != kj_memory_cap())
         kj_text_format(message, " to each of the %u on this host", neighbours);
     if (state_bytes && available >= 2 * state_bytes) {
         int qubits = ilogb(available / state_bytes);
@@ -80,7 +80,7 @@ static kj_status refuse(kj_text *message, double state_bytes, bool single, uint3
             kj_text_format(message, ", or %d in single precision", qubits + 1);
     }
     kj_status status =
-        isnan(user_limit())
+        isnan(kj_memory_cap())
             ? kj_fail(error, KJ_INVALID, "KETJIT_MAX_MEMORY must be a number of bytes, or end in K, M or G")
             : kj_fail(error, KJ_TOO_LARGE, "%s", kj_text_data(message));
     kj_text_release(message);

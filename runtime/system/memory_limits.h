@@ -7,6 +7,9 @@
 /* No machine holds more, and masks of qubits have bits to spare. */
 enum { KJ_MAX_STATE_QUBITS = 48 };
 
+/* KETJIT_MAX_MEMORY, or infinity. NaN if the variable is not a size. */
+double kj_memory_cap(void);
+
 /* For `copies` states. The message says how many qubits would fit. */
 kj_status kj_check_states(uint32_t qubits, uint32_t amplitude_bytes, double copies, kj_error **error);
 

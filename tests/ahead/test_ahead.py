@@ -120,7 +120,10 @@ def test_a_library_is_small_and_stands_alone(library):
     needed = {Path(line.split()[0]).name.split(".")[0] for line in run("ldd", library.path).splitlines()}
     assert {name for name in needed if "linux" not in name} <= {"libc", "libm", "libpthread"}
     exported = run("nm", "-D", "--defined-only", "--format=just-symbols", library.path).split()
-    assert exported == ["vqe_expectation", "vqe_gradient", "vqe_sizes", "vqe_state"]
+    assert exported == [
+        f"vqe_{name}"
+        for name in ("expectation", "gradient", "parameter_name", "sample", "sample_bits", "sizes", "state")
+    ]
 
 
 def test_bad_arguments_are_errors(library):

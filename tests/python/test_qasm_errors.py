@@ -58,7 +58,7 @@ def saved(circuit):
         (V2 + "gate g a, a { }", "3:11", "'a' is already declared"),
         (V2 + "gate g a { x q; } g q;", "3:14", "pass it as an argument"),
         (V2 + "gate g a { x a[0]; } g q;", "3:14", "single qubit"),
-        (V2 + "gate g a { reset a; } g q;", "3:12", "a gate cannot reset"),
+        (V3 + "gate g a { reset a; } inv @ g q;", "3:12", "a gate that resets cannot"),
         (V2 + "gate g a { x a;", "3:10", "never closed"),
         (V2 + "opaque g a; g q;", "3:13", "opaque"),
         (V3 + "defcal x $0 { play drive($0), gaussian(...); }", "3:1", "pulse-level"),

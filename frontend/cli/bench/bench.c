@@ -1,19 +1,37 @@
-/* ketjit bench: the command, its table and its JSON. */
+/* ketjit bench: the command, and its table. */
 #include "frontend/cli/bench/bench.h"
 
+#include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "frontend/cli/formats/json.h"
 #include "frontend/cli/ranks.h"
 #include "frontend/cli/readouts.h"
 
 enum { MOST_REPEATS = 1000000, NAME_CHARACTERS = 200 };
 
 const char *const bench_headings[BENCH_COLUMNS] = {
-    "qubits", "ops",    "parse",   "optimise", "plan", "compile", "first run", "warm run",
-    "spread", "passes", "kernels", "state",    "peak", "FMA",     "bandwidth",
+    "qubits",
+    "ops",
+    "parse",
+    "optimise",
+    "plan",
+    "compile",
+    "first run",
+    "warm run",
+    "spread",
+    "passes",
+    "kernels",
+    "state",
+    "peak",
+    "FMA",
+    "bandwidth",
+    "depth",
+    "shots",
+    "engine",
+    "against the baseline",
 };
 
 const char bench_legend[] =
@@ -37,23 +55,39 @@ void spell_measurement(const measurement *file, phrase cells[BENCH_COLUMNS])
     for (int phase = 0; phase < PHASES; phase++)
         *cells++ = spell_seconds(file->phases[phase]);
     *cells++ = spell_seconds(file->warm[MEDIAN]);
-    *cells++ = spell_share((file->warm[UPPER_QUARTILE] - file->warm[LOWER_QUARTILE]) / file->warm[MEDIAN]);
+    *cells++ = spell_share(spread_of(file));
     *cells++ = file->is_library ? unknown : spell_decimal(file->passes, 0);
     *cells++ = file->is_library ? unknown : spell_decimal(file->kernels, 0);
     *cells++ = file->is_library ? unknown : spell_bytes(file->state_bytes);
     *cells++ = spell_bytes(file->peak_bytes);
     *cells++ = spell_share(file->fma_share);
-    *cells = spell_share(file->bandwidth_share);
+    *cells++ = spell_share(file->bandwidth_share);
+    *cells++ = file->is_library ? unknown : spell_decimal((double)file->depth, 0);
+    *cells++ = file->shots ? spell_decimal((double)file->shots, 0) : unknown;
+    snprintf(cells->text, sizeof cells->text, "%s", *file->engine ? file->engine : "-");
+    *++cells = unknown;
+    if (file->baseline.verdict)
+        snprintf(cells->text, sizeof cells->text, "%.2fx ± %.16s, %s", file->baseline.speedup,
+                 spell_share(file->baseline.noise).text, file->baseline.verdict);
 }
 
-char *describe_machine(const machine_ceilings *machine)
+char *describe_gates(const measurement *file)
 {
-    return formatted(
-        "%s, %s, %u-bit vectors.\nMeasured ceilings: %.1f G multiply-adds/s in %s precision, %.1f GB/s "
-        "over %s.",
-        machine->processor, spell_count(machine->threads, "thread").text, machine->vector_bits,
-        machine->fma_per_second / 1e9, machine->single ? "single" : "double", machine->bytes_per_second / 1e9,
-        spell_bytes(machine->buffer_bytes).text);
+    char *text = formatted("%s", "");
+    for (const gate_count *gate = file->gates; gate->count; gate++)
+        text = formatted("%s%s%" PRIu64 " %s", text, *text ? ", " : "", gate->count, gate->name);
+    return text;
+}
+
+char *describe_machine(const bench_results *results)
+{
+    const machine_ceilings *machine = &results->machine;
+    return formatted("%s, %s, %u-bit vectors, backend %s.\nMeasured ceilings: %.1f G multiply-adds/s in %s "
+                     "precision, %.1f GB/s "
+                     "over %s.",
+                     machine->processor, spell_count(machine->threads, "thread").text, machine->vector_bits,
+                     results->backend, machine->fma_per_second / 1e9, machine->single ? "single" : "double",
+                     machine->bytes_per_second / 1e9, spell_bytes(machine->buffer_bytes).text);
 }
 
 static void print_table(const bench_results *results)
@@ -63,11 +97,11 @@ static void print_table(const bench_results *results)
     for (const measurement *file = results->files; file < results->files + results->file_count; file++) {
         name_width = (int)fmax(name_width, count_characters(file->path));
         spell_measurement(file, cells);
-        for (int i = 0; i < BENCH_COLUMNS && file->status == KJ_OK; i++)
+        for (int i = 0; i < count_columns(results) && file->status == KJ_OK; i++)
             widths[i] = (int)fmax(widths[i], count_characters(cells[i].text));
     }
     print_padded("file", -name_width);
-    for (int i = 0; i < BENCH_COLUMNS; i++) {
+    for (int i = 0; i < count_columns(results); i++) {
         widths[i] = 2 + (int)fmax(widths[i], count_characters(bench_headings[i]));
         print_padded(bench_headings[i], widths[i]);
     }
@@ -75,77 +109,20 @@ static void print_table(const bench_results *results)
         putchar('\n');
         print_padded(one_line(file->path, NAME_CHARACTERS), -name_width);
         spell_measurement(file, cells);
-        for (int i = 0; i < BENCH_COLUMNS && file->status == KJ_OK; i++)
+        for (int i = 0; i < count_columns(results) && file->status == KJ_OK; i++)
             print_padded(cells[i].text, widths[i]);
         if (file->status != KJ_OK)
             printf("  failed");
     }
-    printf("\n\n%s\n%s", describe_machine(&results->machine), bench_legend);
+    printf("\n\n%s\n%s", describe_machine(results), bench_legend);
 }
 
-static void json_measurement(const measurement *file)
-{
-    static const char *const phase_keys[PHASES] = {"parse_seconds", "optimize_seconds", "plan_seconds",
-                                                   "compile_seconds", "first_run_seconds"};
-    static const char *const warm_keys[] = {"min", "lower_quartile", "median", "upper_quartile", "max"};
-    json_integer("qubits", file->qubits);
-    json_integer("rows", file->rows);
-    for (int phase = 0; phase < PHASES; phase++)
-        json_number(phase_keys[phase], file->phases[phase]);
-    json_integer("warm_runs", file->warm_runs);
-    json_open("warm_seconds", '{');
-    for (int quarter = 0; quarter < QUANTILES; quarter++)
-        json_number(warm_keys[quarter], file->warm[quarter]);
-    json_close('}');
-    json_number("peak_bytes", file->peak_bytes);
-    if (file->is_library)
-        return;
-    json_integer("operations", file->operations);
-    json_string("hash", file->hash);
-    json_number("threads", file->threads);
-    json_number("passes", file->passes);
-    json_number("kernels", file->kernels);
-    json_number("kernels_compiled", file->kernels_compiled);
-    json_number("kernels_loaded", file->kernels_loaded);
-    json_number("state_bytes", file->state_bytes);
-    json_number("fma_share", file->fma_share);
-    json_number("bandwidth_share", file->bandwidth_share);
-}
-
-static void print_json(const bench_results *results)
-{
-    const machine_ceilings *machine = &results->machine;
-    json_open(NULL, '{');
-    json_open("files", '[');
-    for (const measurement *file = results->files; file < results->files + results->file_count; file++) {
-        json_open(NULL, '{');
-        json_string("file", file->path);
-        if (file->status == KJ_OK)
-            json_measurement(file);
-        else
-            json_string("error", file->error);
-        json_close('}');
-    }
-    json_close(']');
-    json_string("version", kj_version());
-    json_string("precision", machine->single ? "single" : "double");
-    json_open("machine", '{');
-    json_string("processor", machine->processor);
-    json_integer("threads", machine->threads);
-    json_integer("vector_bits", machine->vector_bits);
-    json_number("fma_per_second", machine->fma_per_second);
-    json_number("bytes_per_second", machine->bytes_per_second);
-    json_number("buffer_bytes", machine->buffer_bytes);
-    json_close('}');
-    json_close('}');
-}
-
-/* Each file is timed in a child, whose refusal would not stop this process from writing the page. */
+/* Each file is timed in a child, whose refusal would not stop this process from writing over an include. */
 static void protect_all_includes(const arguments *given)
 {
-    const char *page = flag_value(given, "--report");
+    const char *page = flag_value(given, "--report"), *csv = flag_value(given, "--csv");
     struct stat details;
-    if (!page || stat(page, &details) != 0)
+    if (!(page && stat(page, &details) == 0) && !(csv && stat(csv, &details) == 0))
         return;
     for (size_t i = 0; i < given->operand_count; i++) {
         const char *path = given->operands[i];
@@ -159,34 +136,63 @@ static void protect_all_includes(const arguments *given)
     }
 }
 
-static int bench(const arguments *given)
+static double read_timeout(const arguments *given)
+{
+    const char *text = flag_value(given, "--timeout");
+    char *end = NULL;
+    double seconds = text ? strtod(text, &end) : INFINITY;
+    if (text && (*end || !(seconds >= 1e-3 && seconds <= 1e9)))
+        fail(KJ_INVALID, "--timeout needs a number of seconds from 0.001 to 1e9, not '%s'", text);
+    return seconds;
+}
+
+/* Returns the status of the first failure. */
+static int measure_all(const arguments *given, const json_value *baseline, bench_results *results)
+{
+    int status = KJ_OK;
+    double timeout = read_timeout(given);
+    for (size_t i = 0; i < results->file_count; i++) {
+        const char *name = one_line(given->operands[i], NAME_CHARACTERS);
+        measurement *file = &results->files[i];
+        show_status("timing file %zu of %zu", i + 1, results->file_count);
+        *file = measure_file(given, given->operands[i], timeout);
+        compare_with_baseline(baseline, file);
+        clear_status();
+        if (results->file_count > 1)
+            fprintf(stderr, "[%zu/%zu] %s: %s\n", i + 1, results->file_count, name,
+                    file->status == KJ_OK ? spell_seconds(file->warm[MEDIAN]).text : "failed");
+        if (file->status == KJ_OK)
+            continue;
+        status = status == KJ_OK ? file->status : status;
+        if (strncmp(file->error, file->path, strlen(file->path)) != 0)
+            fprintf(stderr, "%s: ", name);
+        fprintf(stderr, "%s\n", file->error);
+    }
+    return status;
+}
+
+static int bench(const arguments *typed)
 {
     if (has_ranks())
         fail(KJ_INVALID,
              "bench times each file in a process of its own, which MPI does not allow; use 'run --json'");
+    const arguments expanded = expand_folders(typed), *given = &expanded;
     /* A mistake in these is not any one file's failure. */
     kj_options_free(read_options(given));
     flag_integer(given, "--repeat", 1, MOST_REPEATS, 0);
     flag_integer(given, "--shots", 1, UINT64_MAX, 0);
     flag_integer(given, "--seed", 0, UINT64_MAX, 0);
+    const json_value *baseline =
+        flag_value(given, "--baseline") ? read_baseline(flag_value(given, "--baseline")) : NULL;
     protect_all_includes(given);
-    output_file page = open_output(given, "--report");
+    output_file page = open_output(given, "--report"), csv = open_output(given, "--csv");
+    if (is_same_output(&page, &csv))
+        fail(KJ_INVALID, "--report and --csv name the same file");
 
-    bench_results results = {.file_count = given->operand_count};
-    results.files = allocate(results.file_count, sizeof *results.files);
-    int status = KJ_OK;
-    for (size_t i = 0; i < results.file_count; i++) {
-        show_status("timing file %zu of %zu", i + 1, results.file_count);
-        const measurement *file = &results.files[i];
-        results.files[i] = measure_file(given, given->operands[i]);
-        clear_status();
-        if (file->status == KJ_OK)
-            continue;
-        status = status == KJ_OK ? file->status : status;
-        if (strncmp(file->error, file->path, strlen(file->path)) != 0)
-            fprintf(stderr, "%s: ", file->path);
-        fprintf(stderr, "%s\n", file->error);
-    }
+    bench_results results = {flag_value(given, "--backend") ? flag_value(given, "--backend") : "cpu",
+                             baseline, .files = allocate(given->operand_count, sizeof *results.files),
+                             .file_count = given->operand_count};
+    int status = measure_all(given, baseline, &results);
 
     const char *precision = flag_value(given, "--precision");
     show_status("measuring the machine's ceilings");
@@ -204,15 +210,22 @@ static int bench(const arguments *given)
         write_bench_page(page.stream, &results);
         finish_output(&page);
     }
+    if (csv.stream) {
+        write_bench_csv(csv.stream, &results);
+        finish_output(&csv);
+    }
     if (given->json)
-        print_json(&results);
-    else if (page.stream != stdout)
+        print_bench_json(&results);
+    else if (page.stream != stdout && csv.stream != stdout)
         print_table(&results);
     return status;
 }
 
 static const flag bench_flags[] = {
     {"--report", "OUT.html", "also write a self-contained page, with charts", FLAG_ONCE},
+    {"--csv", "OUT.csv", "also write a row for each file", FLAG_ONCE},
+    {"--baseline", "OLD.json", "compare with what --json printed before", FLAG_ONCE},
+    {"--timeout", "SECONDS", "give up on a file after this long, and go on to the next", FLAG_ONCE},
     {"--repeat", "N", "the warm runs; by default, 3 to 1000, to fill half a second", FLAG_ONCE},
     {"--cache", NULL, "use the disk cache of kernels, as other commands do", FLAG_ONCE},
     {0},
@@ -220,14 +233,15 @@ static const flag bench_flags[] = {
 
 const command bench_command = {
     .name = "bench",
-    .operands = "FILE...",
+    .operands = "PATH...",
     .summary = "time each step, from parsing to a warm run",
     .details = "Times each file in a fresh process, and compares it with the machine's measured\n"
                "ceilings. A run is what 'ketjit run' does with the same flags, except that\n"
                "--specialize defaults to now, the disk cache is off, and parameters that have\n"
                "no value get arbitrary ones. A file that fails does not stop the others.\n"
+               "A folder stands for the circuits in it, at any depth.\n"
                "A file may also be a library from 'ketjit compile --emit shared'.\n",
-    .examples = "  ketjit bench circuits/*.qasm --report bench.html\n"
+    .examples = "  ketjit bench circuits --timeout 60 --report bench.html\n"
                 "  ketjit bench ansatz.qasm --observable @ising.txt --precision single --json\n",
     .flags = {bench_flags, readout_flags, input_flags, option_flags, tuning_flags},
     .run = bench,

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "frontend/cli/bench/bench.h"
-#include "frontend/cli/files.h"
+#include "frontend/cli/readouts.h"
 
 enum { WIDEST_STATE = 48 };
 #if defined(__aarch64__)
@@ -53,7 +53,7 @@ static void find_function(void *handle, const char *name, const char *ending, vo
     memcpy(function, (const void *)&symbol, sizeof symbol);
 }
 
-compiled_library load_library(const char *path)
+compiled_library load_library(const char *path, uint64_t shots)
 {
     char *name = find_name(path), *place = formatted("%s%s", *path == '/' ? "" : "./", path);
     void *handle = dlopen(place, RTLD_NOW | RTLD_LOCAL);
@@ -67,14 +67,27 @@ compiled_library load_library(const char *path)
     library.inputs = allocate(library.parameters, sizeof(double));
     for (uint64_t i = 0; i < library.parameters; i++)
         library.inputs[i] = 0.5 + 0.4 * sin((double)i);
-    size_t state_parts = library.qubits > WIDEST_STATE ? SIZE_MAX : (size_t)2 << library.qubits;
+    /* One from the first release cannot sample, and gives its state instead. */
+    if (shots || (!library.observables && dlsym(handle, formatted("%s_sample", name)))) {
+        uint64_t (*bits)(void);
+        find_function(handle, name, "sample", (void *)&library.sample);
+        find_function(handle, name, "sample_bits", (void *)&bits);
+        library.shots = shots ? shots : DEFAULT_SHOTS;
+        library.samples = allocate(library.shots, bits());
+    }
+    size_t state_parts = library.shots                   ? 0
+                         : library.qubits > WIDEST_STATE ? SIZE_MAX
+                                                         : (size_t)2 << library.qubits;
     library.results = allocate(library.observables ? library.observables : state_parts, sizeof(double));
     return library;
 }
 
 void run_library(const compiled_library *library)
 {
-    int status = library->readout(library->inputs, library->results);
+    int status =
+        library->observables || !library->shots ? library->readout(library->inputs, library->results) : KJ_OK;
+    if (status == KJ_OK && library->shots)
+        status = library->sample(library->inputs, library->shots, 1, library->samples);
     if (status != KJ_OK)
         fail(status, "%s",
              status == KJ_UNSUPPORTED ? "this processor lacks instructions that the library needs"

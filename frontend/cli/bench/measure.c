@@ -7,14 +7,24 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "frontend/cli/bench/bench.h"
 #include "frontend/cli/readouts.h"
 
-enum { LEAST_RUNS = 3, MOST_RUNS = 1000 };
+enum { MOST_RUNS = 1000 };
 static const double WARM_SECONDS = 0.5;
+
+/* Whether the time limit, if there is one, leaves ample room for a run of this length. */
+static bool has_time_for(double seconds)
+{
+    struct itimerval timer;
+    getitimer(ITIMER_REAL, &timer);
+    return !timerisset(&timer.it_value) ||
+           (double)timer.it_value.tv_sec + 1e-6 * (double)timer.it_value.tv_usec > 2 * seconds + 0.02;
+}
 
 static int compare_times(const void *a, const void *b)
 {
@@ -29,7 +39,8 @@ static void time_warm_runs(const arguments *given, const compiled_library *libra
     size_t asked = flag_integer(given, "--repeat", 0, UINT64_MAX, 0), most = asked ? asked : MOST_RUNS;
     double *times = allocate(most, sizeof *times), total = 0;
     size_t runs = 0;
-    while (runs < most && (asked || runs < LEAST_RUNS || total < WARM_SECONDS)) {
+    while (runs < most && (asked || runs < LEAST_RUNS || total < WARM_SECONDS) &&
+           (!runs || has_time_for(times[runs - 1]))) {
         double start = seconds_now();
         if (library)
             run_library(library);
@@ -46,12 +57,38 @@ static void time_warm_runs(const arguments *given, const compiled_library *libra
     }
 }
 
+static void count_gates(const kj_circuit *circuit, gate_count *gates)
+{
+    const char *name;
+    for (uint64_t i = 0; (name = kj_circuit_operation_name(circuit, i)); i++) {
+        gate_count *gate = gates;
+        while (gate->count && strcmp(gate->name, name) != 0 && gate < gates + MOST_GATE_NAMES - 1)
+            gate++;
+        if (!gate->count++)
+            snprintf(gate->name, sizeof gate->name, "%s", name);
+    }
+}
+
+static void name_engines(const circuit_job *job, measurement *file)
+{
+    static const char *const names[] = {"statevector", "density", "trajectories", "clifford"};
+    const char *text = "";
+    for (size_t i = 0; i < LENGTH(names); i++)
+        if (job_statistic(job, formatted("used_%s", names[i])) > 0)
+            text = formatted("%s%s%s", text, *text ? "+" : "", names[i]);
+    snprintf(file->engine, sizeof file->engine, "%s", text);
+}
+
 static void record_statistics(const circuit_job *job, const readout_set *readouts, measurement *file)
 {
     snprintf(file->hash, sizeof file->hash, "%s", kj_program_hash(job->program));
     file->qubits = kj_circuit_qubits(job->circuit);
     file->operations = kj_circuit_operations(job->circuit);
+    MUST(kj_circuit_depth(job->circuit, &file->depth, &error));
+    count_gates(job->circuit, file->gates);
+    name_engines(job, file);
     file->rows = job->inputs.rows;
+    file->shots = readouts->shots;
     file->threads = job_statistic(job, "threads");
     file->passes = job_statistic(job, "passes");
     file->kernels = job_statistic(job, "kernels");
@@ -70,7 +107,7 @@ static void measure_library(const arguments *given, measurement *file)
     if (flag_value(given, "--threads"))
         setenv("KETJIT_THREADS", flag_value(given, "--threads"), true);
     double start = seconds_now();
-    compiled_library library = load_library(file->path);
+    compiled_library library = load_library(file->path, flag_integer(given, "--shots", 1, UINT64_MAX, 0));
     file->phases[PHASE_PARSE] = seconds_now() - start;
     start = seconds_now();
     run_library(&library);
@@ -78,6 +115,7 @@ static void measure_library(const arguments *given, measurement *file)
     time_warm_runs(given, &library, NULL, NULL, file);
     file->qubits = library.qubits;
     file->rows = 1;
+    file->shots = library.shots;
 }
 
 static void measure_circuit(const arguments *given, measurement *file)
@@ -110,7 +148,19 @@ static void measure_circuit(const arguments *given, measurement *file)
     release_job(&job);
 }
 
-measurement measure_file(const arguments *given, const char *path)
+static void limit_time(double seconds)
+{
+    sigset_t alarms;
+    sigemptyset(&alarms);
+    sigaddset(&alarms, SIGALRM);
+    sigprocmask(SIG_UNBLOCK, &alarms, NULL);
+    signal(SIGALRM, SIG_DFL);
+    setitimer(ITIMER_REAL,
+              &(struct itimerval){.it_value = {(time_t)seconds, (suseconds_t)(1e6 * fmod(seconds, 1))}},
+              NULL);
+}
+
+measurement measure_file(const arguments *given, const char *path, double timeout)
 {
     measurement *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -121,6 +171,8 @@ measurement measure_file(const arguments *given, const char *path)
     if (child == 0) {
         divert_failures(shared->error, sizeof shared->error);
         prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (isfinite(timeout))
+            limit_time(timeout);
         shared->path = path;
         shared->is_library = is_machine_code(path);
         if (getppid() != parent)
@@ -140,6 +192,10 @@ measurement measure_file(const arguments *given, const char *path)
     file.path = path;
     file.peak_bytes = 1024 * (double)usage.ru_maxrss;
     file.status = WIFEXITED(ending) ? WEXITSTATUS(ending) : KJ_FAILED;
+    if (WIFSIGNALED(ending) && WTERMSIG(ending) == SIGALRM) {
+        file.status = KJ_TOO_LARGE;
+        snprintf(file.error, sizeof file.error, "it took longer than the timeout of %g s", timeout);
+    }
     if (file.status != KJ_OK && !*file.error)
         snprintf(file.error, sizeof file.error, "its process ended early: %s",
                  WIFSIGNALED(ending) ? strsignal(WTERMSIG(ending)) : "no cause given");

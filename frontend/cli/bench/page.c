@@ -9,12 +9,13 @@ enum { AXIS_HEIGHT = 24, LABEL_CHARACTERS = 34 };
 
 static const char STYLE[] =
     ":root{color-scheme:light dark}"
-    "body{font:15px/1.5 system-ui,sans-serif;max-width:1150px;margin:2em auto;padding:0 1em}"
+    "body{font:15px/1.5 system-ui,sans-serif;max-width:1500px;margin:2em auto;padding:0 1em}"
     "h2{margin:2em 0 .3em;font-size:1.15em}.scroll{overflow-x:auto}"
     "table{border-collapse:collapse;font-size:13px;font-variant-numeric:tabular-nums}"
     "th,td{padding:.3em .6em;text-align:right;white-space:nowrap;border-bottom:1px solid #8885}"
     "th:first-child,td[colspan]{text-align:left}tbody th{font-weight:400;white-space:normal;min-width:12em;"
-    "overflow-wrap:anywhere}pre{margin:0}.note{opacity:.75;font-size:13px}"
+    "overflow-wrap:anywhere}pre{margin:0}.gates{text-align:left;white-space:normal}.note{opacity:.75;font-"
+    "size:13px}"
     "svg{width:100%;max-width:960px;font-size:13px;fill:currentColor}svg text{dominant-baseline:central}"
     ".grid{stroke:#8885}.range{stroke:currentColor;stroke-width:2}"
     "i{display:inline-block;width:.8em;height:.8em;margin:0 .3em 0 1em}";
@@ -40,7 +41,7 @@ static void write_text(FILE *page, const char *text)
 static void write_table(FILE *page, const bench_results *results)
 {
     fputs("<div class='scroll'><table><thead><tr><th>file</th>", page);
-    for (int i = 0; i < BENCH_COLUMNS; i++)
+    for (int i = 0; i < count_columns(results); i++)
         fprintf(page, "<th>%s</th>", bench_headings[i]);
     fputs("</tr></thead><tbody>\n", page);
     for (const measurement *file = results->files; file < results->files + results->file_count; file++) {
@@ -50,10 +51,10 @@ static void write_table(FILE *page, const bench_results *results)
         if (file->status == KJ_OK) {
             phrase cells[BENCH_COLUMNS];
             spell_measurement(file, cells);
-            for (int i = 0; i < BENCH_COLUMNS; i++)
+            for (int i = 0; i < count_columns(results); i++)
                 fprintf(page, "<td>%s</td>", cells[i].text);
         } else {
-            fprintf(page, "<td colspan='%d'><pre>", BENCH_COLUMNS);
+            fprintf(page, "<td colspan='%d'><pre>", count_columns(results));
             write_text(page, file->error);
             fputs("</pre></td>", page);
         }
@@ -200,6 +201,19 @@ static void write_charts(FILE *page, const bench_results *results)
     draw_rows(&plot, results, draw_shares);
 }
 
+static void write_gates(FILE *page, const bench_results *results)
+{
+    fputs("<h2>Operations</h2>\n<table><tbody>\n", page);
+    for (const measurement *file = results->files; file < results->files + results->file_count; file++) {
+        if (!file->gates->count)
+            continue;
+        fputs("<tr><th>", page);
+        write_text(page, file->path);
+        fprintf(page, "</th><td class='gates'>%s</td></tr>\n", describe_gates(file));
+    }
+    fputs("</tbody></table>\n", page);
+}
+
 void write_bench_page(FILE *page, const bench_results *results)
 {
     fprintf(page,
@@ -207,9 +221,10 @@ void write_bench_page(FILE *page, const bench_results *results)
             "<meta name='viewport' content='width=device-width'><title>ketjit bench</title>\n"
             "<style>%s</style></head><body>\n<h1>ketjit bench</h1>\n<p>ketjit %s on ",
             STYLE, kj_version());
-    write_text(page, describe_machine(&results->machine));
+    write_text(page, describe_machine(results));
     fputs("</p>\n", page);
     write_table(page, results);
     write_charts(page, results);
+    write_gates(page, results);
     fputs("</body></html>\n", page);
 }

@@ -7,7 +7,7 @@
 #include "frontend/cli/formats/table.h"
 
 /* What a column holds, if not an element's values. */
-static const size_t UNNAMED = SIZE_MAX, ROW_LABELS = SIZE_MAX - 1;
+static const size_t UNNAMED = SIZE_MAX, REMARKS = SIZE_MAX - 1, ROW_LABELS = SIZE_MAX - 2;
 
 /* What kj_text_decode makes of a byte that is not UTF-8. */
 static const char STRAY[] = "\xEF\xBF\xBD";
@@ -230,8 +230,7 @@ static size_t bind_column(reader *r, size_t column, bool *taken)
     if (!*name)
         return UNNAMED;
     if (!find_elements(r->names, name, &found))
-        fail_at(r->in, place, "'%s' is neither a number nor a parameter; %s", one_line(name, 40),
-                describe_parameters(r->names));
+        return REMARKS;
     if (found.count != 1)
         fail_at(r->in, place, "'%s' has %s, and each needs a column%s%s", name,
                 spell_count(found.count, "element").text, found.count ? ", such as " : "",
@@ -242,7 +241,7 @@ static size_t bind_column(reader *r, size_t column, bool *taken)
     return found.first;
 }
 
-static void read_header(reader *r, bool *taken, value_table *table)
+static void read_header(reader *r, bool *taken, size_t wanted, value_table *table)
 {
     refuse_strays(r);
     r->roles = allocate(r->role_count = r->cell_count, sizeof *r->roles);
@@ -252,6 +251,11 @@ static void read_header(reader *r, bool *taken, value_table *table)
         if (r->roles[i] < ROW_LABELS)
             table->elements[table->columns++] = r->roles[i];
     }
+    /* While a parameter lacks a value, another heading may be its name, misspelt. */
+    for (size_t i = 0; i < r->cell_count && (!table->columns || table->columns < wanted); i++)
+        if (r->roles[i] == REMARKS)
+            fail_at(r->in, r->cells[i].start, "'%s' is neither a number nor a parameter; %s",
+                    one_line(cell_text(r, i), 40), describe_parameters(r->names));
     /* Under a lone name, a comma can only be a decimal mark. */
     const char *after = r->cells[0].end;
     if (r->cell_count == 1 && r->delimiter == ',' && !memchr(after, ',', strnlen(after, 2)))
@@ -295,7 +299,10 @@ static double read_number(reader *r, size_t column)
 static void read_row(reader *r, bool has_header, double *values)
 {
     refuse_strays(r);
-    if (r->cell_count != r->role_count) {
+    size_t needed = r->role_count;
+    while (needed > r->cell_count && r->roles[needed - 1] >= REMARKS)
+        needed--;
+    if (r->cell_count != needed) {
         const char *place =
             r->cell_count > r->role_count ? r->cells[r->role_count].start : r->cells[r->cell_count - 1].end;
         if (has_header)
@@ -304,7 +311,7 @@ static void read_row(reader *r, bool has_header, double *values)
         fail_at(r->in, place, "this row has %s, but needs %zu: %s, and a header or --param can name them",
                 spell_count(r->cell_count, "cell").text, r->role_count, describe_parameters(r->names));
     }
-    for (size_t i = 0; i < r->role_count; i++) {
+    for (size_t i = 0; i < needed; i++) {
         if (r->roles[i] < ROW_LABELS)
             *values++ = read_number(r, i);
         else if (r->roles[i] == UNNAMED && r->cells[i].end > r->cells[i].start)
@@ -338,7 +345,7 @@ value_table read_csv(const source *in, const parameter_names *names, bool *taken
     value_table table = {0};
     bool has_header = find_header(&r, wanted);
     if (has_header) {
-        read_header(&r, taken, &table);
+        read_header(&r, taken, wanted, &table);
     } else {
         bool labelled = skip_numbered_header(&r, wanted);
         r.roles = allocate(r.role_count = wanted + labelled, sizeof *r.roles);

@@ -137,11 +137,12 @@ class Circuit(Channels):
 
     def angles(self, name: str) -> Any:
         """What `parameter` or `parameters` gave for a name, such as one from a file or from `compose`."""
-        shapes = self._handle.parameter_shapes()
-        if not isinstance(name, str) or name not in shapes:
-            _convert.refuse_names({str(name): 0}, shapes)
-        angles = self._handle.angles(list(shapes).index(name), math.prod(shapes[name]))
-        return _angle_array(angles, shapes[name]) if shapes[name] else angles[0]
+        found = self._handle.find_parameter(name) if isinstance(name, str) else None
+        if found is None:
+            _convert.refuse_names({str(name): 0}, self._handle.parameter_shapes())
+        number, shape = found
+        angles = self._handle.angles(number, math.prod(shape))
+        return _angle_array(angles, shape) if shape else angles[0]
 
     def state_input(self, name: str) -> Self:
         """Declares the initial state as a name of shape (2**n,), real or complex, to be differentiated."""

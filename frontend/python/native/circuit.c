@@ -33,14 +33,19 @@ PyObject *kjpy_read_circuit(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     const char *text, *path, *format = "any";
     Py_ssize_t length, path_length;
-    if (!PyArg_ParseTuple(arguments, "z#z#|s", &text, &length, &path, &path_length, &format))
+    if (!PyArg_ParseTuple(arguments, "z#z#|s", &text, &length, &path, &path_length, &format) ||
+        !kjpy_may_enter())
         return NULL;
     kj_circuit *circuit;
-    kjpy_unlocked unlocked = kjpy_unlock();
+    kjpy_unlocked unlocked;
+    kjpy_unlock_watching(&unlocked);
     kj_status status =
         text ? kj_circuit_parse_as(format, text, (uint64_t)length, path, &circuit, &unlocked.error)
              : kj_circuit_load(path, &circuit, &unlocked.error);
-    return kjpy_relock(&unlocked, status) ? kjpy_wrap_circuit(circuit) : NULL;
+    if (kjpy_relock_watching(&unlocked, status))
+        return kjpy_wrap_circuit(circuit);
+    kj_circuit_free(circuit);
+    return NULL;
 }
 
 bool kjpy_circuit_writable(const kjpy_circuit *circuit)
@@ -331,6 +336,17 @@ PyObject *kjpy_parameter_shapes(kjpy_circuit *circuit, PyObject *Py_UNUSED(unuse
     return shapes;
 }
 
+/* find_parameter(name) gives (number, shape), or None. */
+static PyObject *find_parameter(kjpy_circuit *self, PyObject *value)
+{
+    const char *name = kjpy_string(value, "a parameter's name");
+    if (!name)
+        return NULL;
+    int64_t found = kj_circuit_find_parameter(self->circuit, name);
+    return found < 0 ? Py_NewRef(Py_None)
+                     : Py_BuildValue("IN", (unsigned)found, parameter_shape(self, (uint32_t)found));
+}
+
 static PyObject *externs(kjpy_circuit *self, PyObject *Py_UNUSED(unused))
 {
     PyObject *signatures = PyDict_New();
@@ -394,6 +410,7 @@ static PyMethodDef methods[] = {
     KJPY_METHOD("reset", reset, METH_O),
     KJPY_METHOD("postselect", postselect, METH_FASTCALL),
     KJPY_METHOD("add_parameter", add_parameter, METH_FASTCALL),
+    KJPY_METHOD("find_parameter", find_parameter, METH_O),
     KJPY_METHOD("angles", angles_of, METH_VARARGS),
     KJPY_METHOD("complex_parameters", kjpy_complex_parameters, METH_NOARGS),
     KJPY_METHOD("add_state_input", add_state_input, METH_O),

@@ -222,6 +222,9 @@ PyObject *kjpy_xla_register(PyObject *module, PyObject *arguments);
  * GIL and watches for Ctrl-C. The second undoes that, and raises any error or gives the array or None. */
 bool kjpy_readout_begin(kjpy_call *call, PyObject *array);
 PyObject *kjpy_readout_end(kjpy_call *call, kj_status status);
+/* As kjpy_unlock and kjpy_relock, around parsing or compiling, which Ctrl-C then stops. */
+void kjpy_unlock_watching(kjpy_unlocked *unlocked);
+bool kjpy_relock_watching(kjpy_unlocked *unlocked, kj_status status);
 /* abandon_readout(exception), for an extern that has raised it. */
 PyObject *kjpy_abandon_readout(PyObject *module, PyObject *exception);
 /* False in a signal handler that interrupted a readout, where the library must not be entered again. */

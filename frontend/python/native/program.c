@@ -117,9 +117,11 @@ PyObject *kjpy_compile(PyObject *Py_UNUSED(module), PyObject *arguments)
     circuit->readers++;
     ok = ok && set_layouts(self, circuit);
     if (ok) {
-        kjpy_unlocked unlocked = kjpy_unlock();
-        ok = kjpy_relock(&unlocked, kj_compile(circuit->circuit, (const kj_observable *const *)observables,
-                                               count, options, &self->program, &unlocked.error));
+        kjpy_unlocked unlocked;
+        kjpy_unlock_watching(&unlocked);
+        ok = kjpy_relock_watching(&unlocked,
+                                  kj_compile(circuit->circuit, (const kj_observable *const *)observables,
+                                             count, options, &self->program, &unlocked.error));
     }
     circuit->readers--;
     for (uint32_t i = 0; observables && i < count; i++)

@@ -20,20 +20,32 @@ static int32_t check_signals(void *context, double Py_UNUSED(fraction))
      * asks for it at exit is ended on the spot, with the pool still working on its stack. */
     if (syscall(SYS_gettid) != getpid())
         return 0;
-    kjpy_call *call = context;
-    PyEval_RestoreThread(call->unlocked.thread);
+    kjpy_unlocked *unlocked = context;
+    PyEval_RestoreThread(unlocked->thread);
     handling_signals = true;
     bool raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
     handling_signals = false;
-    call->unlocked.thread = PyEval_SaveThread();
+    unlocked->thread = PyEval_SaveThread();
     return raised;
+}
+
+void kjpy_unlock_watching(kjpy_unlocked *unlocked)
+{
+    *unlocked = kjpy_unlock();
+    kj_set_thread_progress(check_signals, unlocked);
+}
+
+bool kjpy_relock_watching(kjpy_unlocked *unlocked, kj_status status)
+{
+    kj_set_thread_progress(NULL, NULL);
+    return kjpy_relock(unlocked, status) && !PyErr_Occurred();
 }
 
 bool kjpy_readout_begin(kjpy_call *call, PyObject *array)
 {
     if (!kjpy_may_enter() || (array && PyObject_GetBuffer(array, &call->result, PyBUF_WRITABLE) < 0))
         return false;
-    kj_call_set_progress(call->call, check_signals, call);
+    kj_call_set_progress(call->call, check_signals, &call->unlocked);
     call->outer = running;
     running = call;
     call->unlocked = kjpy_unlock();

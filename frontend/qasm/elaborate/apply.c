@@ -106,6 +106,7 @@ static kj_status expand(qasm_reader *reader, const application *call)
     qasm_scope scope = qasm_enter_scope(reader);
     reader->call++;
     reader->gate_calls++;
+    reader->modifiers += call->modifier_count;
     qasm_reference angle = {.space = SPACE_VALUE, .read_only = true, .type.kind = KIND_FLOAT};
     const qasm_scalar *given = call->angles;
     QASM_EACH (name, gate->definition->a) {
@@ -120,6 +121,7 @@ static kj_status expand(qasm_reader *reader, const application *call)
         KJ_TRY(qasm_bind(reader, name->symbol, &qubit));
     }
     KJ_TRY(qasm_elaborate_list(reader, gate->definition->c));
+    reader->modifiers -= call->modifier_count;
     reader->gate_calls--;
     reader->call--;
     qasm_leave_scope(reader, &scope);

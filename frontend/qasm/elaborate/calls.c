@@ -142,13 +142,19 @@ static kj_status call_subroutine(qasm_reader *reader, const qasm_node *node, qas
 {
     const qasm_node *definition = node->symbol->function, *argument = node->a;
     qasm_reference *given, *result;
+    uint32_t qubit_arguments = 0;
     KJ_TRY(qasm_spend(reader, 4));
     KJ_TRY(QASM_NEW(reader, scratch, result, qasm_length(argument) + 1));
     given = result + 1;
     for (const qasm_node *parameter = definition->a; parameter && argument; parameter = parameter->next) {
+        given->space = SPACE_VALUE;
         KJ_TRY(evaluate_argument(reader, parameter, argument, given++));
+        qubit_arguments += parameter->a->operation == WORD_QUBIT;
         argument = argument->next;
     }
+    qasm_mark(reader, node->at);
+    if (qubit_arguments > 1)
+        KJ_TRY(qasm_check_distinct(reader, result + 1, qasm_length(node->a), node->symbol->name));
     reader->effects++;
     reader->call++;
     qasm_scope scope = qasm_enter_scope(reader);

@@ -4,6 +4,7 @@
  * IR. An unrolled loop or an inlined subroutine gets a structure only once a jump may leave it at run time.
  */
 #include "frontend/qasm/reader.h"
+#include "support/bits.h"
 
 kj_status qasm_emit_control(qasm_reader *reader, kj_control control, uint32_t argument)
 {
@@ -177,11 +178,39 @@ static kj_status evaluate_arm(qasm_reader *reader, const qasm_node *arm, const q
     return KJ_OK;
 }
 
+static kj_status add_label(qasm_reader *reader, const qasm_node *label, kj_table *labels)
+{
+    qasm_value value;
+    size_t count = labels->ends.count;
+    KJ_TRY(qasm_evaluate(reader, label, &value));
+    if (value.parts || value.scalar.place != PLACE_KNOWN)
+        return KJ_OK;
+    uint32_t number = kj_table_add(labels, &value.scalar.word, sizeof value.scalar.word);
+    if (number == KJ_NOT_FOUND)
+        return kj_out_of_memory(reader->error);
+    return number == count ? KJ_OK
+                           : qasm_fail(reader, label->at, "the switch already has a case with this value");
+}
+
+static kj_status check_labels(qasm_reader *reader, const qasm_node *arms)
+{
+    kj_table labels = {0};
+    kj_status status = KJ_OK;
+    QASM_EACH (arm, arms)
+        QASM_EACH (label, arm->a)
+            if (status == KJ_OK && label->kind != NODE_CALL)
+                status = add_label(reader, label, &labels);
+    kj_table_release(&labels);
+    return status;
+}
+
 kj_status qasm_branch(qasm_reader *reader, const qasm_node *node)
 {
     qasm_value subject;
-    if (node->a)
+    if (node->a) {
+        KJ_TRY(check_labels(reader, node->b));
         KJ_TRY(qasm_evaluate(reader, node->a, &subject));
+    }
     uint32_t opened = 0;
     size_t temporaries = reader->temporaries.count;
     QASM_EACH (arm, node->b) {
@@ -275,9 +304,23 @@ static bool may_stop(const kj_ir *ir, size_t first)
     return false;
 }
 
+/* Before each turn that is unrolled. The scout goes out once the loop has proved long. */
+static kj_status begin_turn(qasm_reader *reader, qasm_loop *loop)
+{
+    enum { SCOUTED_STEPS = 1 << 20 };
+    int64_t taken = loop->steps_before - reader->steps_left;
+    loop->steps_before = reader->steps_left;
+    loop->least_steps = loop->turns > 1 ? KJ_MIN(loop->least_steps, taken) : taken;
+    if (!loop->turns++ || loop->spent > SCOUTED_STEPS)
+        return KJ_OK;
+    loop->spent += taken;
+    return loop->spent > SCOUTED_STEPS ? qasm_scout(reader, loop, KJ_MAX(loop->least_steps, 1)) : KJ_OK;
+}
+
 kj_status qasm_while(qasm_reader *reader, const qasm_node *node)
 {
     qasm_frame frame;
+    qasm_loop loop = {.node = node};
     qasm_enter_frame(reader, &frame, HOLDS_BREAK, node, node->c->holds);
     size_t first = reader->ir->ops.count;
     uint32_t level = reader->level;
@@ -293,6 +336,7 @@ kj_status qasm_while(qasm_reader *reader, const qasm_node *node)
             break;
         }
         first = reader->ir->ops.count;
+        KJ_TRY(begin_turn(reader, &loop));
         KJ_TRY(run_pass(reader, node, NULL, NULL));
         qasm_release_temporaries(reader, temporaries);
         kj_arena_rewind(&reader->scratch, mark);
@@ -322,6 +366,12 @@ static kj_status count_at_run_time(qasm_reader *reader, const qasm_node *node, c
     return qasm_leave_frame(reader, &frame);
 }
 
+kj_status qasm_roll(qasm_reader *reader, const qasm_loop *loop)
+{
+    return loop->type ? count_at_run_time(reader, loop->node, loop->type, loop->start, loop->step, loop->end)
+                      : repeat_at_run_time(reader, loop->node, qasm_known(1));
+}
+
 static kj_status loop_over_range(qasm_reader *reader, const qasm_node *node, const qasm_type *type)
 {
     const qasm_node *range = node->b;
@@ -335,9 +385,12 @@ static kj_status loop_over_range(qasm_reader *reader, const qasm_node *node, con
     KJ_TRY(qasm_evaluate_integer(reader, range->c, &end));
     if (start.place != PLACE_KNOWN || end.place != PLACE_KNOWN)
         return count_at_run_time(reader, node, type, start, step, end);
+    qasm_loop loop = {.node = node, .type = type, .end = end, .step = step};
     for (int64_t i = start.word.integer;
          !reader->flow && (step > 0 ? i <= end.word.integer : i >= end.word.integer);) {
         qasm_value value = qasm_value_of(KIND_INT, 0, qasm_known((uint64_t)i));
+        loop.start = value.scalar;
+        KJ_TRY(begin_turn(reader, &loop));
         KJ_TRY(run_pass(reader, node, type, &value));
         if (__builtin_add_overflow(i, step, &i))
             break;

@@ -195,6 +195,9 @@ static kj_status shift(qasm_reader *reader, int operation, qasm_value *left, qas
         left->type.kind == KIND_INT ? KJ_COMPUTE_SHIFT_RIGHT : KJ_COMPUTE_SHIFT_RIGHT_UNSIGNED;
     KJ_TRY(qasm_compute(reader, operation == TOKEN_LEFT ? KJ_COMPUTE_SHIFT_LEFT : down, left->scalar,
                         right->scalar, &left->scalar));
+    /* As in C, a signed integer is promoted first. */
+    if (left->type.kind == KIND_INT)
+        left->type = INT_TYPE;
     return operation == TOKEN_LEFT ? qasm_wrap(reader, &left->scalar, left->type) : KJ_OK;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "frontend/qasm/reader.h"
+#include "ir/verify.h"
 #include "support/bits.h"
 
 qasm_scope qasm_enter_scope(qasm_reader *reader)
@@ -294,6 +295,24 @@ static bool can_join(const qasm_reference *a, const qasm_reference *b)
            !memcmp(a->shape + 1, b->shape + 1, (a->rank - 1) * sizeof *a->shape);
 }
 
+kj_status qasm_check_distinct(qasm_reader *reader, const qasm_reference *references, size_t count,
+                              const char *subject)
+{
+    /* A statement is written out for every value of a run-time index, even those that never occur. */
+    if (reader->assumptions)
+        return KJ_OK;
+    size_t outer = reader->operands.count;
+    for (const qasm_reference *r = references; r < references + count; r++) {
+        for (uint32_t i = 0; r->space == SPACE_QUBITS && i < r->items.count; i++)
+            if (!KJ_PUSH(reader->operands, kj_make_operand(qasm_selected(&r->items, i), KJ_ROLE_TARGET)))
+                return kj_out_of_memory(reader->error);
+    }
+    uint32_t qubits = (uint32_t)(reader->operands.count - outer);
+    reader->operands.count = outer;
+    return qubits ? kj_verify_distinct(reader->operands.items + outer, qubits, subject, reader->error)
+                  : KJ_OK;
+}
+
 static kj_status resolve_join(qasm_reader *reader, const qasm_node *node, qasm_reference *reference)
 {
     uint32_t count = qasm_length(node->b) + 1, *list, *shape;
@@ -326,7 +345,7 @@ static kj_status resolve_join(qasm_reader *reader, const qasm_node *node, qasm_r
         for (uint32_t i = 0; i < part->items.count; i++)
             *list++ = qasm_selected(&part->items, i);
     }
-    return KJ_OK;
+    return reference->space == SPACE_QUBITS ? qasm_check_distinct(reader, parts, count, "++") : KJ_OK;
 }
 
 kj_status qasm_resolve(qasm_reader *reader, const qasm_node *node, qasm_reference *reference)

@@ -100,6 +100,10 @@ static kj_status declare_variable(qasm_reader *reader, const qasm_node *node, qa
             cell->home = reader->ir->bits++;
         }
     }
+    qasm_kind kind = reference->type.kind;
+    if (node->operation == WORD_OUTPUT && !reader->scope && !reference->rank &&
+        node->a->operation != WORD_BIT && kind <= KIND_UINT && !KJ_PUSH(reader->outputs, *reference))
+        return kj_out_of_memory(reader->error);
     if (node->a->operation == WORD_STRETCH && !reference->rank)
         reader->cells.items[reference->items.first].value = qasm_known_real(NAN);
     if (node->b && !reader->flow)
@@ -138,8 +142,10 @@ static kj_status elaborate_alias(qasm_reader *reader, const qasm_node *node)
 
 static kj_status elaborate_reset(qasm_reader *reader, const qasm_node *node)
 {
-    if (reader->gate_calls)
-        return qasm_fail(reader, node->at, "a gate cannot reset; define a subroutine with 'def' instead");
+    /* The specification has no reset in a gate, but that is how Qiskit writes `initialize`. */
+    if (reader->modifiers)
+        return qasm_fail(reader, node->at,
+                         "a gate that resets cannot be controlled, inverted or raised to a power");
     QASM_EACH (operand, node->a) {
         qasm_reference qubits;
         KJ_TRY(qasm_resolve_qubits(reader, operand, &qubits));

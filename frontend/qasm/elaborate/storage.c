@@ -350,6 +350,48 @@ kj_status qasm_settle(qasm_reader *reader, const qasm_reference *reference)
     return KJ_OK;
 }
 
+static uint32_t output_width(qasm_type type)
+{
+    return type.kind == KIND_BOOL ? 1 : type.width ? type.width : 64;
+}
+
+/* More bits may be declared later, so until qasm_place_outputs these are stored above any that there can be.
+ */
+static kj_status flush_numbers(qasm_reader *reader)
+{
+    uint32_t first = KJ_MAX_BITS;
+    for (size_t i = 0; i < reader->outputs.count; i++) {
+        qasm_value value;
+        KJ_TRY(qasm_load(reader, &reader->outputs.items[i], &value));
+        for (uint32_t word = 0, left = output_width(reader->outputs.items[i].type); left; word++) {
+            uint32_t arguments[] = {0, first, KJ_MIN(left, 64)};
+            KJ_TRY(qasm_to_variable(reader, qasm_word_at(&value, word), arguments));
+            if (!kj_ir_append(reader->ir, KJ_OP_COMPUTE, KJ_COMPUTE_STORE, NULL, 0, arguments))
+                return kj_out_of_memory(reader->error);
+            first += arguments[2];
+            left -= arguments[2];
+        }
+    }
+    return KJ_OK;
+}
+
+kj_status qasm_place_outputs(qasm_reader *reader)
+{
+    kj_ir *ir = reader->ir;
+    uint64_t bits = ir->bits;
+    for (size_t i = 0; i < reader->outputs.count; i++)
+        bits += output_width(reader->outputs.items[i].type);
+    if (bits > KJ_MAX_BITS)
+        return qasm_refuse(reader, NULL, "a circuit may have at most %d classical bits", KJ_MAX_BITS);
+    for (size_t i = 0; reader->outputs.count && i < ir->ops.count; i++) {
+        uint32_t *arguments = kj_arguments(ir, &ir->ops.items[i]);
+        if (kj_computes(&ir->ops.items[i], KJ_COMPUTE_STORE) && arguments[1] >= KJ_MAX_BITS)
+            arguments[1] -= KJ_MAX_BITS - ir->bits;
+    }
+    ir->bits = (uint32_t)bits;
+    return KJ_OK;
+}
+
 kj_status qasm_flush_outputs(qasm_reader *reader)
 {
     KJ_TRY(qasm_spend(reader, reader->cells.count / 4));
@@ -360,5 +402,5 @@ kj_status qasm_flush_outputs(qasm_reader *reader)
             KJ_TRY(write_outputs(reader, cell->home, 1, cell->value));
         qasm_release_temporaries(reader, temporaries);
     }
-    return KJ_OK;
+    return flush_numbers(reader);
 }

@@ -82,7 +82,9 @@ static kj_status parse_array_type(qasm_reader *reader, qasm_node **node)
         KJ_TRY(qasm_expect(reader, '='));
         KJ_TRY(qasm_parse_expression(reader, &(*node)->c));
     } else {
-        KJ_TRY(qasm_parse_list(reader, qasm_parse_expression, TOKEN_END, &(*node)->b));
+        KJ_TRY(qasm_parse_list(reader, qasm_parse_expression, ']', &(*node)->b));
+        if (!(*node)->b)
+            return qasm_expected(reader, "the size of the array");
     }
     return qasm_expect(reader, ']');
 }

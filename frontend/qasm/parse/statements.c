@@ -78,7 +78,7 @@ static kj_status parse_switch(qasm_reader *reader, qasm_node **node)
             return qasm_expected(reader, "the values of this case");
         KJ_TRY(qasm_parse_block(reader, &(*arm)->b));
     }
-    return qasm_expect(reader, '}');
+    return (*node)->b ? qasm_expect(reader, '}') : qasm_expected(reader, "'case'");
 }
 
 /* for: "for" [ type ] name "in" ("[" range "]" | initializer) body */

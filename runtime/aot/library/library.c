@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "execute/measure/readout.h"
 #include "runtime/system/buffers.h"
 #include "runtime/system/memory_limits.h"
 #include "support/bits.h"
@@ -52,6 +53,12 @@ static kj_status check(const double *params)
     return KJ_OK;
 }
 
+static kj_team make_team(kj_watch *watch)
+{
+    return (kj_team){&kj_this_machine, library->threads ? library->threads : kj_default_threads(), watch,
+                     NULL, NULL};
+}
+
 /* `run` has only its results. */
 static kj_status answer(const kj_recipe *recipe, const double *params, kj_run run)
 {
@@ -59,8 +66,7 @@ static kj_status answer(const kj_recipe *recipe, const double *params, kj_run ru
     kj_binding binding = {params, 0, 0, library->parameters};
     run.recipe = recipe;
     run.batch = (kj_batch){.rows = 1, .bindings = &binding, .binding_count = 1};
-    run.team = (kj_team){&kj_this_machine, library->threads ? library->threads : kj_default_threads(), &watch,
-                         NULL, NULL};
+    run.team = make_team(&watch);
     run.numbers = library->numbers;
     run.tables = library->tables;
     run.weights = &library->weights;
@@ -94,7 +100,7 @@ int kj_exported_gradient(const double *params, double *values, double *jacobian)
     KJ_TRY(check(params));
     if (!library->observables)
         return KJ_OK;
-    if (!values || (!jacobian && library->parameters))
+    if (!jacobian && library->parameters)
         return KJ_INVALID;
     return answer(
         &library->jacobian, params,
@@ -117,4 +123,54 @@ int kj_exported_state(const double *params, double *amplitudes)
         amplitudes[i] = part;
     }
     return KJ_OK;
+}
+
+static kj_status draw(kj_state state, uint64_t shots, uint64_t seed, uint8_t *samples)
+{
+    enum { STEP = 1 << 16 };
+    kj_watch watch = {0};
+    kj_team team = make_team(&watch);
+    kj_sampler sampler;
+    uint64_t *indices = kj_allocate(KJ_MIN(shots, STEP), sizeof *indices);
+    kj_status status = kj_sampler_start(&sampler, &team, state);
+    status = indices ? status : KJ_TOO_LARGE;
+    for (uint64_t first = 0; status == KJ_OK && first < shots; first += STEP) {
+        uint64_t count = KJ_MIN(shots - first, STEP);
+        status = kj_sampler_draw(&sampler, (kj_stream){seed, 0}, first, count, indices);
+        for (uint64_t i = 0; status == KJ_OK && i < count; i++)
+            for (uint32_t bit = 0; bit < library->bits; bit++)
+                *samples++ = indices[i] >> library->sources[bit] & 1;
+    }
+    kj_sampler_release(&sampler);
+    kj_free(indices);
+    return status;
+}
+
+int kj_exported_sample(const double *params, uint64_t shots, uint64_t seed, uint8_t *samples)
+{
+    KJ_TRY(check(params));
+    if (!shots || !library->bits)
+        return KJ_OK;
+    if (!samples)
+        return KJ_INVALID;
+    uint32_t amplitude_bytes = 2 * (library->single ? sizeof(float) : sizeof(double));
+    KJ_TRY(kj_check_states(library->qubits, amplitude_bytes, 1, NULL));
+    kj_state state = {kj_buffer_acquire((size_t)amplitude_bytes << library->qubits), library->qubits,
+                      library->single};
+    kj_status status = state.amplitudes
+                           ? answer(&library->state, params, (kj_run){.states = state.amplitudes})
+                           : KJ_TOO_LARGE;
+    status = status == KJ_OK ? draw(state, shots, seed, samples) : status;
+    kj_buffer_release(state.amplitudes);
+    return status;
+}
+
+uint64_t kj_exported_sample_bits(void)
+{
+    return library->bits;
+}
+
+const char *kj_exported_parameter_name(uint64_t index)
+{
+    return index < library->parameters ? library->names + library->name_starts[index] : NULL;
 }

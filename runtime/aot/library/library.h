@@ -22,8 +22,12 @@ typedef struct kj_frozen_plan {
 
 typedef struct kj_library {
     uint32_t parameters, observables, qubits, single;
-    uint32_t level;   /* of x86-64 */
-    uint32_t threads; /* 0 for the default */
+    uint32_t level;          /* of x86-64 */
+    uint32_t threads;        /* 0 for the default */
+    uint32_t bits;           /* of a sample */
+    const uint32_t *sources; /* the qubit of each, or `qubits` if it has none */
+    const char *names;       /* of the parameters' elements, each ended by a NUL */
+    const uint64_t *name_starts;
     const double *numbers;
     const void *const *tables;
     kj_weights weights;
@@ -40,5 +44,8 @@ KJ_EXPORTED int kj_exported_sizes(uint64_t *parameters, uint64_t *observables, u
 KJ_EXPORTED int kj_exported_expectation(const double *params, double *values);
 KJ_EXPORTED int kj_exported_gradient(const double *params, double *values, double *jacobian);
 KJ_EXPORTED int kj_exported_state(const double *params, double *amplitudes);
+KJ_EXPORTED int kj_exported_sample(const double *params, uint64_t shots, uint64_t seed, uint8_t *samples);
+KJ_EXPORTED uint64_t kj_exported_sample_bits(void);
+KJ_EXPORTED const char *kj_exported_parameter_name(uint64_t index);
 
 #endif
