@@ -310,6 +310,29 @@ static inline uint32_t kj_panel_bytes(const kj_wide *wide, kj_layout layout)
            (10 * kj_vector_bytes(layout) << wide->target_count);
 }
 
+enum { KJ_MOST_RESIDENT_FORMS = 32, KJ_LEAST_RESIDENT_TURNS = 8 };
+
+/* Whether the interpreter keeps a sweep's amplitudes in registers, and so comes near a kernel: see
+ * execute/interpret/resident.h. That is built only for x86's wide vectors. */
+static inline bool kj_stays_resident(const kj_plan *plan, const kj_shape *shape, uint64_t turns)
+{
+    uint32_t bytes = kj_vector_bytes(plan->layout);
+    bool fits = bytes >= 32 && shape->register_bits >= 2 && 8U << shape->register_bits <= bytes &&
+                turns >= KJ_LEAST_RESIDENT_TURNS && shape->form_count <= KJ_MOST_RESIDENT_FORMS &&
+                shape->destination != KJ_NOWHERE;
+    for (uint32_t i = 0; fits && i < shape->form_count; i++) {
+        const kj_form *form = &plan->forms.items[shape->first_form + i];
+        fits = form->kind != KJ_FORM_TURN && form->kind != KJ_FORM_EXPECT &&
+               !(form->kind == KJ_FORM_SHEAR && form->predicate_bits);
+        if (form->kind != KJ_FORM_MATRIX)
+            continue;
+        fits = form->targets <= 2 && form->active == (1U << (1U << shape->register_bits)) - 1;
+        for (uint32_t j = 0; j < form->targets; j++)
+            fits &= __builtin_popcount(form->registers[j]) == !form->lanes[j];
+    }
+    return fits;
+}
+
 /* The arguments of a sweep on one tile. */
 typedef struct kj_launch {
     const char *source;

@@ -14,6 +14,7 @@ static const double KERNEL_SECONDS = 2e-3, OPERATION_SECONDS = 30e-6;
 /* What a kernel saves on each operation on a vector, with two threads; on each sweep; and on decoding each of
  * its actions for each register. */
 static const double SAVED_SECONDS = 0.2e-9, SAVED_SWEEP_SECONDS = 60e-9, SAVED_DECODING_SECONDS = 6e-9;
+static const double SAVED_RESIDENT_SECONDS = 0.05e-9; /* in place of the first */
 
 /* The shape's forms follow it. */
 typedef struct sweep_source {
@@ -39,9 +40,11 @@ static void estimate(const kj_plan *plan, kj_candidate *candidates)
             double operations = (double)kj_shape_work(plan, shape);
             double turns = kj_sweep_turns(stage, sweep), launches = turns / (double)kj_bit(sweep->loop_bits);
             double decoding = (double)(shape->form_count << shape->register_bits) * SAVED_DECODING_SECONDS;
+            bool is_near = kj_stays_resident(plan, shape, kj_bit(sweep->loop_bits));
             candidates[sweep->shape].cost = KERNEL_SECONDS + OPERATION_SECONDS * operations;
             candidates[sweep->shape].per_run +=
-                turns * operations * SAVED_SECONDS + launches * (SAVED_SWEEP_SECONDS + decoding);
+                turns * operations * (is_near ? SAVED_RESIDENT_SECONDS : SAVED_SECONDS) +
+                launches * (SAVED_SWEEP_SECONDS + decoding);
         }
     }
 }

@@ -2,6 +2,12 @@
  * first-level cache, and applies each action to the whole batch, so that decoding the action costs little. */
 #include "execute/interpret/vector.h"
 
+/* A library that is compiled ahead of time has its kernels. */
+#if defined(X86_FEATURES) && defined(__x86_64__) && !defined(KJ_AHEAD_OF_TIME)
+#define HAS_RESIDENT
+#include "execute/interpret/resident.h"
+#endif
+
 enum { BATCH_PAIRS = 12288 / VECTOR_BYTES, MAX_TURNS = 64 };
 
 /* Actions work in place, except that a matrix writes each register to its spare, and the two change places.
@@ -33,11 +39,6 @@ INLINE side side_of(const batch *b, const stroke *s, uint64_t r)
 {
     return (side){b->current[r], s->table + s->form->classes[r] * s->entry_bytes,
                   (mask){0} - (s->form->negative >> r & 1)};
-}
-
-INLINE pair read_partner(pair in, words partners, bool shuffles)
-{
-    return shuffles ? (pair){permute(in.real, partners), permute(in.imaginary, partners)} : in;
 }
 
 INLINE pair times_i_if(bool imaginary, pair a)
@@ -196,7 +197,8 @@ static bool needs_spares(const kj_plan *plan, const kj_shape *shape)
     return false;
 }
 
-static void interpret(const kj_plan *plan, const kj_shape *shape, const kj_launch *launch, bool careful)
+static __attribute__((noinline)) void run_batches(const kj_plan *plan, const kj_shape *shape,
+                                                  const kj_launch *launch, bool careful)
 {
     batch b;
     uint32_t registers = 1U << shape->register_bits, spares = needs_spares(plan, shape) ? BATCH_PAIRS / 2 : 0,
@@ -246,4 +248,13 @@ static void interpret(const kj_plan *plan, const kj_shape *shape, const kj_launc
                 store_pair(destination + (b.destinations[turn] ^ destinations[r]), values[turn], to_state);
         }
     }
+}
+
+static void interpret(const kj_plan *plan, const kj_shape *shape, const kj_launch *launch, bool careful)
+{
+#ifdef HAS_RESIDENT
+    if (!careful && run_resident(plan, shape, launch))
+        return;
+#endif
+    run_batches(plan, shape, launch, careful);
 }

@@ -106,6 +106,11 @@ INLINE vector permute(vector value, words partners)
 #endif
 }
 
+INLINE pair read_partner(pair in, words partners, bool shuffles)
+{
+    return shuffles ? (pair){permute(in.real, partners), permute(in.imaginary, partners)} : in;
+}
+
 /* For each mask of lane bits, the lanes in which its parity is odd. */
 typedef struct parities {
     mask odd[LANES];

@@ -24,7 +24,8 @@ enum { SHOWN_BYTES = 4000, OPEN_FOLDERS = 8, NOT_FOUND = 127 };
 static const char COMMAND[] =
     "trap 'rm -rf \"$1\"; exit 130' HUP INT TERM; set -f; "
     "$2 -std=c11 -O2 -fPIC -pthread -fvisibility=hidden -fno-math-errno -ffp-contract=fast -w "
-    "-ffunction-sections -fdata-sections -D_GNU_SOURCE -DKJ_API= '-DPACKAGE_VERSION=\"" PACKAGE_VERSION "\"' "
+    "-ffunction-sections -fdata-sections -D_GNU_SOURCE -DKJ_AHEAD_OF_TIME -DKJ_API= "
+    "'-DPACKAGE_VERSION=\"" PACKAGE_VERSION "\"' "
     "-I\"$1\" -I\"$1/include\" -o \"$1/library\"";
 /* The pool's threads outlive any call, so the library is never unloaded. */
 static const char SHARED_FLAGS[] = " -shared -s -Wl,--gc-sections,-z,defs,-z,nodelete -lm";

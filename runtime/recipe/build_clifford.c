@@ -25,6 +25,8 @@
 enum { FEW_QUBITS = 6, FEW_ROTATIONS = 64, MAX_PROJECTED_QUBITS = 20, MAX_WEIGHTS = 1 << 22 };
 /* A rotation of the active part is wide, and the other engines find shortcuts that their estimates lack. */
 enum { MARGIN = 4 };
+/* An attempt takes about a thirtieth of the time of a run on this many qubits. */
+enum { PATIENT_QUBITS = 27 };
 
 typedef struct attempt {
     kj_builder *b;
@@ -309,7 +311,12 @@ static bool is_promising(const kj_builder *b, const kj_ir *ir, const kj_query *q
         return false;
     if (query->readout == KJ_READ_SAMPLES && b->is_dynamic)
         return true;
-    return is_whole ? rotations <= FEW_ROTATIONS : rotations < ir->qubits || ir->qubits > KJ_PLAIN_QUBITS;
+    if (is_whole)
+        return rotations <= FEW_ROTATIONS;
+    /* With more rotations than that, an attempt seldom succeeds, so it must cost little beside the usual run.
+     */
+    return rotations < ir->qubits || ir->qubits > context->fit ||
+           usual_cost(b, ir, query) >= kj_region_cost(PATIENT_QUBITS, (double)ir->ops.count);
 }
 
 kj_status kj_try_clifford(kj_builder *b, const kj_ir *ir, const kj_query *query, uint32_t pieces, bool *done,
