@@ -5,20 +5,22 @@
  *
  *     int i = 0; while (i != 5) { i += 2; h q; }      is refused, once 2^25 gates have been counted
  *
- * The scout gives up, and leaves it to the unrolling, at whatever it cannot know: a measurement, an input or
- * an extern. */
+ * What comes of a measurement, an input or an extern is unknown. If that could end the loop, the scout gives
+ * up. */
 #include "frontend/qasm/reader.h"
 
 typedef struct instruction {
     uint16_t kind, variant;
-    uint32_t result, a, b; /* a jump goes to `a`. A run of gates is one instruction, whose `a` counts them */
+    uint32_t result, a, b; /* a jump goes to `a`, and an END only if `result` is set. A run of gates is one
+                              instruction, whose `a` counts them */
 } instruction;
 
 typedef struct scout {
     KJ_ARRAY(instruction) code;
     KJ_ARRAY(uint32_t) open; /* the instruction that began each structure, or its ELSE */
     kj_word *variables;
-    bool *is_set;
+    bool *is_known;
+    uint32_t outermost; /* the LOOP that is scouted, which closes last */
 } scout;
 
 /* Aims the jumps that wait for the end of the innermost structure. A BREAK's `b` is the depth that it leaves
@@ -27,10 +29,11 @@ static bool close_structure(scout *s)
 {
     uint32_t first = s->open.items[--s->open.count];
     bool repeats = s->code.items[first].variant == KJ_CONTROL_LOOP;
-    if (!KJ_PUSH(s->code, (instruction){KJ_OP_CONTROL, repeats ? KJ_CONTROL_END : KJ_CONTROL_SCOPE, 0, first,
-                                        (uint32_t)s->open.count}))
+    if (!KJ_PUSH(s->code,
+                 (instruction){KJ_OP_CONTROL, KJ_CONTROL_END, repeats, first, (uint32_t)s->open.count}))
         return false;
     uint32_t end = (uint32_t)s->code.count;
+    s->outermost = repeats ? first : s->outermost;
     s->code.items[first].a = end;
     for (instruction *i = s->code.items; i < s->code.items + end; i++)
         if (i->kind == KJ_OP_CONTROL && i->variant == KJ_CONTROL_BREAK && !i->a && i->b == s->open.count)
@@ -43,11 +46,11 @@ static bool add_control(scout *s, kj_control control, uint32_t argument)
     uint32_t here = (uint32_t)s->code.count;
     if (control == KJ_CONTROL_END)
         return s->open.count && close_structure(s);
-    if (control == KJ_CONTROL_STOP || control == KJ_CONTROL_CLASH ||
-        (control == KJ_CONTROL_IF && !s->is_set[argument]) ||
-        (control == KJ_CONTROL_BREAK && argument > s->open.count) ||
+    if (control == KJ_CONTROL_STOP || (control == KJ_CONTROL_BREAK && argument > s->open.count) ||
         (control == KJ_CONTROL_ELSE && !s->open.count))
         return false;
+    if (control == KJ_CONTROL_CLASH)
+        return true;
     if (control == KJ_CONTROL_ELSE)
         s->code.items[s->open.items[--s->open.count]].a = here + 1;
     uint32_t b = control == KJ_CONTROL_BREAK ? (uint32_t)s->open.count - argument : argument;
@@ -55,65 +58,91 @@ static bool add_control(scout *s, kj_control control, uint32_t argument)
            (control == KJ_CONTROL_BREAK || KJ_PUSH(s->open, here));
 }
 
+/* An OBSERVE stands for whatever makes its variable unknown. */
 static bool add_op(scout *s, const kj_op *op, const uint32_t *arguments)
 {
     instruction *last = s->code.count ? &s->code.items[s->code.count - 1] : NULL;
     if (op->kind == KJ_OP_CONTROL)
         return add_control(s, op->variant, *arguments);
+    if (kj_computes(op, KJ_COMPUTE_STORE) || kj_computes(op, KJ_COMPUTE_ARGUMENT))
+        return true;
     if (op->kind == KJ_OP_OBSERVE ||
         (op->kind == KJ_OP_COMPUTE && op->variant > KJ_COMPUTE_CONSTANT && op->variant < KJ_COMPUTE_COPY))
-        return false;
+        return KJ_PUSH(s->code, (instruction){KJ_OP_OBSERVE, .result = arguments[0]});
     if (op->kind != KJ_OP_COMPUTE)
         return last && last->kind == KJ_OP_GATE ? ++last->a
                                                 : KJ_PUSH(s->code, (instruction){KJ_OP_GATE, .a = 1});
-    for (unsigned i = 0; i < kj_computation_arity(op->variant); i++)
-        if (!s->is_set[arguments[1 + i]])
-            return false;
-    s->is_set[arguments[0]] = true;
-    return KJ_PUSH(s->code,
-                   (instruction){KJ_OP_COMPUTE, op->variant, arguments[0], arguments[1], arguments[2]});
+    uint32_t second = arguments[kj_computation_arity(op->variant) == 1 ? 1 : 2];
+    return KJ_PUSH(s->code, (instruction){KJ_OP_COMPUTE, op->variant, arguments[0], arguments[1], second});
+}
+
+/* Passes over an IF whose condition is unknown, from just after it. False if it may leave what holds it. */
+static bool skip_choice(const scout *s, size_t *next, int64_t *gates)
+{
+    size_t farthest = 0;
+    for (uint32_t depth = 1; depth;) {
+        const instruction *i = &s->code.items[(*next)++];
+        if (i->kind == KJ_OP_GATE)
+            --*gates; /* Unrolling may find that it needs fewer than this has. */
+        else if (i->kind != KJ_OP_CONTROL)
+            s->is_known[i->result] = false;
+        else if (i->variant == KJ_CONTROL_BREAK)
+            farthest = i->a > farthest ? i->a : farthest;
+        else
+            depth += (uint32_t)kj_opens_structure(i->variant) - (i->variant == KJ_CONTROL_END);
+    }
+    return farthest <= *next;
+}
+
+static void compute(const scout *s, instruction i)
+{
+    kj_word *v = s->variables;
+    if (i.variant == KJ_COMPUTE_CONSTANT)
+        v[i.result].bits = i.a | (uint64_t)i.b << 32;
+    s->is_known[i.result] = i.variant == KJ_COMPUTE_CONSTANT ||
+                            (s->is_known[i.a] && s->is_known[i.b] &&
+                             kj_compute(i.variant, v[i.a], v[i.b], &v[i.result], NULL) == KJ_OK);
 }
 
 /* Whether the code makes more than `gates`, or repeats its outermost loop more than `turns` times. */
 static bool overruns(const scout *s, int64_t gates, int64_t turns)
 {
-    kj_word *v = s->variables;
     int64_t inner_turns = turns;
-    for (size_t next = 0; next < s->code.count;) {
+    for (size_t next = 0; next < s->code.count && gates >= 0 && turns >= 0;) {
         const instruction i = s->code.items[next++];
         if (i.kind == KJ_OP_GATE) {
-            if ((gates -= i.a) < 0)
-                return true;
+            gates -= i.a;
         } else if (i.kind == KJ_OP_COMPUTE) {
-            if (i.variant == KJ_COMPUTE_CONSTANT)
-                v[i.result].bits = i.a | (uint64_t)i.b << 32;
-            else if (kj_compute(i.variant, v[i.a], v[i.b], &v[i.result], NULL) != KJ_OK)
-                return false;
-        } else if (i.variant == KJ_CONTROL_END) {
+            compute(s, i);
+        } else if (i.kind == KJ_OP_OBSERVE) {
+            s->is_known[i.result] = false;
+        } else if (i.variant == KJ_CONTROL_END && i.result) {
             next = i.a + 1;
-            if (i.b > 1 ? --inner_turns < 0 : --turns < 0)
-                return turns < 0;
-            if (!(turns % QASM_POLLED_STEPS) && !kj_may_go_on())
+            int64_t left = i.a == s->outermost ? --turns : --inner_turns;
+            if (inner_turns < 0 || (!(left % QASM_POLLED_STEPS) && !kj_may_go_on()))
+                return false;
+        } else if (i.variant == KJ_CONTROL_IF && !s->is_known[i.b]) {
+            if (!skip_choice(s, &next, &gates))
                 return false;
         } else if (i.variant == KJ_CONTROL_IF
-                       ? !v[i.b].bits
+                       ? !s->variables[i.b].bits
                        : i.variant == KJ_CONTROL_ELSE || i.variant == KJ_CONTROL_BREAK) {
             next = i.a;
         }
     }
-    return false;
+    return gates < 0 || turns < 0;
 }
 
 static bool never_fits(const qasm_reader *reader, const kj_ir *before, int64_t turns)
 {
     const kj_ir *ir = reader->ir;
     scout s = {.variables = kj_allocate(ir->variables + 1, sizeof *s.variables),
-               .is_set = kj_allocate(ir->variables + 1, 1)};
-    bool known = s.variables && s.is_set;
+               .is_known = kj_allocate(ir->variables + 1, 1)};
+    bool known = s.variables && s.is_known;
     for (size_t i = before->ops.count; known && i < ir->ops.count; i++)
         known = add_op(&s, &ir->ops.items[i], kj_arguments(ir, &ir->ops.items[i]));
     known = known && !s.open.count && overruns(&s, KJ_MAX_OPS - (int64_t)before->ops.count, turns);
-    void *const owned[] = {s.code.items, s.open.items, s.variables, s.is_set};
+    void *const owned[] = {s.code.items, s.open.items, s.variables, s.is_known};
     for (size_t i = 0; i < KJ_LENGTH(owned); i++)
         kj_free(owned[i]);
     return known;
