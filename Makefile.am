@@ -25,7 +25,7 @@ pkginclude_HEADERS = include/ketjit/backend.h
 pkgconfig_DATA = ketjit.pc
 # Of the code that is linked statically.
 licencedir = $(docdir)/licences
-dist_licence_DATA = licences/LLVM.txt licences/xxHash.txt
+dist_licence_DATA = licences/LLVM.txt licences/xxHash.txt licences/libffi.txt licences/zstd.txt
 
 include support/local.am
 include ir/local.am

@@ -16,6 +16,7 @@ typedef struct kj_held {
     uint64_t row;
     uint32_t qubits;
     bool single;
+    uint64_t more_rows; /* that follow it and are read with it; see `batch_bytes` */
 } kj_held;
 
 static inline size_t kj_state_bytes(uint32_t qubits, bool single)
@@ -69,6 +70,14 @@ typedef struct kj_store {
     /* Optional. Says whether a caller's memory is inside the store's. If so, it can stand for an allocation,
      * and for host memory in `upload`, `fetch` and a job. */
     kj_status (*locate)(const void *memory, bool *inside, kj_error **error);
+    /* Optional, for a store that is slow to answer: the states to run and read at once. `amplitudes`,
+     * `marginal` and `draw` then take `more_rows`, and give each row's results in turn. Each row draws from
+     * the stream after that of the row before. */
+    uint64_t batch_bytes;
+    /* Optional. `wait` ends the work on a caller's stream, and `trim` frees the memory that is kept for
+     * reuse. */
+    kj_status (*wait)(void *stream, kj_error **error);
+    void (*trim)(void);
 } kj_store;
 
 #endif

@@ -1,29 +1,16 @@
-"""Times the cuda backend's passes against the bandwidth of a copy on the same GPU, which should be idle.
+"""A CUDA device, through its driver alone: memory, copies, and its rate of arithmetic."""
 
-Exits 1 if a result is wrong, or if a circuit's passes move bytes at less than 70% of that bandwidth.
-"""
-
-import argparse
 import ctypes
 import functools
 import math
 import os
-import statistics
-import sys
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-import ketjit as kj
-import workloads
-from adapter import Precision
-from results import Result
-
-FAMILIES = ("qft", "qaoa", "hea", "rcs", "qv")
-REPEATS, TARGET = 5, 0.7
+THREADS, CHAINS, TURNS, LEAST_SECONDS = 256, 8, 512, 0.05
 
 
 @functools.cache
@@ -76,51 +63,41 @@ class Array:
         return result
 
 
-def median_seconds(step: Callable[[], object]) -> float:
-    """The first run only warms up."""
-    marks = []
-    for _ in range(1 + REPEATS):
-        step()
-        marks.append(time.perf_counter())
-    return float(statistics.median(np.diff(marks)))
+def burner(bits: int) -> bytes:
+    """PTX that does CHAINS * TURNS multiply-adds in each thread, and stores their sum so that none is dropped."""
+    real, chains = f"f{bits}", range(1, CHAINS + 1)
+    zero, one = ("0f00000000", "0f3F800000") if bits == 32 else (f"0d{0:016X}", "0d3FF0000000000000")
+    lines = [
+        ".version 6.3 .target sm_60 .address_size 64",
+        f".visible .entry burn(.param .u64 sums) .maxntid {THREADS} {{",
+        f".reg .pred %p<1>; .reg .b32 %r<3>; .reg .b64 %rd<3>; .reg .{real} %f<{CHAINS + 1}>;",
+        "mov.u32 %r1, %tid.x; mov.u32 %r2, %ctaid.x;",
+        f"mad.lo.u32 %r2, %r2, {THREADS}, %r1; setp.eq.u32 %p0, %r1, 0;",
+        f"selp.{real} %f0, {one}, {zero}, %p0;",
+        *(f"add.rn.{real} %f{i}, %f{i - 1}, {one};" for i in chains),
+        *(f"fma.rn.{real} %f{i}, %f{i}, %f0, %f0;" for _ in range(TURNS) for i in chains),
+        *(f"add.rn.{real} %f0, %f0, %f{i};" for i in chains),
+        f"ld.param.u64 %rd1, [sums]; mul.wide.u32 %rd2, %r2, {bits // 8}; add.u64 %rd1, %rd1, %rd2;",
+        f"st.global.{real} [%rd1], %f0; ret; }}",
+    ]
+    return "\n".join(lines).encode()
 
 
-def race(name: str, precision: Precision) -> Result:
-    """The rival is a copy that reads and writes as many bytes as the plan's passes do."""
-    work = workloads.make(name)
-    circuit = kj.Circuit(work.n)
-    for gate in work.gates:
-        getattr(circuit, gate.name)(*gate.params, *gate.qubits)
-    program: Any = kj.compile(circuit, backend="cuda", precision=precision, specialize="now")
-    state, spare = (Array((1 << work.n,), program.dtype) for _ in range(2))
-    seconds = median_seconds(lambda: program.state(out=state))
-    bandwidth = 2 * state.nbytes / median_seconds(lambda: copy(spare.address, state.address, state.nbytes))
-
-    found = np.concatenate([state.read(index, 1) for index in work.probes])
-    expected = kj.compile(circuit).amplitudes(indices=work.probes)
-    tolerance = (1e-3 if precision == "single" else 1e-9) * 2 ** (-work.n / 2)
-    stats = program.stats()
-    least = stats["traffic_bytes"] / bandwidth
-    share = least / seconds if np.allclose(found, expected, tolerance, tolerance) else None
-    case, rival = f"{name}, {stats['passes']} passes", f"a copy at {bandwidth / 1e9:.0f} GB/s"
-    met = share is not None and share >= TARGET
-    return Result(case, share, "of a copy", str(TARGET), met, precision, rival, seconds, least)
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev gpu", description=__doc__)
-    parser.add_argument("--qubits", type=int, default=28, help="an even number; the GPU holds two states")
-    qubits = parser.parse_args().qubits
-    print(kj.backends()["cuda"]["description"])
-    precisions: tuple[Precision, ...] = ("single", "double")
-    met = True
-    for family in FAMILIES:
-        for precision in precisions:
-            result = race(f"{family}-{qubits}", precision)
-            print(result, flush=True)
-            met &= result.met
-    return int(not met)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def fma_per_second(bits: int) -> float:
+    """The launch doubles until it is long enough to time."""
+    module, kernel = ctypes.c_void_p(), ctypes.c_void_p()
+    check(driver().cuModuleLoadDataEx(ctypes.byref(module), burner(bits), 0, None, None))
+    check(driver().cuModuleGetFunction(ctypes.byref(kernel), module, b"burn"))
+    blocks, seconds = 1, 0.0
+    while seconds < LEAST_SECONDS and blocks < 1 << 19:
+        blocks *= 2
+        sums = Array((blocks * THREADS,), f"f{bits // 8}")
+        address = ctypes.c_uint64(sums.address)
+        arguments = (ctypes.c_void_p * 1)(ctypes.addressof(address))
+        for _ in range(2):  # The first may load the kernel.
+            start = time.perf_counter()
+            check(driver().cuLaunchKernel(kernel, blocks, 1, 1, THREADS, 1, 1, 0, None, arguments, None))
+            check(driver().cuStreamSynchronize(None))
+            seconds = time.perf_counter() - start
+    check(driver().cuModuleUnload(module))
+    return blocks * THREADS * CHAINS * TURNS / seconds

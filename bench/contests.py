@@ -21,7 +21,7 @@ class Contest(NamedTuple):
     skip: Sequence[str] = ()  # cases that are never the fastest
 
 
-ALL = ["qsim", "aer", "lightning", "qulacs"]
+ALL = ["qsim", "aer", "lightning", "qulacs", "prism", "qevedo"]
 LARGE = {
     "qft-24": (15, 25),
     "qv-24": (1.6, 3.5),
@@ -43,7 +43,7 @@ CONTESTS = {
     "first-call": Contest(ALL, dict.fromkeys([*LARGE, *SMALL], (1, 1)), cold=True, skip=SLOW),
     "deep": Contest(ALL, DEEP, skip=["aer single"]),
     "gradients": Contest(
-        ["lightning", "qulacs", "jax"],
+        ["lightning", "qulacs", "prism", "jax"],
         {"grad-hea-20": (10, 10), "grad-hea-12": (10, 10), "qml-10": (30, 30), "qml-4": (10, 10)},
         skip=["grad-hea-12 jax", "qml-10 jax double"],
     ),

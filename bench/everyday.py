@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+import workloads
 from race import isolated
 from results import Result, at_most
 from steps import SHOTS, Case, Steps, bit_means, compare
@@ -143,6 +144,21 @@ def oracle(who: str) -> Steps:
     return run, [first], lambda _: state.get_vector()
 
 
+def from_text(workload: str, who: str) -> Steps:
+    """From OpenQASM to counts, in single precision."""
+    from qevedo import simulator
+
+    import ketjit as kj
+
+    def run(text: str) -> Any:
+        if who == "qevedo":
+            return simulator.run(text, SHOTS, backend="statevector").counts
+        return kj.compile(kj.Circuit.from_qasm(text), precision="single").counts(shots=SHOTS)
+
+    made = [workloads.make(workload, seed) for seed in range(CIRCUITS)]
+    return run, [f"{workloads.to_qasm2(w)}creg c[{w.n}];\nmeasure q -> c;\n" for w in made], bit_means
+
+
 QSIM = ("qsim, f=3", "qsim, f=4")
 CASES = {
     "Qiskit, initialize, 13 qubits": Case(partial(in_qiskit, initialize, 13), 1.5, ("aer",)),
@@ -152,6 +168,8 @@ CASES = {
     "Cirq, dense gates on 4": Case(partial(dense_in_cirq, 4), 1.5, QSIM, "single"),
     "Cirq, dense gates on 5": Case(partial(dense_in_cirq, 5), 1.5, QSIM, "single"),
     "8 controls, 20 qubits": Case(oracle, 2, ("qulacs",), tolerance=1e-12),
+    "text to counts, qv-24": Case(partial(from_text, "qv-24"), 2.5, ("qevedo",), "single"),
+    "text to counts, rcs-24": Case(partial(from_text, "rcs-24"), 3, ("qevedo",), "single"),
 }
 
 

@@ -25,7 +25,7 @@ import workloads
 if TYPE_CHECKING:  # NumPy must not load before a peer's process has set its thread count.
     from adapter import Adapter
 
-PEERS = ["qsim", "aer", "lightning", "qulacs", "jax", "ketjit", "ketjit_cold"]
+PEERS = ["qsim", "aer", "lightning", "qulacs", "prism", "qevedo", "jax", "ketjit", "ketjit_cold"]
 BEST = Path(__file__).with_name("best.json")
 TOLERANCE = {"single": 1e-3, "double": 1e-8}
 GOOD = ("ok", "unchecked")
@@ -92,7 +92,7 @@ def label(row: Row) -> str:
 
 def run_peer(name: str, threads: int, best: dict[str, Row], args: argparse.Namespace) -> list[Row]:
     """Those of a peer's cases that use `threads`, which OpenMP reads once, on import."""
-    os.environ.update(OMP_NUM_THREADS=str(threads), OPENBLAS_NUM_THREADS="1")
+    os.environ.update(OMP_NUM_THREADS=str(threads), RAYON_NUM_THREADS=str(threads), OPENBLAS_NUM_THREADS="1")
     os.environ.setdefault("OMP_THREAD_LIMIT", str(threads))  # Lightning asks for 2^(n-17) threads.
     peer = cast("Adapter", importlib.import_module(f"peer_{name}"))
     gc.freeze()  # Or a collection in a timed call would fault in every page the fork shares.

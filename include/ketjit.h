@@ -415,6 +415,10 @@ KJ_API void kj_call_set_initial_state(kj_call *call, const void *states, uint64_
  * on it. NULL, as at first, is the legacy default stream. The work is done when a readout returns. With that
  * backend, initial states and the result of kj_program_state may be in the device's memory. */
 KJ_API void kj_call_set_stream(kj_call *call, void *stream);
+/* Waits for another stream, on which an argument is in use. It does nothing on a backend that has none. */
+KJ_API kj_status kj_program_wait_for_stream(const kj_program *program, void *stream, kj_error **error);
+/* Gives back the device's memory that the program's backend keeps for the next call. */
+KJ_API void kj_program_release_memory(const kj_program *program);
 /* A seed repeats a whole readout: every readout with that seed draws the same random numbers for its shots
  * and its SPSA directions, at any thread count and on any backend, though not in another version. So the
  * steps of an optimiser each need a seed of their own, or they all look in the same directions: give step k

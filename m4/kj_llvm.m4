@@ -24,7 +24,7 @@ kj_llvm_archives=`"$LLVM_CONFIG" --link-static --libfiles core analysis irreader
     AC_MSG_ERROR([LLVM's static libraries are missing. $kj_llvm_advice])
 LLVM_CPPFLAGS="-isystem `"$LLVM_CONFIG" --includedir`"
 # As one flag, or libtool would move the libraries ahead of the archives that need them.
-LLVM_LIBS="-Wl,`echo $kj_llvm_archives | tr ' ' ,`,-lstdc++,-lz,-lzstd"
+LLVM_LIBS="-Wl,`echo $kj_llvm_archives | tr ' ' ,`,-lstdc++,-lz,-lzstd,-lpthread,-lrt"
 
 AC_MSG_CHECKING([whether LLVM links])
 kj_saved_libs=$LIBS
@@ -35,5 +35,5 @@ LIBS=$kj_saved_libs
 AC_SUBST([LLVM_CPPFLAGS])
 AC_SUBST([LLVM_LIBS])
 # For a program, libtool would put that flag ahead of the objects.
-AC_SUBST([LLVM_PROGRAM_LIBS], ["$kj_llvm_archives -lstdc++ -lz -lzstd"])
+AC_SUBST([LLVM_PROGRAM_LIBS], ["$kj_llvm_archives -lstdc++ -lz -lzstd -lpthread -lrt"])
 ])

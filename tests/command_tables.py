@@ -60,6 +60,7 @@ class Tables(CommandCase):
             "Sweep of 3 May, second try\n\n" + CLEAN,
             "# a comment, with θ\n" + CLEAN + "# the end\n",
             EUROPEAN,
+            'θ,remarks,"w[0,0]","w[0,1]",more\n0.5,"first, good",-0.25,1,3\n0.125,,1.5,-1\n',
             b"Caf\xe9, 3 \xb5s\n" + CLEAN.encode() + b"# \xff\n",
             b"# caf\xe9\n" + BARE.encode(),
             "sep=;\n" + EUROPEAN,

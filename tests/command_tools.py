@@ -3,6 +3,8 @@
 # ruff: noqa: PT009 (these run under unittest, so that `make check` needs no pytest)
 # ruff: noqa: RUF001 (a diagram draws a swap as a multiplication sign)
 
+import csv
+import json
 import os
 import re
 import unittest
@@ -137,6 +139,12 @@ class Draw(CommandCase):
 
 
 class Installation(CommandCase):
+    def test_check(self):
+        report = self.json("check")
+        self.assertTrue(report["passed"])
+        self.assertGreater(report["kernels_compiled"], 0)
+        self.refuses("nothing", "check", "--backend", "nothing")
+
     def test_backends(self):
         backends = {entry["name"]: entry for entry in self.json("backends")["backends"]}
         self.assertTrue(backends["reference"]["available"])
@@ -197,6 +205,41 @@ class Bench(CommandCase):
         self.assertEqual(page.tags.count("svg"), 3)
         self.assertEqual(page.texts.count(odd), 5)
         self.assertFalse({"b", "script", "link"} & set(page.tags) or {"src", "href"} & page.attributes)
+
+    def test_a_suite_goes_on_past_a_slow_file(self):
+        (self.folder / "suite/deeper").mkdir(parents=True)
+        slow = [f"rx(0.{q + 1}) q{q}\ncx q{q} q{(q + 7) % 23}" for q in range(23)] * 2000
+        self.file("suite/1 slow.ir", saved_ir(23, *slow))
+        self.file("suite/deeper/=code.stim", "H 0\nCX 0 1 1 2\nM 0 1 2\n")
+        self.file("suite/notes.txt", "not a circuit")
+        flags = ["--timeout", 2, "--repeat", 3, "--shots", 7, "--csv", "out.csv"]
+        late, timed = self.json("bench", "suite", *flags, status=3)["files"]
+        self.assertIn("timeout of 2 s", late["error"])
+        self.assertEqual(
+            [timed[key] for key in ("file", "depth", "gates", "shots", "backend")],
+            ["suite/deeper/=code.stim", 4, {"h": 1, "cx": 2, "measure": 3}, 7, "cpu"],
+        )
+        rows = list(csv.DictReader((self.folder / "out.csv").read_text().splitlines()))
+        self.assertEqual([(row["error"], row["depth"]) for row in rows], [(late["error"], ""), ("", "4")])
+
+    def test_a_name_in_the_csv_is_no_formula(self):
+        self.output("bench", self.file('=1+"1".ir', LAYERS), "--repeat", 1, "--csv", "out.csv")
+        (row,) = csv.DictReader((self.folder / "out.csv").read_text().splitlines())
+        self.assertEqual(row["file"], '\'=1+"1".ir')
+
+    def test_a_baseline(self):
+        def entry(name, seconds, qubits=1):
+            warm = dict.fromkeys(("lower_quartile", "median", "upper_quartile"), seconds)
+            return {"file": f"old/{name}", "qubits": qubits, "warm_runs": 9, "warm_seconds": warm}
+
+        names = [self.file(f"{name}.ir", saved_ir(1, "h q0")) for name in "abcd"]
+        old = [entry("a.ir", 1e6), entry("b.ir", 1e-15), entry("c.ir", 1, qubits=2)]
+        self.file("old.json", json.dumps({"files": old}))
+        files = self.json("bench", *names, "--repeat", 9, "--baseline", "old.json")["files"]
+        verdicts = [file.get("baseline", {}).get("verdict") for file in files]
+        self.assertEqual(verdicts, ["faster", "slower", "another job", None])
+        self.refuses("bad.json:1:", "bench", "a.ir", "--baseline", self.file("bad.json", '{"files": [1,'))
+        self.refuses("old.json", "bench", "a.ir", "--baseline", "old.json", "--csv", "old.json")
 
     def test_table(self):
         heading, row = self.output("bench", QFT, "--repeat", 1, "--precision", "single").splitlines()[:2]

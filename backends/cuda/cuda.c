@@ -80,6 +80,12 @@ static kj_status allocate(uint64_t bytes, void **memory, kj_error **error)
     return KJ_OK;
 }
 
+static kj_status pin(uint64_t bytes, void **memory, kj_error **error)
+{
+    KJ_TRY(enter(error));
+    return leave(CALL(cuMemAllocHost_v2, memory, bytes), error);
+}
+
 static kj_status locate(const void *memory, bool *inside, kj_error **error)
 {
     unsigned attributes[] = {KJ_CU_POINTER_ATTRIBUTE_MEMORY_TYPE, KJ_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL},
@@ -215,7 +221,7 @@ static kj_status open_device(kj_device *made, kj_error **error)
                         find_room,   allocate,     release,
                         locate,      write_memory, read_memory,
                         copy,        finish,       load,
-                        unload,      launch};
+                        unload,      launch,       pin};
     return KJ_OK;
 }
 

@@ -24,6 +24,7 @@ typedef struct CUstream_st kj_cuda_stream;
     EACH(cuCtxPopCurrent_v2, (kj_cuda_context * *context)) \
     EACH(cuMemGetInfo_v2, (size_t *available, size_t *total)) \
     EACH(cuMemAlloc_v2, (kj_cuda_pointer * memory, size_t bytes)) \
+    EACH(cuMemAllocHost_v2, (void **memory, size_t bytes)) \
     EACH(cuMemFree_v2, (kj_cuda_pointer memory)) \
     EACH(cuMemcpyAsync, (kj_cuda_pointer to, kj_cuda_pointer from, size_t bytes, kj_cuda_stream *stream)) \
     EACH(cuPointerGetAttributes, \

@@ -45,6 +45,9 @@ typedef struct kj_device {
     void (*unload)(void *module, void *kernel);
     kj_status (*launch)(void *stream, void *kernel, uint32_t blocks, uint32_t threads,
                         const kj_gpu_arguments *arguments, kj_error **error);
+
+    /* Optional: memory of the host's that `copy` takes, and reads without waiting. It is never freed. */
+    kj_status (*pin)(uint64_t bytes, void **memory, kj_error **error);
 } kj_device;
 
 /* The body of a GPU backend's kj_native_entry. `open` is called until it succeeds. */

@@ -46,8 +46,9 @@ typedef enum kj_gpu_kind {
     /* The same over sums, and it may add to what is there.
      * sums, sums; count, summed, skipped, origin, accumulates */
     KJ_GPU_ADD,
-    /* Each shot appends to its index the bits of the entry at which its weight runs out.
-     * sums, indices, weights; count, bits */
+    /* Each shot appends to its index the bits of the entry at which its weight runs out. With
+     * `scales`, the weight is a fraction of the first entry.
+     * sums, indices, weights; count, bits, scales */
     KJ_GPU_DESCEND,
     KJ_GPU_DRAW, /* the same, in the state itself */
     /* An item is spread as above. Its amplitude at `from` is scaled and stored at `to`, and `to ^ flip` gets

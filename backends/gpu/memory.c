@@ -9,7 +9,7 @@
 
 enum {
     MOST_SPARES = 16,
-    MOST_SPARE_BYTES = 1 << 28,
+    MOST_LARGE_SPARES = 2, /* a forward and a backward run's */
     LEAST_BYTES = 256,
     UNCHECKED_BYTES = 1 << 20, /* asking costs more than a failure to allocate does */
     WORKING_BYTES = 1 << 27,   /* the most that tables and the warps' shares take */
@@ -24,6 +24,7 @@ typedef struct allocation {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static KJ_ARRAY(allocation) allocations; /* the spares are in the order of their release */
+static char *spare_staging;              /* a list, linked through the first bytes */
 
 static allocation take_out(size_t index)
 {
@@ -36,12 +37,12 @@ static allocation take_out(size_t index)
 /* Keeps the newest spares that fit the limits. */
 static void shed(size_t most)
 {
-    uint64_t bytes = 0;
-    for (size_t i = allocations.count, kept = 0; i--;) {
+    for (size_t i = allocations.count, kept = 0, large = 0; i--;) {
         allocation *a = &allocations.items[i];
-        if (a->spare && kept < most && bytes + a->bytes <= MOST_SPARE_BYTES) {
+        bool is_large = a->bytes > KJ_GPU_BATCH_BYTES;
+        if (a->spare && kept < most && large + is_large <= MOST_LARGE_SPARES) {
             kept++;
-            bytes += a->bytes;
+            large += is_large;
         } else if (a->spare) {
             kj_gpu_device.release(take_out(i).memory);
         }
@@ -101,6 +102,53 @@ void kj_gpu_release(void *memory)
     pthread_mutex_unlock(&lock);
 }
 
+void kj_gpu_trim(void)
+{
+    if (kj_gpu_check_process(NULL) != KJ_OK)
+        return;
+    pthread_mutex_lock(&lock);
+    shed(0);
+    pthread_mutex_unlock(&lock);
+}
+
+kj_status kj_gpu_take_staging(char **staging, kj_error **error)
+{
+    KJ_TRY(kj_gpu_check_process(error));
+    pthread_mutex_lock(&lock);
+    *staging = spare_staging;
+    if (*staging)
+        memcpy((void *)&spare_staging, *staging, sizeof spare_staging);
+    pthread_mutex_unlock(&lock);
+    void *made = *staging;
+    kj_status status = made ? KJ_OK : kj_gpu_device.pin(KJ_GPU_STAGING_BYTES, &made, error);
+    *staging = status == KJ_OK ? made : NULL;
+    return status;
+}
+
+void kj_gpu_release_staging(char *staging)
+{
+    if (!staging || kj_gpu_check_process(NULL) != KJ_OK)
+        return;
+    pthread_mutex_lock(&lock);
+    memcpy(staging, (const void *)&spare_staging, sizeof spare_staging);
+    spare_staging = staging;
+    pthread_mutex_unlock(&lock);
+}
+
+/* All the spares' bytes, if one of them could hold these states; or else 0. */
+static double reusable_bytes(double states)
+{
+    uint64_t total = 0, largest = 0;
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < allocations.count; i++) {
+        uint64_t bytes = allocations.items[i].spare ? allocations.items[i].bytes : 0;
+        total += bytes;
+        largest = KJ_MAX(largest, bytes);
+    }
+    pthread_mutex_unlock(&lock);
+    return (double)largest >= states ? (double)total : 0;
+}
+
 static double with_working_room(double bytes)
 {
     return bytes + bytes / WORKING_SHARE + fmin(bytes / 4, WORKING_BYTES);
@@ -108,16 +156,14 @@ static double with_working_room(double bytes)
 
 kj_status kj_gpu_check_states(uint32_t qubits, uint32_t amplitude_bytes, double copies, kj_error **error)
 {
-    double bytes = with_working_room(ldexp(amplitude_bytes * copies, (int)qubits)), room;
+    double states = ldexp(amplitude_bytes * copies, (int)qubits), bytes = with_working_room(states), room;
     KJ_TRY(kj_gpu_check_process(error));
     if (bytes < UNCHECKED_BYTES)
         return KJ_OK;
     KJ_TRY(kj_gpu_device.room(&room, error));
-    if (bytes <= room)
+    if (bytes <= room + reusable_bytes(states))
         return KJ_OK;
-    pthread_mutex_lock(&lock);
-    shed(0);
-    pthread_mutex_unlock(&lock);
+    kj_gpu_trim();
     KJ_TRY(kj_gpu_device.room(&room, error));
     if (bytes <= room)
         return KJ_OK;

@@ -1,5 +1,7 @@
 #include "backends/gpu/queue.h"
 
+#include <string.h>
+
 #include "backends/gpu/memory.h"
 #include "support/bits.h"
 
@@ -12,12 +14,20 @@ kj_queue kj_queue_begin(const kj_team *team, bool single, kj_usage *usage, kj_er
     return q;
 }
 
+static void finish(kj_queue *q)
+{
+    if (q->pending && q->status == KJ_OK)
+        q->status = kj_gpu_device.finish(q->team->stream, q->error);
+    else if (q->pending && kj_gpu_check_process(NULL) == KJ_OK)
+        kj_gpu_device.finish(q->team->stream, NULL);
+    q->staged = 0;
+    q->pending = false;
+}
+
 kj_status kj_queue_end(kj_queue *q)
 {
-    if (q->status == KJ_OK)
-        q->status = kj_gpu_device.finish(q->team->stream, q->error);
-    else if (kj_gpu_check_process(NULL) == KJ_OK)
-        kj_gpu_device.finish(q->team->stream, NULL);
+    finish(q);
+    kj_gpu_release_staging(q->staging);
     while (q->borrowed_count)
         kj_gpu_release(q->borrowed[--q->borrowed_count]);
     return q->status;
@@ -32,20 +42,43 @@ kj_address kj_queue_borrow(kj_queue *q, uint64_t bytes)
     return address;
 }
 
+void kj_queue_send(kj_queue *q, kj_address to, const void *from, uint64_t bytes)
+{
+    if (!kj_gpu_device.pin || !bytes || bytes > KJ_GPU_STAGING_BYTES) {
+        kj_queue_write(q, to, from, bytes);
+        return;
+    }
+    if (q->status == KJ_OK && !q->staging)
+        q->status = kj_gpu_take_staging(&q->staging, q->error);
+    if (q->staged + bytes > KJ_GPU_STAGING_BYTES)
+        finish(q);
+    if (q->status != KJ_OK)
+        return;
+    memcpy(q->staging + q->staged, from, bytes);
+    kj_queue_copy(q, to, (kj_address){q->staging, q->staged}, bytes);
+    q->staged += bytes;
+}
+
 void kj_queue_write(kj_queue *q, kj_address to, const void *from, uint64_t bytes)
 {
-    if (q->status == KJ_OK && bytes)
-        q->status = kj_gpu_device.write(q->team->stream, to, from, bytes, q->error);
+    if (q->status != KJ_OK || !bytes)
+        return;
+    q->pending = true;
+    q->status = kj_gpu_device.write(q->team->stream, to, from, bytes, q->error);
 }
 
 void kj_queue_read(kj_queue *q, void *to, kj_address from, uint64_t bytes)
 {
-    if (q->status == KJ_OK && bytes)
-        q->status = kj_gpu_device.read(q->team->stream, to, from, bytes, q->error);
+    if (q->status != KJ_OK || !bytes)
+        return;
+    q->status = kj_gpu_device.read(q->team->stream, to, from, bytes, q->error);
+    q->pending = q->status != KJ_OK;
+    q->staged = 0;
 }
 
 void kj_queue_copy(kj_queue *q, kj_address to, kj_address from, uint64_t bytes)
 {
+    q->pending = true;
     if (q->status == KJ_OK)
         q->status = kj_gpu_device.copy(q->team->stream, to, from, bytes, q->error);
 }
@@ -59,6 +92,7 @@ void kj_queue_launch(kj_queue *q, kj_gpu_kind kind, kj_loaded_kernel *kernel, ui
         q->status = kj_fail(q->error, KJ_TOO_LARGE, "a launch on a GPU may have at most 2^31 - 1 blocks");
     if (q->status == KJ_OK && !kernel)
         q->status = kj_gpu_shared_kernel(kind, q->single, q->usage, &kernel, q->error);
+    q->pending = true;
     if (q->status == KJ_OK && blocks)
         q->status = kj_gpu_device.launch(q->team->stream, kernel->handle, (uint32_t)blocks, 1U << thread_bits,
                                          arguments, q->error);

@@ -16,6 +16,9 @@ typedef struct kj_queue {
     kj_error **error;
     void *borrowed[KJ_MAX_BORROWED];
     uint32_t borrowed_count;
+    char *staging;   /* pinned memory, or NULL until something is sent */
+    uint64_t staged; /* the bytes of it that the device may not have read yet */
+    bool pending;
 } kj_queue;
 
 /* `usage` may be NULL. */
@@ -26,6 +29,10 @@ kj_status kj_queue_end(kj_queue *q);
 /* Memory that lasts until the end. */
 kj_address kj_queue_borrow(kj_queue *q, uint64_t bytes);
 
+/* From the host's memory, which may change at once. It waits only when KJ_GPU_STAGING_BYTES are on their way.
+ */
+void kj_queue_send(kj_queue *q, kj_address to, const void *from, uint64_t bytes);
+/* These two wait, and take a caller's memory on either side. */
 void kj_queue_write(kj_queue *q, kj_address to, const void *from, uint64_t bytes);
 void kj_queue_read(kj_queue *q, void *to, kj_address from, uint64_t bytes);
 void kj_queue_copy(kj_queue *q, kj_address to, kj_address from, uint64_t bytes);

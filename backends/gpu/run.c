@@ -9,9 +9,8 @@
 #include "execute/stage.h"
 #include "support/bits.h"
 
-/* A group stays within these, unless it is one row. */
+/* A group stays within these and KJ_GPU_BATCH_BYTES, unless it is one row. */
 enum {
-    GROUP_STATE_BYTES = 1 << 28,
     GROUP_HOST_BYTES = 1 << 24,
     SHARE_BYTES = 1 << 26,
     MOST_BLOCK_BITS = 24,
@@ -69,7 +68,7 @@ static void measure(device_run *r)
     r->table_bytes = kj_align(plan->coefficient_bytes);
     r->binder_bytes = kj_align(sizeof(kj_binder) + kj_angles_bytes(plan) + plan->sweeps_at_once);
     uint64_t host_bytes = r->table_bytes + r->binder_bytes + plan->results.count * sizeof(double);
-    uint64_t rows = KJ_MIN(GROUP_STATE_BYTES / r->state_bytes, GROUP_HOST_BYTES / host_bytes),
+    uint64_t rows = KJ_MIN(KJ_GPU_BATCH_BYTES / r->state_bytes, GROUP_HOST_BYTES / host_bytes),
              stage_bytes = 0;
     rows = KJ_MIN(rows, r->work->batch.rows);
     for (uint32_t i = 0; i < r->lowered->stages.ends.count; i++) {
@@ -148,7 +147,7 @@ static void run_tiles(device_run *r, kj_loaded_kernel *kernel)
 {
     const kj_gpu_stage *stage = r->lowered_stage;
     memcpy(r->message, stage, stage->bytes);
-    kj_queue_write(&r->q, r->tables, r->message, stage->bytes + r->rows * r->table_bytes);
+    kj_queue_send(&r->q, r->tables, r->message, stage->bytes + r->rows * r->table_bytes);
     uint32_t warp_bits = launch_bits(stage) + stage->thread_bits - KJ_WARP_BITS;
     uint64_t blocks = r->rows << launch_bits(stage);
     kj_address totals = kj_address_after(r->totals, r->stage->first_result * r->rows * sizeof(double));

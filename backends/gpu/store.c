@@ -10,6 +10,12 @@ static kj_address address_of(kj_held state)
     return (kj_address){state.states, state.row * kj_state_bytes(state.qubits, state.single)};
 }
 
+/* To the kernels that read them, several rows are one state whose highest bits are the row. */
+static uint64_t rows_of(kj_held state)
+{
+    return 1 + state.more_rows;
+}
+
 static kj_status allocate(uint32_t qubits, bool single, uint64_t rows, void **states, kj_error **error)
 {
     return kj_gpu_allocate(rows * kj_state_bytes(qubits, single), states, error);
@@ -44,11 +50,17 @@ static kj_status pick(const kj_team *team, kj_held state, const uint64_t *indice
                       double *parts, kj_error **error)
 {
     kj_queue q = kj_queue_begin(team, state.single, NULL, error);
-    kj_address wanted = kj_queue_borrow(&q, count * sizeof *indices),
-               found = kj_queue_borrow(&q, 2 * count * sizeof *parts);
-    kj_queue_write(&q, wanted, indices, count * sizeof *indices);
-    kj_queue_each(&q, KJ_GPU_PICK, &(kj_gpu_arguments){{address_of(state), wanted, found}, {count}});
-    kj_queue_read(&q, parts, found, 2 * count * sizeof *parts);
+    uint64_t items = count * rows_of(state), *places = kj_allocate(items, sizeof *places);
+    if (!places && q.status == KJ_OK)
+        q.status = kj_out_of_memory(error);
+    for (uint64_t i = 0; places && i < items; i++)
+        places[i] = i / count << state.qubits | indices[i % count];
+    kj_address wanted = kj_queue_borrow(&q, items * sizeof *places),
+               found = kj_queue_borrow(&q, 2 * items * sizeof *parts);
+    kj_queue_send(&q, wanted, places, items * sizeof *places);
+    kj_free(places);
+    kj_queue_each(&q, KJ_GPU_PICK, &(kj_gpu_arguments){{address_of(state), wanted, found}, {items}});
+    kj_queue_read(&q, parts, found, 2 * items * sizeof *parts);
     return kj_queue_end(&q);
 }
 
@@ -62,7 +74,7 @@ static kj_status weigh_into(const kj_team *team, kj_held state, weighing w, doub
 {
     kj_queue q = kj_queue_begin(team, state.single, NULL, error);
     uint64_t summed = kj_low_bits(state.qubits) & ~w.kept & ~w.fixed, first = kj_first_summed(summed);
-    uint64_t count = kj_bit(kj_count_bits(w.kept)), terms = count << kj_count_bits(summed ^ first);
+    uint64_t count = rows_of(state) << kj_count_bits(w.kept), terms = count << kj_count_bits(summed ^ first);
     kj_address totals = kj_queue_borrow(&q, terms * sizeof *sums);
     kj_queue_each(&q, KJ_GPU_WEIGH,
                   &(kj_gpu_arguments){{address_of(state), totals},
@@ -95,7 +107,7 @@ static kj_status marginal(const kj_team *team, kj_held state, const uint32_t *qu
             other++;
         order[other] = order[bit];
         uint64_t both = kj_bit(bit) ^ kj_bit(other);
-        for (uint64_t index = 0; both && index < kj_bit(count); index++) {
+        for (uint64_t index = 0; both && index < rows_of(state) << count; index++) {
             if ((index & both) == kj_bit(bit)) {
                 double saved = probabilities[index];
                 probabilities[index] = probabilities[index ^ both];
@@ -122,7 +134,7 @@ static kj_address find_level(const kj_draws *draws, uint32_t level)
 {
     kj_address address = {draws->sampler, 0};
     for (uint32_t below = 1; below < level; below++)
-        address.offset += sizeof(double) << level_bits(draws->state.qubits, below);
+        address.offset += rows_of(draws->state) * sizeof(double) << level_bits(draws->state.qubits, below);
     return level ? address : address_of(draws->state);
 }
 
@@ -136,7 +148,7 @@ static void build_tree(kj_queue *q, kj_draws *draws)
         uint64_t summed = kj_low_bits(level_bits(qubits, level) - above);
         kj_queue_each(q, level ? KJ_GPU_ADD : KJ_GPU_WEIGH,
                       &(kj_gpu_arguments){{find_level(draws, level), find_level(draws, level + 1)},
-                                          {kj_bit(above), summed, summed}});
+                                          {rows_of(draws->state) << above, summed, summed}});
     }
 }
 
@@ -147,21 +159,25 @@ static kj_status draw(const kj_team *team, kj_draws *draws, uint64_t first_shot,
     uint32_t qubits = draws->state.qubits;
     if (!draws->sampler)
         build_tree(&q, draws);
-    double total = 0;
-    kj_queue_read(&q, &total, find_level(draws, count_levels(qubits)), sizeof total);
-    size_t bytes = count * sizeof *indices;
+    uint64_t items = rows_of(draws->state) * count, bytes = items * sizeof *indices;
     kj_address found = kj_queue_borrow(&q, bytes), weights = kj_queue_borrow(&q, bytes);
-    for (uint64_t i = 0; i < count; i++)
-        memcpy(&indices[i], &(double){total * kj_random_uniform(draws->stream, first_shot + i)},
-               sizeof(double));
-    kj_queue_write(&q, weights, indices, bytes);
-    memset(indices, 0, bytes);
-    kj_queue_write(&q, found, indices, bytes);
+    kj_stream stream = draws->stream;
+    for (uint64_t i = 0; i < items; i++) {
+        stream.row = draws->stream.row + i / count;
+        memcpy(&indices[i], &(double){kj_random_uniform(stream, first_shot + i % count)}, sizeof(double));
+    }
+    kj_queue_send(&q, weights, indices, bytes);
+    for (uint64_t i = 0; i < items; i++)
+        indices[i] = i / count;
+    kj_queue_send(&q, found, indices, bytes);
+    kj_queue_each(
+        &q, KJ_GPU_DESCEND,
+        &(kj_gpu_arguments){{find_level(draws, count_levels(qubits)), found, weights}, {items, 0, true}});
     for (uint32_t level = count_levels(qubits); level--;)
         kj_queue_each(
             &q, level ? KJ_GPU_DESCEND : KJ_GPU_DRAW,
             &(kj_gpu_arguments){{find_level(draws, level), found, weights},
-                                {count, level_bits(qubits, level) - level_bits(qubits, level + 1)}});
+                                {items, level_bits(qubits, level) - level_bits(qubits, level + 1)}});
     kj_queue_read(&q, indices, found, bytes);
     return kj_queue_end(&q);
 }
@@ -207,6 +223,25 @@ static kj_status locate(const void *memory, bool *inside, kj_error **error)
     return kj_gpu_device.locate ? kj_gpu_device.locate(memory, inside, error) : KJ_OK;
 }
 
-const kj_store kj_gpu_store = {
-    kj_gpu_check_states, allocate, kj_gpu_release, upload, fetch, copy, pick, marginal, draw,
-    end_draws,           weigh,    collapse,       locate};
+static kj_status wait_for(void *stream, kj_error **error)
+{
+    KJ_TRY(kj_gpu_check_process(error));
+    return kj_gpu_device.finish(stream, error);
+}
+
+const kj_store kj_gpu_store = {kj_gpu_check_states,
+                               allocate,
+                               kj_gpu_release,
+                               upload,
+                               fetch,
+                               copy,
+                               pick,
+                               marginal,
+                               draw,
+                               end_draws,
+                               weigh,
+                               collapse,
+                               locate,
+                               KJ_GPU_BATCH_BYTES,
+                               wait_for,
+                               kj_gpu_trim};

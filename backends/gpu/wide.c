@@ -72,8 +72,8 @@ void kj_queue_wide(kj_queue *q, const kj_wide *wide, const kj_work *work, const 
     add_steps(&list, wide->qubits, multiplies ? 0 : targets, 0);
     write_table(wide, kj_wide_table(wide, work->numbers, work->tables), q->single,
                 place->message + STEP_BYTES);
-    kj_queue_write(q, place->tables, place->message,
-                   kj_gpu_wide_bytes(wide, (kj_layout){.single = q->single}));
+    kj_queue_send(q, place->tables, place->message,
+                  kj_gpu_wide_bytes(wide, (kj_layout){.single = q->single}));
 
     kj_gpu_arguments arguments = {{place->states, kj_address_after(place->tables, STEP_BYTES), place->tables},
                                   {multiplies ? columns : place->rows << bits,

@@ -171,7 +171,7 @@ static kj_status run_row(const row_run *r, double start, double span, kj_error *
         total += weigh_segment(&sharding->segments.items[i]);
     /* From all zeros, only the lanes are set: the births fill in the rest. */
     const char *initial = kj_batch_initial(&work->batch, r->row);
-    kj_held lanes = {r->shard.states, 0, KJ_LANE_CELLS, r->shard.single};
+    kj_held lanes = {r->shard.states, 0, KJ_LANE_CELLS, r->shard.single, 0};
     if (!initial)
         KJ_TRY(host->host_store->upload(&work->team, lanes, NULL, error));
     else if (!r->job->held || work->batch.initial != work->states)

@@ -29,7 +29,7 @@ static kj_portion portion_of(const kj_team *team, kj_held state)
 /* The shard, as a state of the host's store. */
 static kj_held shard_of(kj_held state, kj_portion portion)
 {
-    return (kj_held){(char *)state.states + state.row * portion.bytes, 0, portion.qubits, state.single};
+    return (kj_held){(char *)state.states + state.row * portion.bytes, 0, portion.qubits, state.single, 0};
 }
 
 kj_status kj_add_shards(const kj_team *team, kj_portion portion, uint64_t subject, double *values,

@@ -236,7 +236,7 @@ static kj_status open_device(kj_device *made, kj_error **error)
                         find_room,   allocate,     release,
                         NULL,        write_memory, read_memory,
                         copy,        finish,       load,
-                        unload,      launch};
+                        unload,      launch,       NULL};
     return KJ_OK;
 }
 

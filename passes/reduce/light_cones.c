@@ -2,7 +2,7 @@
  *
  * Assumes:    the ops are unitary, and the state starts as a product.
  * Guarantees: leaving out every op outside a cone changes no value of its observable. A cone costs time for
- *             the ops on its own qubits, and not for the rest of the circuit.
+ *             the ops on its own qubits that change the axis there, and not for the rest of the circuit.
  *
  * Going backward, the observable is conjugated by each op that it does not commute with. For each qubit it is
  * enough to know one Pauli that the result still commutes with, since an op that has the same Pauli on every
@@ -21,8 +21,15 @@
 /* What an op and a run cost before any amplitude is touched, and what a search spends on an op. */
 enum { OP_OVERHEAD = 1 << 9, RUN_OVERHEAD = 1 << 13, SEARCH_COST = 1 << 7, MAX_EXPONENT = 900 };
 
+/* The way back along one qubit. Ops are numbered from 1, and 0 is none. */
+typedef struct trail {
+    uint32_t op;
+    uint32_t turn; /* the latest op before that one with another axis on this qubit */
+    uint8_t axis;  /* of `op` */
+} trail;
+
 typedef struct wire {
-    uint32_t last_op;            /* plus 1, or 0 if the qubit is idle */
+    trail last;
     uint32_t parent, width, ops; /* a forest of the pieces; the sizes hold at its roots */
     uint32_t region;
     uint8_t axis;
@@ -34,7 +41,7 @@ struct kj_finder {
     const kj_ir *ir;
     bool splits, drops_idle;
     wire *wires;
-    uint32_t *previous; /* by the word of an operand: the op before it on that qubit, plus 1 */
+    trail *previous;                      /* by the word of an operand */
     KJ_ARRAY(uint32_t) qubits, ops, heap; /* the ops descend */
 };
 
@@ -69,8 +76,9 @@ kj_finder *kj_finder_create(const kj_ir *ir, const kj_settings *settings)
         const kj_op *op = &ir->ops.items[i];
         for (uint32_t j = 0; j < op->operand_count; j++) {
             wire *w = &f->wires[kj_qubit_of(kj_operands(ir, op)[j])];
-            f->previous[op->first_word + j] = w->last_op;
-            w->last_op = i + 1;
+            uint8_t axis = (uint8_t)kj_axis_of(kj_operands(ir, op)[j]);
+            f->previous[op->first_word + j] = w->last;
+            w->last = (trail){i + 1, w->last.axis == axis ? w->last.turn : w->last.op, axis};
         }
     }
     return f;
@@ -103,7 +111,7 @@ static void restart(kj_finder *f)
 static void enter(kj_finder *f, uint32_t qubit, kj_role axis, bool pristine)
 {
     wire *w = &f->wires[qubit];
-    *w = (wire){w->last_op, qubit, 1, 0, UINT32_MAX, (uint8_t)axis, true, pristine};
+    *w = (wire){w->last, qubit, 1, 0, UINT32_MAX, (uint8_t)axis, true, pristine};
     f->qubits.items[f->qubits.count++] = qubit;
 }
 
@@ -158,7 +166,7 @@ static void rejoin(const kj_finder *f)
     wire *rest = NULL;
     for (size_t i = 0; i < f->qubits.count; i++) {
         uint32_t qubit = f->qubits.items[i];
-        if (!(f->wires[qubit].last_op ? f->splits : f->drops_idle))
+        if (!(f->wires[qubit].last.op ? f->splits : f->drops_idle))
             rest = rest ? join(rest, root_of(f, qubit)) : root_of(f, qubit);
     }
 }
@@ -231,6 +239,13 @@ static void pop(kj_finder *f)
     heap[place] = last;
 }
 
+/* An op with the wire's own axis cannot be in the cone for this qubit's sake. If it is for another's, that
+ * one leads to it. */
+static uint32_t next_op(const wire *w, trail back)
+{
+    return w->axis != KJ_ROLE_TARGET && w->axis == back.axis ? back.turn : back.op;
+}
+
 /* Paulis that differ on an even number of qubits commute as well. */
 static bool commutes(const kj_finder *f, const kj_op *op)
 {
@@ -254,7 +269,8 @@ bool kj_find_cone(kj_finder *f, const kj_operand *operands, uint32_t count, kj_c
     bool ok = true;
     for (uint32_t i = 0; ok && i < count; i++) {
         enter(f, kj_qubit_of(operands[i]), kj_axis_of(operands[i]), !kj_is_control(operands[i]));
-        ok = push(f, f->wires[kj_qubit_of(operands[i])].last_op);
+        const wire *w = &f->wires[kj_qubit_of(operands[i])];
+        ok = push(f, next_op(w, w->last));
     }
     while (ok && f->heap.count) {
         uint32_t index = *f->heap.items - 1;
@@ -267,9 +283,10 @@ bool kj_find_cone(kj_finder *f, const kj_operand *operands, uint32_t count, kj_c
                                      kj_region_cost(piece->width, piece->ops) > limits->budget);
         if (limits->exceeded)
             return true;
-        for (uint32_t i = 0; ok && i < op->operand_count; i++)
-            if (f->wires[kj_qubit_of(kj_operands(f->ir, op)[i])].inside)
-                ok = push(f, f->previous[op->first_word + i]);
+        for (uint32_t i = 0; ok && i < op->operand_count; i++) {
+            const wire *w = &f->wires[kj_qubit_of(kj_operands(f->ir, op)[i])];
+            ok = !w->inside || push(f, next_op(w, f->previous[op->first_word + i]));
+        }
     }
     return ok && collect(f, regions);
 }

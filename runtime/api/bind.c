@@ -144,7 +144,7 @@ static kj_status check_initial(kj_bound_call *bound, const kj_call *call, kj_err
 static kj_held initial_state(const kj_bound_call *bound, uint64_t row)
 {
     return (kj_held){(void *)kj_batch_initial(&bound->run.batch, row), 0, bound->program->ir.qubits,
-                     bound->program->context.options.settings.single};
+                     bound->program->context.options.settings.single, 0};
 }
 
 static uint64_t distinct_initial_rows(const kj_batch *batch)

@@ -270,6 +270,19 @@ uint32_t kj_program_observables(const kj_program *program)
     return program->observables;
 }
 
+kj_status kj_program_wait_for_stream(const kj_program *program, void *stream, kj_error **error)
+{
+    const kj_store *store = program->context.backend->store;
+    return store->wait ? store->wait(stream, error) : KJ_OK;
+}
+
+void kj_program_release_memory(const kj_program *program)
+{
+    const kj_store *store = program->context.backend->store;
+    if (store->trim)
+        store->trim();
+}
+
 uint32_t kj_program_amplitude_bytes(const kj_program *program)
 {
     return kj_amplitude_bytes(&program->context.options.settings);

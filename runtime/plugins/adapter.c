@@ -129,7 +129,7 @@ static kj_status start_row(kj_row_job *row, kj_error **error)
         return kj_explain(KJ_INVALID, error);
     if (ir->outputs)
         memset(work->outputs + row->row * ir->outputs, 0, ir->outputs * sizeof *work->outputs);
-    kj_held state = {row->state, 0, ir->qubits, row->job.fragment->settings.single};
+    kj_held state = {row->state, 0, ir->qubits, row->job.fragment->settings.single, 0};
     return kj_this_host.host_store->upload(&work->team, state, kj_batch_initial(&work->batch, row->row),
                                            error);
 }

@@ -172,8 +172,8 @@ static kj_status weigh(const kj_register *r, const uint32_t *positions, uint32_t
     kj_watch watch = {0};
     uint32_t threads = r->options.threads ? KJ_MIN(r->options.threads, KJ_MAX_THREADS) : kj_default_threads();
     return kj_host_store.marginal(&(kj_team){&kj_this_machine, threads, &watch, NULL, NULL},
-                                  (kj_held){r->state.bytes, 0, r->state.qubits, r->state.single}, positions,
-                                  count, weights, error);
+                                  (kj_held){r->state.bytes, 0, r->state.qubits, r->state.single, 0},
+                                  positions, count, weights, error);
 }
 
 static kj_status run_program(kj_register *r, const kj_program *program, kj_call *call, kj_error **error)

@@ -31,7 +31,7 @@ static kj_status upload(const kj_team *team, kj_held to, const void *amplitudes,
 
 static kj_status fetch(const kj_team *team, kj_held from, void *amplitudes, kj_error **error)
 {
-    return upload(team, (kj_held){amplitudes, 0, from.qubits, from.single}, kj_host_state(from).amplitudes,
+    return upload(team, (kj_held){amplitudes, 0, from.qubits, from.single, 0}, kj_host_state(from).amplitudes,
                   error);
 }
 
@@ -88,5 +88,6 @@ static kj_status collapse(const kj_team *team, kj_held state, kj_split split, bo
     return finished ? KJ_OK : kj_explain(KJ_CANCELLED, error);
 }
 
-const kj_store kj_host_store = {kj_check_states, allocate, kj_buffer_release, upload, fetch,    copy, pick,
-                                marginal,        draw,     end_draws,         weigh,  collapse, NULL};
+const kj_store kj_host_store = {
+    kj_check_states, allocate, kj_buffer_release, upload, fetch,    copy,          pick,
+    marginal,        draw,     end_draws,         weigh,  collapse, .locate = NULL};

@@ -8,6 +8,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import cffi
 import numpy as np
 import pytest
 import scipy.integrate
@@ -238,6 +239,32 @@ def test_two_objects_share_a_program(tmp_path):
         tmp_path / "main",
     )
     assert run(tmp_path / "main", KETJIT_MAX_MEMORY="1G") == f"0 1 0 {TOO_LARGE}"
+
+
+def test_cffi_reads_the_header_and_samples(tmp_path):
+    text = """input float t; input array[float, 2, 2] w; qubit[3] q; bit[4] c;
+        ry(t) q[0]; cx q[0], q[1]; rx(w[1, 0]) q[2]; swap q[1], q[2];
+        c[3] = measure q[0]; c[0] = measure q[1]; c[1] = measure q[2];"""
+    program = kj.compile(kj.Circuit.from_qasm(text), ["Z0"])
+    (tmp_path / "library.so").write_bytes(program.emit("shared"))
+    ffi = cffi.FFI()
+    ffi.cdef(program.emit("header"))
+    code = ffi.dlopen(str(tmp_path / "library.so"))
+    names = [ffi.string(code.circuit_parameter_name(i)).decode() for i in range(5)]
+    assert names == ["t", "w[0,0]", "w[0,1]", "w[1,0]", "w[1,1]"]
+    assert code.circuit_parameter_name(5) == ffi.NULL
+
+    x, slopes = [1.0, 0, 0, 2.0, 0], ffi.new("double[5]")
+    assert code.circuit_gradient(x, ffi.NULL, slopes) == 0
+    np.testing.assert_allclose(list(slopes), [-np.sin(1), 0, 0, 0, 0], atol=1e-12)
+
+    first, again, other = samples = np.full((3, 20000, code.circuit_sample_bits()), 9, np.uint8)
+    for shots, seed in zip(samples, (1, 1, 2), strict=True):
+        assert code.circuit_sample(x, len(shots), seed, ffi.from_buffer(shots)) == 0
+    np.testing.assert_allclose(first.mean(0), np.sin([1, 0.5, 0, 0.5]) ** 2, atol=0.016)
+    assert (first[:, 1] == first[:, 3]).all()
+    assert (first == again).all()
+    assert (first != other).any()
 
 
 def test_a_parameter_name_stays_in_the_headers_comment(tmp_path):

@@ -98,6 +98,18 @@ class Examples(unittest.TestCase):
     def test_c(self):
         self.check("c", "./minimise")
 
+    def test_the_program_in_the_manual(self):
+        text = re.search(r"```c\n(.*?)```", (ROOT / "docs/embedding.md").read_text(), re.DOTALL)[1]
+
+        def outcome(source, status):
+            (SCRATCH / "main.c").write_text(source)
+            flags = run("pkg-config", "--cflags", "--libs", "ketjit").split()
+            run("cc", "-std=c99", "-Wall", "-Werror", "main.c", *flags)
+            return run("./a.out", status=status)
+
+        self.assertEqual(outcome(text, 0), f"{cmath.cos(0.5).real:.6f}\n")
+        self.assertIn("'u'", outcome(text.replace('"t"', '"u"'), 1))
+
     def test_cpp(self):
         self.check("cpp", "./minimise", *INPUTS)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import card
 import workloads
 
 KETJIT = Path(__file__).parents[2] / "build/ketjit"
@@ -39,6 +40,12 @@ def test_kernels_assemble_without_spills(tmp_path, name, observable, precision, 
     )
     assert ".entry stage_0" in made.stdout
     assert frames == [("0", "0", "0")] * made.stdout.count(".entry "), done.stderr
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+def test_the_kernel_that_measures_arithmetic_assembles(tmp_path, bits):
+    (tmp_path / "burn.ptx").write_bytes(card.burner(bits))
+    subprocess.run([TOOLKIT / "bin/ptxas", "-arch=sm_90", "burn.ptx"], cwd=tmp_path, check=True)
 
 
 def test_an_unknown_gpu_is_refused():

@@ -26,6 +26,18 @@ assert abs(values[0] - values[1]) < 1e-12 < abs(values[1]), values
 assert kj.stats()["kernels_compiled"] > 0
 print(*{line.split(maxsplit=5)[5] for line in open("/proc/self/maps") if "ketjit" in line}, sep="")
 """
+QIR = """
+define void @main() #0 {
+  call void @__quantum__qis__x__body(ptr null)
+  call void @__quantum__qis__mz__body(ptr null, ptr null)
+  call void @__quantum__rt__result_record_output(ptr null, ptr null)
+  ret void
+}
+declare void @__quantum__qis__x__body(ptr)
+declare void @__quantum__qis__mz__body(ptr, ptr)
+declare void @__quantum__rt__result_record_output(ptr, ptr)
+attributes #0 = { "entry_point" "required_num_qubits"="1" "required_num_results"="1" }
+"""
 
 
 def attempt(*command, cwd="/", **environment):
@@ -85,10 +97,46 @@ def check_install(requirement, folder):
     result = run(venv / "bin/ketjit", "run", "x.qasm", "--json", cwd=folder)
     assert json.loads(result)["counts"] == {"01": 1024}
     assert attempt(venv / "bin/ketjit", "run", "missing.qasm").returncode == 2
+    report = json.loads(run(venv / "bin/ketjit", "check", "--json"))
+    assert report["passed"]
+    assert report["kernels_compiled"] > 0
+    (folder / "x.ll").write_text(QIR)
+    assert json.loads(run(venv / "bin/ketjit", "run", "x.ll", "--json", cwd=folder))["counts"] == {"1": 1024}
 
 
 def test_from_the_sdist_through_a_wheel(wheel, tmp_path):
     check_install(wheel, tmp_path)
+
+
+def test_the_manylinux_wheel(tmp_path):
+    """./dev has built it."""
+    (wheel,) = (ROOT / "build/dist").glob("*.whl")
+    tag = re.search(r"-(manylinux_2_28_\w+)\.whl", wheel.name)[1]
+    verdict = " ".join(run(sys.executable, "-m", "auditwheel", "show", wheel).split())
+    assert int(re.search(r'platform tag: "manylinux_2_(\d+)', verdict)[1]) <= 28, (tag, verdict)
+    check_install(wheel, tmp_path)
+
+
+def test_the_bundle_for_a_gpu(tmp_path):
+    """On the stand-in for the driver, in an empty folder, with no package but NumPy."""
+    bundle = ROOT / "build/dist/ketjit-gpu.tar.gz"
+    assert bundle.stat().st_size < 40 << 20
+    run("tar", "-xf", bundle, cwd=tmp_path)
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    run(tmp_path / "venv/bin/python", "-m", "pip", "install", "numpy")
+
+    def outcomes(driver):
+        command = [tmp_path / "venv/bin/python", "ketjit-gpu", "--qubits=10"]
+        done = attempt(*command, cwd=tmp_path, LD_LIBRARY_PATH=str(driver), KETJIT_CACHE_DIR="")
+        steps = json.loads((tmp_path / "ketjit-gpu.json").read_text())["steps"]
+        return done.returncode, [step["outcome"] for step in steps]
+
+    status, (check, torch, *races) = outcomes(ROOT / "build/tests/gpu/standin/.libs")
+    assert (check, torch, len(races)) == ("passed", "skipped", 10)
+    assert set(races) <= {"passed", "slow"}  # The stand-in's times mean nothing.
+    assert status == (2 if "slow" in races else 0)
+    (tmp_path / "libcuda.so.1").write_text("damaged")
+    assert outcomes(tmp_path) == (1, ["broken", "skipped", *["broken"] * 10])
 
 
 def test_from_a_git_url(repository, tmp_path):

@@ -48,6 +48,68 @@ def test_ctrl_c_stops_a_readout_while_other_threads_run(run_script):
     assert run_script(ENDLESS + script) == "[1.]"
 
 
+@pytest.mark.parametrize("work", ["kj.Circuit.from_qasm(text)", "kj.compile(circuit)"])
+def test_ctrl_c_stops_parsing_and_compiling(run_script, work):
+    """A handler that ran only after the work would find that it had built a program, or had failed."""
+    script = f"""
+    import signal
+    import ketjit as kj
+
+    text = "qubit[9] q; for int i in [0:600000] {{ rx(i) q[i % 9]; cx q[i % 9], q[(i + 4) % 9]; }}"
+    circuit = kj.Circuit.from_qasm(text)
+    text, calls = text.replace("600000", "6000000"), []
+
+    def interrupt(*_):
+        calls.append(1)
+        if len(calls) == 2:  # Signals that wait for the end of a call come as one.
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+    try:
+        {work}
+    except KeyboardInterrupt:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        print(kj.compile(kj.Circuit(1).x(0)).probabilities())
+    """
+    assert run_script(script) == "[0. 1.]"
+
+
+def test_the_memory_limit_bounds_reading(run_script):
+    script = """
+    import ketjit as kj
+
+    try:
+        kj.Circuit.from_qasm("qubit[9] q; for int i in [0:9000000] { rx(i) q[i % 9]; }")
+    except kj.TooLargeError as error:
+        print(error)
+    print(next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line))
+    """
+    message, kilobytes = run_script(script, KETJIT_MAX_MEMORY="40M").splitlines()
+    assert "KETJIT_MAX_MEMORY" in message
+    assert int(kilobytes) < 120_000
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "while (true) { h q; }",
+        "int i = 0; while (i != 5) { i += 2; rx(i) q; }",
+        "for int i in [0:1000000] { for int j in [0:1000000] { h q; } }",
+    ],
+)
+def test_an_endless_loop_is_refused_without_being_unrolled(run_script, loop):
+    script = f"""
+    import ketjit as kj
+
+    try:
+        kj.Circuit.from_qasm("qubit q; {loop}")
+    except kj.TooLargeError:
+        print(next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line))
+    """
+    assert int(run_script(script)) < 200_000
+
+
 def test_a_handler_that_calls_the_library_gets_an_error(run_script):
     script = """
     signal.signal(signal.SIGALRM, lambda *_: program.expectation([0.0]))

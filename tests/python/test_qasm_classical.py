@@ -256,3 +256,28 @@ def test_faults_at_run_time(text, words):
     program = kj.compile(kj.Circuit.from_qasm(f"{V3} qubit[2] q; x q; int k = measure q[0]; {text}"))
     with pytest.raises(kj.InputError, match=words):
         program.counts()
+
+
+def test_output_integers_and_bools_lie_above_the_bits():
+    text = """qubit q; output int[4] n; bit[2] c; output bool b;
+        x q; c[1] = measure q; n = -3 * int(c[1]); b = true;"""
+    assert kj.compile(kj.Circuit.from_qasm(V3 + text)).counts(shots=3) == {"1" + "1101" + "10": 3}
+
+
+def test_a_long_loop_that_ends_is_still_unrolled():
+    text = "qubit q; int i = 0; while (i != 400002) { i += 2; if (i % 200001 == 0) x q; }"
+    assert kj.compile(kj.Circuit.from_qasm(V3 + text)).probabilities().tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "int i = 1; switch (i) { case 1 { } case 1 { } }",
+        "int i = 1; switch (i) { }",
+        "qubit[2] q; def f(qubit a, qubit b) { h a; } f(q[0], q[0]);",
+        "qubit[2] q; let both = q ++ q;",
+    ],
+)
+def test_what_the_specification_forbids_is_refused_at_its_line(text):
+    with pytest.raises(kj.InputError, match=":2:"):
+        kj.Circuit.from_qasm(V3 + text)

@@ -294,3 +294,14 @@ def test_the_classifier_learns():
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples/wide_classifier.py"))
     assert "68 qubits in 4 pieces of 1 shape; the widest has 17" in example["classifier"]().emit("plan")
     assert example["train"](steps=5) > 0.9
+
+
+def test_cones_that_pass_one_busy_qubit():
+    count, turn, coupling = 3000, 0.3, 0.7
+    star = kj.Circuit(count)
+    for q in range(count):
+        star.ry(turn, q)
+    for q in range(1, count):
+        star.rzz(coupling, 0, q)
+    values = kj.compile(star, [f"Y{q} Z0" for q in range(1, count)]).expectation()
+    np.testing.assert_allclose(values, np.sin(turn) * np.sin(coupling), atol=1e-12)

@@ -96,6 +96,10 @@ static void emit_descent(const kj_gpu *g, LLVMValueRef item, bool in_state)
     LLVMValueRef first =
         kj_gpu_op(g, LLVMShl, read_number(g, g->e.wide, g->pointers[1], item), g->numbers[1]);
     LLVMValueRef weight = read_number(g, g->sum, g->pointers[2], item), zero = LLVMConstNull(g->sum);
+    if (!in_state) {
+        LLVMValueRef scaled = kj_gpu_op(g, LLVMFMul, weight, read_number(g, g->sum, g->pointers[0], first));
+        weight = kj_gpu_select(g, kj_gpu_has(g, g->numbers[2], 1), scaled, weight);
+    }
     LLVMValueRef values[] = {first, weight, weight};
     kj_gpu_flow loop = kj_gpu_loop(g, kj_gpu_power(g, g->numbers[1]), values, 3);
     LLVMValueRef index = kj_gpu_op(g, LLVMAdd, first, loop.index);

@@ -77,9 +77,12 @@ def write_state(
     start = view(initial_state, "'initial_state'", dtype)
     if not out.writable:
         raise InputError("out must be writable")
-    if start and None not in (start.stream, out.stream) and start.stream != out.stream:
-        raise InputError("'initial_state' and out are in use on different streams")
-    with cuda_stream(_usual_stream() if out.stream is None else out.stream):
+    # The work goes on the initial state's stream, or else on out's. The other must be idle by then.
+    usual = _usual_stream()
+    streams = [usual if array.stream is None else array.stream for array in (start or out, out)]
+    if streams[0] != streams[1]:
+        handle.wait_for_stream(streams[1])
+    with cuda_stream(streams[0]):
         call = handle.bind(x, initial_state, seed)
     _convert.check_out_shape(out.shape, call.batch, handle.sizes()[0])
     call.state_at(out.address, out.nbytes)

@@ -323,6 +323,10 @@ class Program(Derivatives):
         counts = (*_COUNTS, *(_RANK_COUNTS if self._options["backend"] == "mpi" else ()))
         return {name: int(read(name)) for name in counts} | {name: read(name) for name in _MEASURES}
 
+    def release_memory(self) -> None:
+        """Gives back the GPU's memory that the backend keeps for the next call."""
+        self._handle.release_memory()
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Only public names, since later releases must read it.
         externs: dict[str, Any] = {"externs": self._externs} if self._externs else {}

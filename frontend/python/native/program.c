@@ -212,7 +212,28 @@ static PyObject *statistic(kjpy_program *self, PyObject *name)
     return PyFloat_FromDouble(value);
 }
 
+static PyObject *wait_for_stream(kjpy_program *self, PyObject *handle)
+{
+    void *stream = PyLong_AsVoidPtr(handle);
+    if (PyErr_Occurred())
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    kj_error *error = NULL;
+    kj_status status = kj_program_wait_for_stream(self->program, stream, &error);
+    PyEval_RestoreThread(thread);
+    kjpy.error = error;
+    return kjpy_check(status) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *release_memory(kjpy_program *self, PyObject *Py_UNUSED(unused))
+{
+    kj_program_release_memory(self->program);
+    return Py_NewRef(Py_None);
+}
+
 static PyMethodDef methods[] = {
+    KJPY_METHOD("wait_for_stream", wait_for_stream, METH_O),
+    KJPY_METHOD("release_memory", release_memory, METH_NOARGS),
     KJPY_METHOD("bind", kjpy_bind, METH_FASTCALL),
     KJPY_METHOD("set_externs", set_externs, METH_O),
     KJPY_METHOD("sizes", sizes, METH_NOARGS),

@@ -106,7 +106,7 @@ static kj_status run_and_read(const kj_density_code *code, const kj_linear_row *
                               kj_error **error)
 {
     const kj_context *context = run->context;
-    kj_held matrix = {NULL, 0, code->code.linear.ir.qubits, context->options.settings.single};
+    kj_held matrix = {NULL, 0, code->code.linear.ir.qubits, context->options.settings.single, 0};
     KJ_TRY(kj_allocate_store(context, matrix.qubits, 1, &matrix.states, error));
     kj_status status = kj_linear_apply(row, matrix.states, error);
     if (status == KJ_OK)

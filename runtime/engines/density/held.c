@@ -46,7 +46,7 @@ static uint32_t lanes(const kj_run *run, uint32_t qubits)
 static kj_status create(const kj_run *run, uint32_t qubits, uint32_t rows, size_t copies, void **array,
                         kj_error **error)
 {
-    kj_held held = {NULL, 0, KJ_MAX(2 * qubits, 1), run->context->options.settings.single};
+    kj_held held = {NULL, 0, KJ_MAX(2 * qubits, 1), run->context->options.settings.single, 0};
     *array = NULL;
     KJ_TRY(
         kj_density_engine.check(run->context, &(kj_estimate){.width = held.qubits}, &(kj_query){0}, error));

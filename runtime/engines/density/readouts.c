@@ -70,7 +70,7 @@ static kj_status read_samples(const matrix_reader *m, kj_error **error)
         m->entries[i] = sqrt(probability_at(m, i));
     m->run->team.watch->span = 0;
     return kj_draw_shots(&m->code->sample, m->run, 0, &kj_host_store,
-                         (kj_held){m->entries, 0, kj_count_bits(m->code->rows), false}, error);
+                         (kj_held){m->entries, 0, kj_count_bits(m->code->rows), false, 0}, error);
 }
 
 static kj_status read_matrix(const matrix_reader *m, double complex *results, kj_error **error)

@@ -13,7 +13,7 @@ static kj_status evaluate(const kj_linear_row *row, double *outputs, kj_error **
 {
     const kj_context *context = row->run.context;
     const kj_linear *l = &row->code->linear;
-    kj_held vector = {NULL, 0, l->ir.qubits, context->options.settings.single};
+    kj_held vector = {NULL, 0, l->ir.qubits, context->options.settings.single, 0};
     KJ_TRY(kj_allocate_store(context, vector.qubits, 1, &vector.states, error));
     kj_status status = kj_linear_apply(row, vector.states, error);
     if (status == KJ_OK)

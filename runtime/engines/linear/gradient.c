@@ -83,7 +83,7 @@ static kj_status run_forward(const reversal *r, uint32_t first, uint32_t end, co
 {
     /* Only a routine that starts at the first op sets the vector itself. */
     if (first && first == end)
-        return kj_host_store.upload(NULL, (kj_held){to, 0, r->l->ir.qubits, r->single}, from, error);
+        return kj_host_store.upload(NULL, (kj_held){to, 0, r->l->ir.qubits, r->single, 0}, from, error);
     return kj_linear_run_range(r->row, (kj_op_range){first, end, KJ_FORWARD}, from, to, false, NULL, error);
 }
 
@@ -101,7 +101,7 @@ static kj_status turn_back(const reversal *r, kj_error **error)
 {
     const kj_linear *l = r->l;
     KJ_TRY(kj_read_functionals(&r->row->run.team, &kj_host_store,
-                               (kj_held){r->pair, 0, l->ir.qubits, r->single}, l->outputs.items,
+                               (kj_held){r->pair, 0, l->ir.qubits, r->single, 0}, l->outputs.items,
                                l->outputs.count, r->outputs, error));
     char *adjoint = memset(r->pair + r->bytes, 0, r->bytes);
     for (size_t i = 0; i < l->outputs.count; i++) {

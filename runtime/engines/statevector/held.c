@@ -43,7 +43,7 @@ static uint32_t lanes(const kj_run *run, uint32_t qubits)
 static kj_status create(const kj_run *run, uint32_t qubits, uint32_t rows, size_t copies, void **array,
                         kj_error **error)
 {
-    kj_held held = {NULL, 0, qubits, run->context->options.settings.single};
+    kj_held held = {NULL, 0, qubits, run->context->options.settings.single, 0};
     bool borrowed = run->states && store_of(run) == &kj_host_store;
     *array = NULL;
     if (!borrowed) {

@@ -10,7 +10,7 @@
 #include "runtime/system/ranks.h"
 #include "support/bits.h"
 
-enum { DRAW_WORDS = 1 << 17, FEW_WORDS = 16 };
+enum { DRAW_WORDS = 1 << 17, BATCH_DRAW_WORDS = 1 << 22, FEW_WORDS = 16 };
 
 bool kj_trace_sample(const kj_ir *circuit, kj_sample_layout *layout)
 {
@@ -43,8 +43,10 @@ kj_status kj_draw_shots(const kj_sample_layout *layout, const kj_run *run, uint6
                         const kj_store *store, kj_held state, kj_error **error)
 {
     uint32_t words = kj_shot_words(layout->bits);
-    uint64_t step = KJ_MIN(run->shots, DRAW_WORDS / words), few[FEW_WORDS];
-    uint64_t *shots = step * words > FEW_WORDS ? kj_buffer_acquire(step * words * sizeof *shots) : few;
+    uint64_t rows = 1 + state.more_rows,
+             step = rows > 1 ? run->shots : KJ_MIN(run->shots, DRAW_WORDS / words);
+    uint64_t few[FEW_WORDS], length = rows * step * words;
+    uint64_t *shots = length > FEW_WORDS ? kj_buffer_acquire(length * sizeof *shots) : few;
     if (!shots)
         return kj_out_of_memory(error);
     kj_draws draws = {state, kj_run_stream(run, row), NULL};
@@ -52,10 +54,11 @@ kj_status kj_draw_shots(const kj_sample_layout *layout, const kj_run *run, uint6
     for (uint64_t first = 0; status == KJ_OK && first < run->shots; first += step) {
         uint64_t count = KJ_MIN(step, run->shots - first);
         status = store->draw(&run->team, &draws, first, count, shots, error);
-        if (status == KJ_OK) {
-            kj_indices_to_shots(layout, shots, count);
-            status = run->sink->take(run->sink, run->batch.first_row + row, shots, count, error);
-        }
+        if (status == KJ_OK)
+            kj_indices_to_shots(layout, shots, rows * count);
+        for (uint64_t i = 0; status == KJ_OK && i < rows; i++)
+            status = run->sink->take(run->sink, run->batch.first_row + row + i, shots + i * count * words,
+                                     count, error);
     }
     store->end_draws(&draws);
     if (shots != few)
@@ -100,10 +103,28 @@ kj_status kj_read_row(const kj_statevector_code *code, const kj_run *run, uint64
     }
 }
 
+/* How many rows one call of the store can read. Their results must lie end to end. */
+static uint64_t rows_to_read(const kj_statevector_code *code, const kj_run *run)
+{
+    uint64_t stride = run->results[KJ_VALUES].stride;
+    if (!run->context->backend->store->batch_bytes)
+        return 1;
+    switch (code->linkage.readout) {
+    case KJ_READ_AMPLITUDES: return stride == 2 * run->count ? run->batch.rows : 1;
+    case KJ_READ_PROBABILITIES: return stride == kj_bit((uint32_t)run->count) ? run->batch.rows : 1;
+    case KJ_READ_SAMPLES:
+        return KJ_MAX(BATCH_DRAW_WORDS / kj_shot_words(code->sample.bits) / KJ_MAX(run->shots, 1), 1);
+    default: return 1;
+    }
+}
+
 kj_status kj_run_and_read(const kj_statevector_code *code, const kj_run *run, kj_error **error)
 {
     const kj_settings *settings = &run->context->options.settings;
-    uint64_t rows = kj_slice_rows(run->batch.rows, ldexp(kj_amplitude_bytes(settings), (int)code->qubits));
+    double row_bytes = ldexp(kj_amplitude_bytes(settings), (int)code->qubits);
+    uint64_t wanted = (uint64_t)((double)run->context->backend->store->batch_bytes / row_bytes),
+             rows = KJ_MAX(kj_slice_rows(run->batch.rows, row_bytes), KJ_MIN(wanted, run->batch.rows));
+    uint64_t together = rows_to_read(code, run);
     void *states;
     KJ_TRY(kj_allocate_store(run->context, code->qubits, rows, &states, error));
     kj_status status = KJ_OK;
@@ -115,9 +136,11 @@ kj_status kj_run_and_read(const kj_statevector_code *code, const kj_run *run, kj
         slice.start += slice.span;
         slice.span = 0;
         kj_run_enter(&slice);
-        for (uint64_t i = 0; status == KJ_OK && i < slice.batch.rows; i++)
-            status =
-                kj_read_row(code, &slice, i, (kj_held){states, i, code->qubits, settings->single}, error);
+        for (uint64_t i = 0; status == KJ_OK && i < slice.batch.rows; i += together) {
+            kj_held held = {states, i, code->qubits, settings->single,
+                            KJ_MIN(together, slice.batch.rows - i) - 1};
+            status = kj_read_row(code, &slice, i, held, error);
+        }
     }
     run->context->backend->store->release(states);
     return status;

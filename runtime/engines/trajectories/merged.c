@@ -126,7 +126,7 @@ static kj_status run_batch(void *context, const kj_run *run, uint64_t index, uin
     const round_run *r = context;
     const kj_trajectories_code *code = r->e->code;
     uint64_t first = index * r->batch_rows, rows = KJ_MIN(r->batch_rows, r->histories.ends.count - first);
-    kj_held states = {NULL, 0, code->unravelling.ir.qubits, run->context->options.settings.single};
+    kj_held states = {NULL, 0, code->unravelling.ir.qubits, run->context->options.settings.single, 0};
     if (!r->strings)
         KJ_TRY(kj_allocate_store(run->context, states.qubits, rows, &states.states, error));
     double *memory = kj_allocate(rows * (code->whole.elements + code->whole.outputs + 2), sizeof *memory);

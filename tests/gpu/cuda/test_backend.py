@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 import card
+import card_race
 import ketjit as kj
 import properties
 import workloads
@@ -184,8 +185,6 @@ def test_unfit_arrays_are_refused():
         program.state(initial_state=on_device(2 * good))
     with pytest.raises(kj.InputError, match="writable"):
         program.state(out=on_device(good, data=(inside.address, True)))
-    with pytest.raises(kj.InputError, match="different streams"):
-        program.state(initial_state=on_device(good, stream=1), out=on_device(good, stream=2))
     with pytest.raises(kj.InputError, match="one row"):
         kj.compile(batched, backend="cuda").state([[x], [x]], initial_state=on_device(random_states((3, 4))))
     with pytest.raises(kj.InputError, match="do not broadcast"):
@@ -245,10 +244,69 @@ def test_all_work_is_on_the_callers_stream(standin, monkeypatch):
         pass
 
 
+@pytest.mark.parametrize(("first", "second"), [(88, 77), (88, None), (None, 77)])
+def test_the_streams_of_both_arrays_are_waited_for(standin, first, second):
+    (circuit, x), start = ansatz(4), random_states((16,))
+    given, out = on_device(start, stream=first), on_device(0 * start, stream=second)
+    program = kj.compile(circuit, backend="cuda")
+    elsewhere = []
+    for standin.stream in (first or 99, second or 99, 1234):
+        standin.clear_counts()
+        with kj.cuda_stream(99):
+            program.state(x, initial_state=given, out=out)
+        elsewhere.append(standin.stray_work)
+    assert (elsewhere[0], elsewhere[2] - elsewhere[1]) == (1, 1)  # One wait, and that on the second stream.
+    close(out.read(), kj.compile(circuit).state(x, initial_state=start))
+
+
+@pytest.mark.parametrize("qubits", [3, 10])
+@pytest.mark.parametrize(
+    ("readout", "options"),
+    [
+        ("expectation", {}),
+        ("jacobian", {}),
+        ("state", {}),
+        ("probabilities", {}),
+        ("probabilities", {"qubits": [2, 0]}),
+        ("amplitudes", {"indices": [5, 0, 7]}),
+        ("sample", {"shots": 100, "seed": 4}),
+    ],
+)
+def test_a_batch_does_not_wait_by_the_row(standin, qubits, readout, options):
+    circuit, x = ansatz(qubits, layers=1)
+    rows = np.random.default_rng(0).normal(size=(256, len(x)))
+    gpu, cpu = (
+        kj.compile(circuit, ["Z0 + X2"], backend=name, specialize="now", engine="statevector")
+        for name in ("cuda", "cpu")
+    )
+    getattr(gpu, readout)(rows, **options)
+    standin.clear_counts()
+    close(getattr(gpu, readout)(rows, **options), getattr(cpu, readout)(rows, **options))
+    assert standin.launches <= 1 + 8
+    assert standin.synchronisations <= 2
+    assert (standin.allocations, standin.pageable_bytes) == (0, 0)
+
+
+def test_memory_is_reused_at_any_size_and_given_back(standin):
+    standin.samples_blocks, standin.memory_bytes = 1, 1 << 33
+    circuit, x = ansatz(26, layers=1)
+    program = kj.compile(circuit, ["Z25"], backend="cuda", specialize="now", engine="statevector")
+    program.release_memory()
+    before = standin.allocated_bytes
+    for _ in range(2):
+        standin.clear_counts()
+        program.expectation(x), program.jacobian(x)
+    assert standin.allocations == 0
+    assert standin.allocated_bytes > before + (1 << 30)
+    program.release_memory()
+    assert standin.allocated_bytes == before
+
+
 def test_a_state_that_does_not_fit_is_refused_before_any_work(standin):
+    kj.compile(kj.Circuit(1), backend="cuda").release_memory()
     standin.memory_bytes = standin.allocated_bytes + (20 << 20)
     circuit, x = ansatz(25)
-    program = kj.compile(circuit, ["Z24"], backend="cuda")
+    program = kj.compile(circuit, ["Z24"], backend="cuda", engine="statevector")
     for readout in (program.expectation, program.state, program.sample, program.jacobian):
         with pytest.raises(MemoryError, match=r"qubits need .* available on the device"):
             readout(x)
@@ -408,7 +466,9 @@ def test_without_a_driver_the_command_says_why(tmp_path, contents, reason):
 
 
 def test_the_benchmark_checks_its_answer():
-    assert card.race("qft-10", "single").value > 0
+    results = []
+    card_race.race("qft-10", "single", results.append)
+    assert results[0].value > 0
 
 
 @pytest.mark.parametrize(("specialize", "seeds"), [("never", 8), ("now", 2)])

@@ -14,6 +14,7 @@ typedef struct controls {
     uint64_t stream; /* work on any other counts as stray */
 
     uint64_t calls, launches, stray_work, allocated_bytes, bytes_to_device, bytes_to_host;
+    uint64_t synchronisations, allocations, pageable_bytes; /* of those to the device */
     uint64_t shared_accesses, bank_conflicts;
     /* Of the allocation that a kernel's first parameter is in: what warps asked for, the lines of 128 bytes
      * that held it, and the highest offset. */
@@ -34,6 +35,8 @@ typedef struct allocation {
 } allocation;
 
 allocation *allocate_memory(uint64_t bytes);
+/* Of the host. NULL if there is no room. */
+void *pin_memory(uint64_t bytes);
 bool free_memory(uint64_t address);
 /* NULL if the address is in none. It lasts until the next allocation or release. */
 allocation *find_memory(uint64_t address);

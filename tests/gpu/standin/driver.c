@@ -152,6 +152,12 @@ unsigned cuMemAlloc_v2(kj_cuda_pointer *memory, size_t bytes)
     SERVE(true, failure = allocate(memory, bytes));
 }
 
+unsigned cuMemAllocHost_v2(void **memory, size_t bytes)
+{
+    SERVE(true, *memory = pin_memory(bytes),
+          failure = *memory ? 0 : fail(KJ_CUDA_ERROR_OUT_OF_MEMORY, "out of memory"));
+}
+
 unsigned cuMemFree_v2(kj_cuda_pointer memory)
 {
     SERVE(true, failure = free_memory(memory) ? 0 : INVALID_VALUE);
@@ -187,7 +193,7 @@ unsigned cuPointerGetAttributes(unsigned count, unsigned *attributes, void **val
 
 unsigned cuStreamSynchronize(kj_cuda_stream *stream)
 {
-    SERVE(true, note_stream(stream));
+    SERVE(true, note_stream(stream), standin.synchronisations++);
 }
 
 static unsigned load(kj_cuda_module **loaded, const char *text)

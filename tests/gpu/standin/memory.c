@@ -8,7 +8,7 @@
 enum { WORD = 4, LINE = 128, BANKS = 32, GUARD_BYTES = 1 << 16 };
 enum { THREAD_BITS = 11, SEVERAL = MAX_THREADS, BY_HOST = 1 };
 
-static KJ_ARRAY(allocation) allocations;
+static KJ_ARRAY(allocation) allocations, pinned;
 
 /* The addresses, a guard, the data and the shadows are one mapping. */
 static uint64_t part_bytes(uint64_t bytes)
@@ -30,10 +30,29 @@ allocation *allocate_memory(uint64_t bytes)
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (base == MAP_FAILED || mprotect(base, part, PROT_NONE) != 0)
         return NULL;
+    standin.allocations++;
     standin.allocated_bytes += bytes;
     allocations.items[allocations.count] =
         (allocation){(uintptr_t)base, bytes, base + part, (shadow *)(base + 2 * part)};
     return &allocations.items[allocations.count++];
+}
+
+void *pin_memory(uint64_t bytes)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    standin.allocations++;
+    return memory != MAP_FAILED && KJ_PUSH(pinned, (allocation){(uintptr_t)memory, bytes, NULL, NULL})
+               ? memory
+               : NULL;
+}
+
+static bool is_pinned(uint64_t address, uint64_t bytes)
+{
+    for (size_t i = 0; i < pinned.count; i++)
+        if (address >= pinned.items[i].address &&
+            address + bytes <= pinned.items[i].address + pinned.items[i].bytes)
+            return true;
+    return false;
 }
 
 allocation *find_memory(uint64_t address)
@@ -78,6 +97,7 @@ bool copy_memory(uint64_t to, uint64_t from, uint64_t bytes)
     }
     memcpy(locate(target, to), locate(source, from), bytes);
     standin.bytes_to_device += target && !source ? bytes : 0;
+    standin.pageable_bytes += target && !source && !is_pinned(from, bytes) ? bytes : 0;
     standin.bytes_to_host += source && !target ? bytes : 0;
     return true;
 }

@@ -1,16 +1,14 @@
-"""What only a real GPU can show: the cuda backend beside PyTorch. `./dev gpu` runs this."""
+"""What only a real GPU can show: the cuda backend beside PyTorch. Each check raises AssertionError."""
 
 import numpy as np
-import pytest
+import torch
+from numpy.typing import NDArray
 
 import ketjit as kj
 import ketjit.torch
-import torch
-
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no GPU")
 
 
-def ansatz(qubits):
+def ansatz(qubits: int) -> tuple[kj.Circuit, NDArray[np.float64]]:
     circuit = kj.Circuit(qubits)
     angles = circuit.parameters("w", qubits)
     for qubit in range(qubits):
@@ -18,7 +16,7 @@ def ansatz(qubits):
     return circuit, np.linspace(0.1, 2, qubits)
 
 
-def test_a_tensor_is_changed_in_place_after_the_work_on_its_stream():
+def a_tensor_is_changed_in_place_after_the_work_on_its_stream() -> None:
     circuit, x = ansatz(22)
     program = kj.compile(circuit, backend="cuda")
     with torch.cuda.stream(torch.cuda.Stream()):
@@ -30,7 +28,7 @@ def test_a_tensor_is_changed_in_place_after_the_work_on_its_stream():
     np.testing.assert_allclose(state.cpu().numpy(), expected, rtol=0, atol=1e-12)
 
 
-def test_autograd_runs_on_cuda_tensors():
+def autograd_runs_on_cuda_tensors() -> None:
     circuit, x = ansatz(14)
     weights = torch.tensor(x, device="cuda", requires_grad=True)
     ketjit.torch.function(kj.compile(circuit, ["Z0 Z7"], backend="cuda"))(weights).sum().backward()
