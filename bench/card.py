@@ -64,7 +64,7 @@ class Array:
 
 
 def burner(bits: int) -> bytes:
-    """PTX that does CHAINS * TURNS multiply-adds in each thread, and stores their sum so that none is dropped."""
+    """PTX that does CHAINS * TURNS multiply-adds in each thread, and stores their sum to keep them."""
     real, chains = f"f{bits}", range(1, CHAINS + 1)
     zero, one = ("0f00000000", "0f3F800000") if bits == 32 else (f"0d{0:016X}", "0d3FF0000000000000")
     lines = [

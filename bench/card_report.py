@@ -1,6 +1,6 @@
 """Tests and times ketjit on an NVIDIA GPU, and writes a JSON report as it goes.
 
-Exits with 0 if all is well, 1 if a result is wrong or a step broke, and 2 if only a speed or a step was missed.
+Exits with 0 if all is well, 1 if a result is wrong or a step broke, and 2 if it was only slow.
 """
 
 import argparse

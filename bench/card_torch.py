@@ -1,11 +1,11 @@
 """What only a real GPU can show: the cuda backend beside PyTorch. Each check raises AssertionError."""
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 import ketjit as kj
 import ketjit.torch
+import torch
 
 
 def ansatz(qubits: int) -> tuple[kj.Circuit, NDArray[np.float64]]:

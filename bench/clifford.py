@@ -33,7 +33,7 @@ def coherent(distance: int, rounds: int) -> str:
 
 
 def magic_checks(blocks: int, rounds: int) -> str:
-    """T states in repetition codes of three qubits. Each round measures their parities, and the state itself."""
+    """T states in repetition codes of three qubits. Each round measures their parities, and the state."""
     heads = range(0, 3 * blocks, 3)
     every, firsts = " ".join(map(str, range(3 * blocks))), " ".join(map(str, heads))
     lines = [f"H {firsts}", f"T {firsts}", *(f"CX {q} {q + 1} {q} {q + 2}" for q in heads)]
@@ -48,9 +48,9 @@ def magic_checks(blocks: int, rounds: int) -> str:
 
 def detectors(write: Callable[[], str], shots: int, who: str) -> Steps:
     import clifft
-    import stim
 
     import ketjit as kj
+    import stim
 
     text, form = write(), {"separate_observables": True, "bit_packed": True}
     run: Callable[[], Any]

@@ -4,9 +4,9 @@ import sys
 
 import matplotlib.pyplot as plt
 import pymatching
-import stim
 
 import ketjit as kj
+import stim
 
 RATES, DISTANCES, SHOTS = (0.002, 0.003, 0.005, 0.008, 0.012), (3, 5, 7), 20_000
 FAULTS = "after_clifford_depolarization", "before_measure_flip_probability", "after_reset_flip_probability"

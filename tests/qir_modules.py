@@ -11,7 +11,7 @@ import ketjit as kj
 
 
 def module(body, *definitions, qubits=4, entry="i64"):
-    """`%q2` and `%r2` are a qubit and a result. `@h` is a quantum instruction, and `@.name` one of the runtime's."""
+    """`%q2` and `%r2` are a qubit and a result. `@h` is a gate, and `@.name` is the runtime's."""
     text = "\n".join([f"define {entry} @main() #0 {{\nentry:\n{body}\n}}", *definitions])
     text = re.sub(r"%[qr](\d+)\b", r"ptr inttoptr (i64 \1 to ptr)", text).replace("@.", "@__quantum__rt__")
     own = set(re.findall(r"define \S+ (@\w+)", text)) | set(re.findall(r"^(@\w+) =", text, re.MULTILINE))

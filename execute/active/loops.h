@@ -79,10 +79,8 @@ TARGET INLINE void NAMED(phase)(const pauli_job *job)
     table[0][1] = (NAMED(lanes)){0};
     for (uint32_t k = 0; k < job->count; k++) {
         double cosine = creal(job->turns[k]);
-        NAMED(lanes)
-        sine =
-            cimag(job->turns[k]) * *(const NAMED(lanes) *)lane_signs[job->masks[k] & kj_low_bits(LANE_BITS)] *
-            *(const NAMED(lanes) *)part_signs;
+        const NAMED(lanes) *signs = (const NAMED(lanes) *)lane_signs[job->masks[k] & kj_low_bits(LANE_BITS)];
+        const NAMED(lanes) sine = cimag(job->turns[k]) * *signs * *(const NAMED(lanes) *)part_signs;
         for (uint32_t i = 0; i < 1U << k; i++) {
             NAMED(lanes) real = table[i][0], imaginary = table[i][1];
             table[i][0] = cosine * real + sine * imaginary;

@@ -195,7 +195,7 @@ static kj_status read_text(qasm_reader *reader, const char *text, const inclusio
     return KJ_OK;
 }
 
-typedef struct attempt {
+typedef struct reading_attempt {
     const kj_source *source;
     const char *path;
     kj_ir *ir;
@@ -205,11 +205,11 @@ typedef struct attempt {
     kj_error *error;
     bool too_deep;
     kj_budget *budget; /* the caller's, for another thread to share */
-} attempt;
+} reading_attempt;
 
 static void *run_attempt(void *argument)
 {
-    attempt *job = argument;
+    reading_attempt *job = argument;
     if (job->budget)
         *kj_thread_budget() = job->budget;
     qasm_reader reader = {.ir = job->ir,
@@ -256,7 +256,7 @@ static void *run_attempt(void *argument)
 }
 
 /* The thread takes no signals, which are the host's. */
-static void run_deep(attempt *job)
+static void run_deep(reading_attempt *job)
 {
     pthread_attr_t attributes;
     pthread_t thread;
@@ -279,7 +279,8 @@ static void run_deep(attempt *job)
 kj_status kj_qasm_parse(const kj_source *source, const char *path, kj_ir *ir, kj_qasm_notes *notes,
                         kj_error **error)
 {
-    attempt job = {.source = source, .path = path, .ir = ir, .notes = notes, .max_depth = SHALLOW_DEPTH};
+    reading_attempt job = {
+        .source = source, .path = path, .ir = ir, .notes = notes, .max_depth = SHALLOW_DEPTH};
     run_attempt(&job);
     if (job.too_deep) {
         kj_error_free(job.error);

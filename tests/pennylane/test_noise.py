@@ -116,4 +116,4 @@ def test_errors():
         lambda p: qml.ThermalRelaxationError(0, 1, 3, p, 0),
     ):
         with pytest.raises(kj.InputError, match=r"rate|T2"):
-            node("ketjit.mixed", channel, energy)(X + [0, 0, 0.9])
+            node("ketjit.mixed", channel, energy)(np.add(X, [0, 0, 0.9]))

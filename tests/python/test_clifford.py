@@ -1,4 +1,4 @@
-"""The engine `clifford`, against closed forms and the other engines. properties.py has small random circuits."""
+"""The engine `clifford`, against closed forms and the other engines. properties.py has random circuits."""
 
 import math
 import pickle

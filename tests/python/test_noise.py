@@ -51,7 +51,7 @@ def test_rates_are_checked_in_every_row():
     p = kj.compile(c.depolarize(2 * c.parameter("p"), 1), ["Z1"])
     close(p.expectation([[0], [0.5]]), [[1], [-1 / 3]], {})
     for read in p.expectation, p.jacobian, p.sample:
-        with pytest.raises(kj.InputError, match="'depolarize' on qubit 1 has the rate 1.2"):
+        with pytest.raises(kj.InputError, match=r"'depolarize' on qubit 1 has the rate 1\.2"):
             read([[0.1], [0.6]])
 
 

@@ -6,10 +6,10 @@ import random
 import pyqir.qis
 import pyqir.rt
 import pytest
-from qir_modules import assert_same_distribution, bits_of, by_qirrunner, ours
 from qdk import qsharp
 
 import ketjit as kj
+from qir_modules import assert_same_distribution, bits_of, by_qirrunner, ours
 
 SHOTS = 2000
 
@@ -59,8 +59,10 @@ PROGRAMS = {
     "gates": (EVERY_PROFILE, """Result[] {
         use q = Qubit[4];
         for i in 0..3 { Ry(0.4 * Std.Convert.IntAsDouble(i + 1), q[i]); }
-        Rxx(0.7, q[0], q[1]); Ryy(1.1, q[1], q[2]); Rzz(0.9, q[2], q[3]); SX(q[3]); Adjoint S(q[0]); CY(q[0], q[2]);
-        Controlled R1(q[0..1], (1.3, q[3])); Adjoint Std.Canon.ApplyQFT(q); Exp([PauliX, PauliY], 0.3, q[1..2]);
+        Rxx(0.7, q[0], q[1]); Ryy(1.1, q[1], q[2]); Rzz(0.9, q[2], q[3]);
+        SX(q[3]); Adjoint S(q[0]); CY(q[0], q[2]);
+        Controlled R1(q[0..1], (1.3, q[3])); Adjoint Std.Canon.ApplyQFT(q);
+        Exp([PauliX, PauliY], 0.3, q[1..2]);
         MResetEachZ(q) }"""),
     "teleport": (EVERY_PROFILE[1:], """(Result, Bool) {
         use (a, b, c) = (Qubit(), Qubit(), Qubit());
@@ -73,7 +75,8 @@ PROGRAMS = {
     "integers": (EVERY_PROFILE[1:], """(Int, Bool, Result[]) {
         use q = Qubit[3];
         mutable n = -2;
-        for i in 0..2 { Ry(1.2, q[i]); if MResetZ(q[i]) == One and n != 3 { n = 3 * n + 7 - i; } elif n < 0 { n = n / 2; } }
+        for i in 0..2 { Ry(1.2, q[i]);
+            if MResetZ(q[i]) == One and n != 3 { n = 3 * n + 7 - i; } elif n < 0 { n = n / 2; } }
         if n % 2 == 0 or n > 5 { H(q[1]); }
         (n <<< 1, n >= 3, MResetEachZ(q)) }"""),
     "doubles": (EVERY_PROFILE[2:], """(Double, Result) {
@@ -86,7 +89,8 @@ PROGRAMS = {
     "repeat until success": (EVERY_PROFILE[3:], """(Int, Result) {
         use (flag, data) = (Qubit(), Qubit());
         mutable (tries, done) = (0, false);
-        while not done { Ry(1.8, flag); CZ(flag, data); Ry(0.6, data); done = MResetZ(flag) == One; tries += 1; }
+        while not done { Ry(1.8, flag); CZ(flag, data); Ry(0.6, data);
+            done = MResetZ(flag) == One; tries += 1; }
         (tries, MResetZ(data)) }"""),
 }  # fmt: skip
 

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyqir
-from qir_modules import module
 
 import ketjit as kj
+from qir_modules import module
 
 TEXT = (Path(__file__).parents[2] / "examples/teleport.ll").read_text()
 

@@ -3,9 +3,12 @@
 import random
 
 import pytest
-from qir_modules import assert_same_distribution, bits_of, by_qirrunner, module, ours
 
 import ketjit as kj
+from qir_modules import assert_same_distribution, bits_of, by_qirrunner, module, ours
+
+COMPARISONS = ["eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"]
+BY_CONSTANTS = ["udiv", "sdiv", "urem", "srem", "shl", "lshr", "ashr"]
 
 
 def coin(name, angle=1.5):
@@ -24,7 +27,7 @@ def output(*values):
 
 
 def arithmetic(draw, measured):
-    """Straight code on values of mixed widths, which are constants or else come from a certain measurement."""
+    """Straight code on values of mixed widths, which are constants or come from a certain measurement."""
     lines = ["call void @x(%q0)", "call void @mz(%q0, %r0)", "%one = call i1 @.read_result(%r0)"]
     words, count = [], iter(range(10**6))
 
@@ -44,14 +47,10 @@ def arithmetic(draw, measured):
             case 0:
                 result = let(f"{draw.choice(['add', 'sub', 'mul', 'and', 'or', 'xor'])} {t} {a}, {b}")
             case 1:
-                test = let(
-                    f"icmp {draw.choice('eq ne ugt uge ult ule sgt sge slt sle'.split())} {t} {a}, {draw.choice([a, b, b])}"
-                )  # noqa: SIM905
+                test = let(f"icmp {draw.choice(COMPARISONS)} {t} {a}, {draw.choice([a, b, b])}")
                 result = let(f"select i1 {test}, {t} {a}, {t} 1")
             case 2:
-                result = let(
-                    f"{draw.choice(['udiv', 'sdiv', 'urem', 'srem', 'shl', 'lshr', 'ashr'])} {t} {a}, {draw.randrange(2, 7)}"
-                )
+                result = let(f"{draw.choice(BY_CONSTANTS)} {t} {a}, {draw.randrange(2, 7)}")
             case 3:
                 result = let(
                     f"call {t} @llvm.{draw.choice('su')}{draw.choice(['min', 'max'])}.{t}({t} {a}, {t} {b})"
@@ -60,15 +59,18 @@ def arithmetic(draw, measured):
                 real = draw.choice(["float", "double"])
                 x, y = (
                     let(
-                        f"{draw.choice('su')}itofp i16 {let(f'trunc i64 {draw.choice(words)} to i16')} to {real}"
+                        f"{draw.choice('su')}itofp i16 "
+                        f"{let(f'trunc i64 {draw.choice(words)} to i16')} to {real}"
                     )
                     for _ in "xy"
                 )
                 z = let(
-                    f"{draw.choice(['fadd', 'fsub', 'fmul', 'frem'])} {real} {let(f'fdiv {real} {x}, 7.0')}, 3.25"
+                    f"{draw.choice(['fadd', 'fsub', 'fmul', 'frem'])} {real} "
+                    f"{let(f'fdiv {real} {x}, 7.0')}, 3.25"
                 )
                 test = let(
-                    f"fcmp {draw.choice('ou')}{draw.choice(['eq', 'ne', 'gt', 'ge', 'lt', 'le'])} {real} {z}, {draw.choice([y, z])}"
+                    f"fcmp {draw.choice('ou')}{draw.choice(['eq', 'ne', 'gt', 'ge', 'lt', 'le'])} "
+                    f"{real} {z}, {draw.choice([y, z])}"
                 )
                 z = let(f"select i1 {test}, {real} {z}, {real} {let(f'fneg {real} {z}')}")
                 z = let(f"fpext float {z} to double") if real == "float" else z
@@ -86,7 +88,7 @@ def test_arithmetic(seed, measured, tmp_path):
 
 
 def control_flow(draw):
-    """Nested choices and loops, with early exits. Each step stirs a number, which is kept in memory or in phis."""
+    """Nested choices and loops, with early exits. Each step stirs a number, kept in memory or phis."""
     lines, labels = ["%n = alloca i64", "store i64 1, ptr %n"], (f"b{i}" for i in range(10**6))
 
     def test(odds):
@@ -139,7 +141,10 @@ def control_flow(draw):
         "%left = load i64, ptr %n",
         output("i64 %left", "i1 true"),
     ]
-    stir = "define i64 @stir(i64 %a, i64 %b) {\n%c = mul i64 %a, 3\n%d = add i64 %c, %b\n%e = urem i64 %d, 7\nret i64 %e\n}"
+    stir = (
+        "define i64 @stir(i64 %a, i64 %b) {\n%c = mul i64 %a, 3\n"
+        "%d = add i64 %c, %b\n%e = urem i64 %d, 7\nret i64 %e\n}"
+    )
     return module("\n".join(lines), stir)
 
 
@@ -225,7 +230,8 @@ def test_arrays_and_allocation():
 
 def test_a_shot_that_fails_has_no_output():
     text = module(
-        f"{coin('%a')} br i1 %a, label %bad, label %good\nbad:\nret i64 3\ngood:\n{output('i1 %a', 'i1 true')}"
+        f"{coin('%a')} br i1 %a, label %bad, label %good\nbad:\nret i64 3\n"
+        f"good:\n{output('i1 %a', 'i1 true')}"
     )
     assert ours(text, 100) == {"01": 100}
 

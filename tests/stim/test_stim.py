@@ -31,7 +31,9 @@ def instruction(name, random, results):
     gate, qubits = GATES[name], random.permutation(4).tolist()
     count = random.choice([n for n in gate.num_parens_arguments_range if n < 16])
     rates = random.random(count) * (0.9 / count if count else 0)
-    inverts = gate.produces_measurements and not name.startswith(("HERALD", "MPAD")) or name.startswith("SPP")
+    inverts = (gate.produces_measurements and not name.startswith(("HERALD", "MPAD"))) or name.startswith(
+        "SPP"
+    )
     signs = ["!" * (inverts and random.random() < 0.3) for _ in range(4)]
     targets = [f"{sign}{q}" for sign, q in zip(signs, qubits, strict=True)][:2]
     if gate.takes_pauli_targets:

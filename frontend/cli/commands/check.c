@@ -48,13 +48,13 @@ static double chance_in_qir(double t)
     "declare void @__quantum__qis__ry__body(double, ptr)\n"
 
 /* One with no text has a random circuit, and is compared with `reference`. A FREQUENCY is that of bit 0. */
-typedef struct trial {
+typedef struct check_trial {
     const char *name, *text, *observable, *engine;
     check_readout readout;
     double (*closed_form)(double t);
-} trial;
+} check_trial;
 
-static const trial trials[] = {
+static const check_trial trials[] = {
     {"an expectation", HEAD "cx q[0], q[2];", "X0 X2", "statevector", MEAN, sin},
     {"a gradient", HEAD "cx q[0], q[2];", "X0 X2", "statevector", GRADIENT, cos},
     {"samples", HEAD "cx q[0], q[2];", "Z0", "statevector", FREQUENCY, chance_of_one},
@@ -91,8 +91,8 @@ static kj_status make_random(kj_circuit **circuit, kj_error **error)
     return status;
 }
 
-static kj_status compile_trial(const trial *t, check_settings settings, kj_program **program, bool *has_angle,
-                               kj_error **error)
+static kj_status compile_trial(const check_trial *t, check_settings settings, kj_program **program,
+                               bool *has_angle, kj_error **error)
 {
     const char *const pairs[][2] = {{"backend", settings.backend},
                                     {"precision", settings.precision},
@@ -121,7 +121,7 @@ static kj_status compile_trial(const trial *t, check_settings settings, kj_progr
     return status;
 }
 
-static size_t count_values(const trial *t)
+static size_t count_values(const check_trial *t)
 {
     return (size_t)ROWS * (t->readout == STATE ? 2 << MOST_QUBITS : t->readout == PROBABILITIES ? 8 : 1);
 }
@@ -151,8 +151,8 @@ static kj_status read_frequencies(const kj_program *program, const kj_call *call
     return status;
 }
 
-static kj_status read_out(const trial *t, const kj_program *program, const kj_call *call, double *values,
-                          kj_error **error)
+static kj_status read_out(const check_trial *t, const kj_program *program, const kj_call *call,
+                          double *values, kj_error **error)
 {
     size_t count = count_values(t);
     switch (t->readout) {
@@ -165,7 +165,7 @@ static kj_status read_out(const trial *t, const kj_program *program, const kj_ca
     }
 }
 
-static kj_status run_trial(const trial *t, check_settings settings, double *values, kj_error **error)
+static kj_status run_trial(const check_trial *t, check_settings settings, double *values, kj_error **error)
 {
     kj_program *program = NULL;
     kj_call *call = NULL;
@@ -184,7 +184,7 @@ static kj_status run_trial(const trial *t, check_settings settings, double *valu
 }
 
 /* What is wrong, or NULL. */
-static const char *find_fault(const trial *t, check_settings settings)
+static const char *find_fault(const check_trial *t, check_settings settings)
 {
     size_t count = count_values(t);
     double *found = allocate(2 * count, sizeof *found), *wanted = found + count;
@@ -211,7 +211,7 @@ static const char *find_fault(const trial *t, check_settings settings)
 static unsigned run_trials(check_settings settings, bool json)
 {
     unsigned failures = 0;
-    for (const trial *t = trials; t < trials + LENGTH(trials); t++) {
+    for (const check_trial *t = trials; t < trials + LENGTH(trials); t++) {
         show_status("checking %s", t->name);
         const char *fault = find_fault(t, settings);
         clear_status();

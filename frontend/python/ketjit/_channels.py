@@ -60,12 +60,12 @@ class Channels(Tables):
         return self
 
     def thermal_relax(self, t1: AngleLike, t2: AngleLike, time: AngleLike, qubit: int) -> Self:
-        """Relaxes to 0: the population of 1 falls by exp(-time / t1), and the coherence by exp(-time / t2)."""
+        """Relaxes to 0: the population of 1 falls by exp(-time / t1), and coherence by exp(-time / t2)."""
         self._handle.channel("thermal_relax", (_lifetime(t1), _lifetime(t2), time), (qubit,))
         return self
 
     def relax(self, down: AngleLike, up: AngleLike, coherence: AngleLike, qubit: int) -> Self:
-        """1 becomes 0 with probability `down`, 0 becomes 1 with `up`, and coherence is multiplied by the third."""
+        """1 becomes 0 with probability `down`, 0 becomes 1 with `up`, and the third scales coherence."""
         self._handle.channel("relax", (down, up, coherence), (qubit,))
         return self
 

@@ -72,7 +72,7 @@ class Register(Gates):
         qubits: Iterable[int] | int | None = None,
         x: ArrayLike | Mapping[str, ArrayLike] = (),
     ) -> Self:
-        """Queues a circuit of gates, resets and channels, with its qubit i on `qubits[i]`, or by default on i.
+        """Queues a circuit of gates, resets and channels, with its qubit i on `qubits[i]`, or else on i.
 
         `x` has its parameters' values, in order or by name.
         """

@@ -119,7 +119,7 @@ class Simulation:
         return self._read(run, scale, tape.measurements, tape.shots)
 
     def _on_density_matrix(self, tape: Any) -> Any:
-        """The library differentiates no matrix under noise, and holds no mixed state for PennyLane to read."""
+        """The library differentiates no matrix under noise, and holds no mixed state for PennyLane."""
         device = qml.device("default.mixed", wires=self.device_wires, seed=self.generator)
         interface = qml.math.get_interface(*tape.get_parameters(trainable_only=False))
         pipeline, config = device.preprocess(qml.devices.ExecutionConfig(interface=interface))

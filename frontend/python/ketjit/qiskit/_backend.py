@@ -43,7 +43,8 @@ _SEED_STRIDE = 2113
 _AERS = """save_amplitudes save_amplitudes_sq save_density_matrix save_expval save_expval_var
     save_probabilities save_probabilities_dict save_state save_statevector save_statevector_dict
     save_superop save_unitary
-    kraus quantum_channel roerror superop set_density_matrix set_stabilizer set_statevector set_unitary""".split()  # noqa: SIM905
+    kraus quantum_channel roerror superop set_density_matrix set_stabilizer
+    set_statevector set_unitary""".split()  # noqa: SIM905
 _ANY_WIDTH = {
     "unitary": library.UnitaryGate,
     "initialize": library.Initialize,

@@ -105,7 +105,7 @@ def channel_of(error: Any) -> Circuit:
 
 
 def confuse_bits(builder: Builder, probabilities: Any, bits: Sequence[int]) -> None:
-    """The bits go from the value i to j with probabilities[i][j]. Only a qubit can be random, so it adds some."""
+    """The bits go from i to j with probabilities[i][j]. Only a qubit can be random, so it adds some."""
     circuit, first = builder.circuit, builder.circuit.num_qubits
     qubits, size = range(first, first + len(bits)), 1 << len(bits)
     builder.handle.grow(qubits.stop, circuit.num_bits)

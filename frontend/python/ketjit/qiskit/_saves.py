@@ -2,8 +2,8 @@
 
 After a measurement, each shot has a state of its own. With one seed, a circuit and a continuation of it take
 the same outcomes as far as the first goes. So a shot is a run to each such save, and a run of the whole, with
-that shot's seed. An extern at the end of each run reports the classical bits. Under noise a mean is exact, and other
-saves are each of trajectories of their own.
+that shot's seed. An extern at the end of each run reports the classical bits. Under noise a mean is exact,
+and other saves are each of trajectories of their own.
 """
 
 from __future__ import annotations
