@@ -22,6 +22,8 @@ class Contest(NamedTuple):
 
 
 ALL = ["qsim", "aer", "lightning", "qulacs", "prism", "qevedo"]
+# From 22 qubits, the others are several times slower than the best of these. race.py runs them all.
+QUICKEST = ["qsim", "prism", "qevedo"]
 LARGE = {
     "qft-24": (15, 25),
     "qv-24": (1.6, 3.5),
@@ -36,12 +38,12 @@ DEEP = {
     "pauli-22": (5.0, 10.0),
     "diagonal-22": (5.0, 10.0),
 }
-SLOW = ["aer single", "24 lightning single", "qv-24 lightning", "qaoa-24 qulacs"]
+SLOW = ["aer single", "24 aer", "24 lightning", "24 qulacs"]
 CONTESTS = {
-    "large": Contest(ALL, LARGE, skip=SLOW),
+    "large": Contest(QUICKEST, LARGE),
     "small": Contest(ALL, dict.fromkeys(SMALL, (3, 3))),
     "first-call": Contest(ALL, dict.fromkeys([*LARGE, *SMALL], (1, 1)), cold=True, skip=SLOW),
-    "deep": Contest(ALL, DEEP, skip=["aer single"]),
+    "deep": Contest(QUICKEST, DEEP),
     "gradients": Contest(
         ["lightning", "qulacs", "prism", "jax"],
         {"grad-hea-20": (10, 10), "grad-hea-12": (10, 10), "qml-10": (30, 30), "qml-4": (10, 10)},
@@ -54,7 +56,9 @@ def score(contest: Contest, flags: Sequence[str] = ()) -> list[Result]:
     """`flags` go to race.py."""
     us = "ketjit_cold" if contest.cold else "ketjit"
     arguments = ["--peers", *contest.peers, us, "--workloads", *contest.floors, "--skip", *contest.skip]
-    arguments += ["--repeats", "0", "--launches", "3"] if contest.cold else ["--budget", "3"]
+    arguments += (
+        ["--repeats", "0", "--launches", "3"] if contest.cold else ["--budget", "3", "--repeats", "15"]
+    )
     rows = [r for r in race.race(race.parse([*arguments, *flags])) if r["status"] == "ok"]
 
     def seconds(row: race.Row) -> float:

@@ -13,7 +13,7 @@ PRECISIONS = ("single", "double")
 
 
 def settings(w: Workload) -> list[Setting]:
-    return [{"specialize": "now"}]
+    return [{"specialize": "auto"}]
 
 
 def prepare(w: Workload, precision: Precision, threads: int, s: Setting) -> Case:
