@@ -139,6 +139,9 @@ class Draw(CommandCase):
 
 
 class Installation(CommandCase):
+    def test_an_empty_stim_file_is_refused(self):
+        self.refuses("empty.stim is empty", "run", self.file("empty.stim", ""))
+
     def test_check(self):
         report = self.json("check")
         self.assertTrue(report["passed"])

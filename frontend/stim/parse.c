@@ -265,6 +265,9 @@ kj_status kj_stim_parse(const kj_source *source, kj_ir *ir, kj_error **error)
     KJ_TRY(kj_scan_refuse_strays(source, error));
     stim_parser p = {.in = {source, 0, error}};
     kj_status status = parse_file(&p);
+    /* Stim takes it for a circuit of nothing, but it is what a failed export leaves. */
+    if (status == KJ_OK && !*source->text)
+        status = kj_fail(error, KJ_INVALID, "%s is empty", source->name);
     if (status == KJ_OK)
         status = stim_lower(source, &p.file, ir, error);
     kj_free(p.file.instructions.items);

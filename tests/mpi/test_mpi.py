@@ -275,3 +275,28 @@ def test_the_manual_is_true(check_manual, monkeypatch):
     for name, value in ENVIRONMENT.items():
         monkeypatch.setenv(name, value)
     assert check_manual("mpi.md") == 2
+
+
+def test_a_bad_handle_and_a_forbidden_thread_are_errors():
+    script = """
+        import concurrent.futures, types, mpi4py
+        mpi4py.rc.thread_level = "funneled"
+        from mpi4py import MPI
+        import ketjit as kj
+
+        def attempt(**options):
+            try:
+                return kj.compile(kj.Circuit(2).x(0), backend="mpi", **options).probabilities()[1]
+            except kj.InputError as error:
+                return error
+
+        print(attempt(communicator=types.SimpleNamespace(py2f=lambda: 98765)))
+        print(concurrent.futures.ThreadPoolExecutor().submit(attempt).result())
+        print(attempt())
+    """
+    handle, thread, value = succeeded(
+        mpirun("-n", 1, sys.executable, "-c", textwrap.dedent(script))
+    ).splitlines()
+    assert "communicator" in handle
+    assert "MPI_THREAD_SERIALIZED" in thread
+    assert value == "1.0"

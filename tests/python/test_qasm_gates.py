@@ -210,3 +210,40 @@ def test_written_qasm_has_the_same_matrix(passes):
     assert "q" in again.parameter_shapes
     x = random.normal(size=5)
     close(matrix_of(again, x), matrix_of(circuit, x))
+
+
+def fsim(swing, phase):
+    cosine, sine = np.cos(swing), -1j * np.sin(swing)
+    return [[1, 0, 0, 0], [0, cosine, sine, 0], [0, sine, cosine, 0], [0, 0, 0, np.exp(-1j * phase)]]
+
+
+def phases(*angles):
+    return np.diag(np.exp(1j * np.array(angles)))
+
+
+def flip_power(exponent):
+    return (1 + np.exp(1j * np.pi * exponent) * np.array([[1, -1], [-1, 1]])) / 2
+
+
+NEAR, FAR = np.cos(np.pi / 8), np.sin(np.pi / 8)
+BQSKIT = {
+    "st": phases(0, np.pi / 8),
+    "ct": phases(0, 0, 0, np.pi / 4),
+    "b": np.diag([NEAR, FAR, FAR, NEAR]) + 1j * np.diag([FAR, NEAR, NEAR, FAR])[::-1],
+    "sqisw": fsim(-np.pi / 4, 0),
+    "fsim(0.3, 0.7)": fsim(0.3, 0.7),
+    "syc": fsim(np.pi / 2, np.pi / 6),
+    "diag(0.3, 0.7, 1.2)": phases(0, 0.3, 0.7, 1.2),
+    "iccx": np.diag([1] * 6 + [1j] * 2)[[0, 1, 2, 3, 4, 5, 7, 6]],
+    "ccp(0.3)": phases(*[0] * 7, 0.3),
+    "pxz(0.3, 0.7, 1.1)": phases(0, 1.8 * np.pi) @ flip_power(0.3) @ phases(0, -1.1 * np.pi),
+}
+
+
+@pytest.mark.parametrize(("gate", "matrix"), BQSKIT.items())
+def test_the_gates_that_bqskit_writes(gate, matrix):
+    """Its first operand is the highest bit."""
+    count = len(matrix).bit_length() - 1
+    operands = ", ".join(f"q[{q}]" for q in reversed(range(count)))
+    text = f'OPENQASM 2.0; include "qelib1.inc"; qreg q[{count}]; {gate} {operands};'
+    np.testing.assert_allclose(kj.compile(kj.Circuit.from_qasm(text)).unitary(), matrix, atol=1e-12)

@@ -25,6 +25,21 @@ static const library_gate library[] = {
     {"cphase", LIBRARY_STANDARD, 0, "cp"},
     {"delay", LIBRARY_STANDARD, 2, "u0"},
 
+    /* BQSKit writes these with no definition. */
+    {"st", LIBRARY_STANDARD, 2, "gate _ a { p(pi / 8) a; }"},
+    {"ct", LIBRARY_STANDARD, 2, "gate _ a, b { cp(pi / 4) a, b; }"},
+    {"b", LIBRARY_STANDARD, 2, "gate _ a, b { rxx(-pi / 2) a, b; ryy(-pi / 4) a, b; }"},
+    {"sqisw", LIBRARY_STANDARD, 2, "gate _ a, b { rxx(-pi / 4) a, b; ryy(-pi / 4) a, b; }"},
+    {"fsim", LIBRARY_STANDARD, 2, "gate _(t, f) a, b { rxx(t) a, b; ryy(t) a, b; cp(-f) a, b; }"},
+    {"syc", LIBRARY_STANDARD, 2, "gate _ a, b { swap a, b; sdg a; sdg b; cp(5 * pi / 6) a, b; }"},
+    {"diag", LIBRARY_STANDARD, 2, "gate _(x, y, z) a, b { p(x) b; p(y) a; cp(z - x - y) a, b; }"},
+    {"iccx", LIBRARY_STANDARD, 2, "gate _ a, b, c { ccx a, b, c; cs a, b; }"},
+    {"ccp", LIBRARY_STANDARD, 2,
+     "gate _(t) a, b, c { cp(t / 2) b, c; cx a, b; cp(-t / 2) b, c; cx a, b; cp(t / 2) a, c; }"},
+    {"pxz", LIBRARY_STANDARD, 2,
+     "gate _(x, z, t) a { p(-pi * t) a; h a; p(pi * x) a; h a; p(pi * (t + z)) a; }"},
+    {"U1q", LIBRARY_STANDARD, 2, "r"},
+
     {"Rz", LIBRARY_QUANTINUUM, 0, "rz"},
     {"U1q", LIBRARY_QUANTINUUM, 0, "r"},
     {"RZZ", LIBRARY_QUANTINUUM, 0, "rzz"},
