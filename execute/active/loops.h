@@ -38,7 +38,7 @@ TARGET INLINE void NAMED(loop)(const pauli_job *job, unsigned swaps, factor_kind
             norm += a * a + b * b;
             mean += a * PARTNER(b, factors[kj_parity(i & z)]);
         }
-        for (unsigned i = 0; i < PARTS; i++) {
+        for (unsigned i = 0; job->moments && i < PARTS; i++) {
             job->moments->norm += norm[i] * (x ? 1 : 0.5);
             job->moments->mean += mean[i] * (x ? 2 : 1);
         }

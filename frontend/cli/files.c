@@ -78,7 +78,8 @@ static void refuse_inputs(const arguments *given, const char *flag_name, const s
     const char *clash = NULL, *value = flag_value(given, "--params");
     if (value && is_file(value, file))
         clash = value;
-    if ((value = flag_value(given, "--baseline")) && is_file(value, file))
+    value = flag_value(given, "--baseline");
+    if (value && is_file(value, file))
         clash = value;
     for (size_t cursor = 0; (value = next_flag_value(given, "--observable", &cursor));)
         if (value[0] == '@' && is_file(value + 1, file))

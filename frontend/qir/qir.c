@@ -59,8 +59,14 @@ static int raised(int file)
 /* Returns an errno value. */
 static int start(helper_process *p, const char *helper, const kj_source *source)
 {
-    if ((p->input = memfd_create("qir", MFD_CLOEXEC)) < 0 || pipe2(p->pipe, O_CLOEXEC) != 0 ||
-        (p->input = raised(p->input)) < 0 || (p->pipe[1] = raised(p->pipe[1])) < 0)
+    p->input = memfd_create("qir", MFD_CLOEXEC);
+    if (p->input < 0 || pipe2(p->pipe, O_CLOEXEC) != 0)
+        return errno;
+    p->input = raised(p->input);
+    if (p->input < 0)
+        return errno;
+    p->pipe[1] = raised(p->pipe[1]);
+    if (p->pipe[1] < 0)
         return errno;
     for (size_t done = 0; done < source->length;) {
         ssize_t count = pwrite(p->input, source->text + done, source->length - done, (off_t)done);
@@ -121,9 +127,9 @@ static size_t offset_of(const kj_source *source, kj_qir_answer answer)
 static kj_status take_answer(helper_process *p, const kj_source *source, kj_ir *ir, kj_error **error)
 {
     kj_qir_answer answer;
-    char *text = NULL;
     bool answered = receive(p, &answer, sizeof answer);
-    if (answered && !(text = kj_allocate((size_t)answer.length + 1, 1)))
+    char *text = answered ? kj_allocate((size_t)answer.length + 1, 1) : NULL;
+    if (answered && !text)
         return kj_out_of_memory(error);
     kj_status status;
     if (!answered || !receive(p, text, answer.length))

@@ -48,7 +48,7 @@ static kj_status add_gates(const stim_lowering *l, const char *body, uint32_t fi
         const kj_angle *angles = *body == '@' ? l->angles : &quarter;
         kj_operand operands[2];
         uint32_t count = 0;
-        for (body += gate->angles > 0; *body == '0' || *body == '1'; body++)
+        for (body += gate->angles > 0; count < KJ_LENGTH(operands) && (*body == '0' || *body == '1'); body++)
             operands[count++] = on(*body == '0' ? first : second);
         if (quarter == KJ_NO_ANGLE)
             return kj_out_of_memory(l->error);
@@ -191,7 +191,7 @@ static kj_status add_product(stim_lowering *l, const stim_target *targets, size_
 static kj_status add_correlated(stim_lowering *l, const stim_target *targets)
 {
     unsigned turns;
-    if (!multiply(l, targets, l->at->target_count, &turns))
+    if (!multiply(l, targets, targets ? l->at->target_count : 0, &turns))
         return kj_out_of_memory(l->error);
     if (!l->file->has_else && l->product.count)
         return kj_ir_add(l->ir, KJ_OP_FAULT, 0, l->product.items, (uint32_t)l->product.count, l->angles,
@@ -222,7 +222,8 @@ static kj_status add_group(stim_lowering *l, const stim_target *group)
     case STIM_GATES: return width == 2 ? add_pair(l, group) : add_gates(l, type->body, first, 0);
     case STIM_MEASURE:
         return measure_product(l, (kj_operand[]){pauli_on(first, *type->body), pauli_on(second, *type->body)},
-                               width, group->inverted != (width == 2 && group[1].inverted), type->body[1]);
+                               width == 2 ? 2 : 1, group->inverted != (width == 2 && group[1].inverted),
+                               type->body[1]);
     case STIM_RESET: KJ_TRY(add_reset(l, first)); return turn_to_z(l, pauli_on(first, *type->body), true);
     case STIM_PAD: return measure_product(l, NULL, 0, first, false);
     case STIM_DEPOLARIZE: return kj_ir_add(l->ir, KJ_OP_DEPOLARIZE, 0, targets, width, l->angles, l->error);
@@ -267,7 +268,7 @@ static kj_status add_instruction(stim_lowering *l)
                             &l->angles[i], l->error));
     if (type->kind == STIM_CORRELATED)
         return add_correlated(l, targets);
-    for (uint32_t first = 0, count; first < at->target_count; first += count) {
+    for (uint32_t first = 0, count; targets && first < at->target_count; first += count) {
         for (count = KJ_MAX(type->width, 1); targets[first + count - 1].joined;)
             count++;
         KJ_TRY(type->width ? add_group(l, targets + first) : add_product(l, targets + first, count));

@@ -61,7 +61,7 @@ static bool add_control(scout *s, kj_control control, uint32_t argument)
 /* An OBSERVE stands for whatever makes its variable unknown. */
 static bool add_op(scout *s, const kj_op *op, const uint32_t *arguments)
 {
-    instruction *last = s->code.count ? &s->code.items[s->code.count - 1] : NULL;
+    instruction *last = s->code.items && s->code.count ? &s->code.items[s->code.count - 1] : NULL;
     if (op->kind == KJ_OP_CONTROL)
         return add_control(s, op->variant, *arguments);
     if (kj_computes(op, KJ_COMPUTE_STORE) || kj_computes(op, KJ_COMPUTE_ARGUMENT))

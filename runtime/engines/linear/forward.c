@@ -125,7 +125,7 @@ static kj_status run_segment(const kj_linear_row *row, const kj_linear_segment *
     kj_status status =
         outputs ? kj_run_linked(&segment->linkage, &row->run, &batch, vector, held, outputs, NULL, error)
                 : kj_out_of_memory(error);
-    for (size_t i = 0; status == KJ_OK && i < contributions->count; i++)
+    for (size_t i = 0; status == KJ_OK && gradient && i < contributions->count; i++)
         gradient[contributions->items[i].site] += contributions->items[i].weight * outputs[i];
     kj_free(outputs);
     return status;
