@@ -101,6 +101,10 @@ kj_status kj_link_routine(const kj_context *context, kj_ir *ir, uint32_t flags, 
 kj_status kj_routine_run(const kj_routine *routine, const kj_context *context, const kj_work *work, bool held,
                          kj_summation *summation, kj_error **error)
 {
+    for (uint32_t i = 0; i < work->batch.binding_count; i++)
+        if (work->batch.bindings[i].first + work->batch.bindings[i].count > routine->fragment.ir.elements)
+            return kj_fail(error, KJ_FAILED,
+                           "internal error: a run has values that its circuit has no place for");
     kj_job job = {&routine->fragment, *work, context->usage, held, summation};
     return routine->backend->run(routine->compiled, &job, error);
 }

@@ -127,7 +127,7 @@ def test_so_are_those_of_light_cones(standin):
             circuit.ry(0.1 + q, q)
         for q in range(layer, 29, 2):
             circuit.cx(q, q + 1)
-    program = kj.compile(circuit, ["Z0 Z13 + X5"], backend="cuda")
+    program = kj.compile(circuit, ["Z0 Z13 + X5"], backend="cuda", engine="statevector")
     assert "light cone" in program.emit("plan")
     program.expectation()
     assert program.stats()["launches"] == standin.launches > 0
