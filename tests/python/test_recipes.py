@@ -48,7 +48,7 @@ def unitary(rng, size):
 
 
 def test_each_readout_has_the_rules_that_it_needs():
-    small, wide = (kj.compile(ansatz(n), ["Z0 Z2", "X1"]) for n in (3, 40))
+    small, wide = (kj.compile(ansatz(n), ["Z0 Z2", "X1"], engine="statevector") for n in (3, 40))
     assert rules(small.emit("plan")) == ["pauli_sum", "run"]
     assert rules(small.emit("plan", "state")) == ["run"]
     assert rules(small.emit("plan", "estimates")) == ["pauli_sum", "shot_noise", "run"]
@@ -58,8 +58,9 @@ def test_each_readout_has_the_rules_that_it_needs():
     assert "4 observables" in small.emit("plan", "vjp", probabilities=[0, 1])
     assert rules(wide.emit("plan", "vjp"))[:4] == ["pauli_sum", "chain_rule", "product", "run"]
     assert rules(wide.emit("plan", "probabilities", probabilities=[0]))[:2] == ["tensor_product", "run"]
-    assert rules(kj.compile(ansatz(40).h(2), ["Z2"]).emit("plan")) == ["pauli_sum", "product", "run"]
-    dynamic = kj.compile(ansatz(40).h(2), ["Z2"], disable="defer,pieces")
+    deferred = kj.compile(ansatz(40).h(2), ["Z2"], engine="statevector")
+    assert rules(deferred.emit("plan")) == ["pauli_sum", "product", "run"]
+    dynamic = kj.compile(ansatz(40).h(2), ["Z2"], disable="defer,pieces", engine="statevector")
     assert rules(dynamic.emit("plan")) == ["pauli_sum", "relabel", "branch", "run", "run", "run"]
 
 
@@ -86,7 +87,9 @@ def test_what_cannot_be_emitted_is_named():
 def test_an_engine_can_be_named():
     program = kj.compile(ansatz(3), ["Z0"], engine="statevector")
     assert_allclose(program.expectation([0.3, 0.4]), [np.cos(0.3)])
-    with pytest.raises(kj.InputError, match="engine must be auto or statevector, not 'abacus'"):
+    with pytest.raises(
+        kj.InputError, match=r"engine must be auto, statevector, .* or clifford, not 'abacus'"
+    ):
         kj.compile(ansatz(3), engine="abacus")
 
 

@@ -153,7 +153,7 @@ def test_a_shortage_of_memory_is_not_remembered():
     import resource
     run_often(13, 1)
     used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-    for limit, calls in (used + (64 << 20), 3000), (resource.RLIM_INFINITY, 4000):
+    for limit, calls in (used + (64 << 20), 9000), (resource.RLIM_INFINITY, 12000):
         resource.setrlimit(resource.RLIMIT_AS, (limit, resource.RLIM_INFINITY))
         run_often(13, calls)
         print(kernels() > 0)

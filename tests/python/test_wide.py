@@ -220,7 +220,8 @@ def test_what_does_not_reduce_is_refused_with_its_width():
     circuit.ry(circuit.parameter("t"), 0)
     for q in range(119):
         circuit.cx(q, q + 1)
-    program = kj.compile(circuit, ["Z119"])
+    assert_allclose(kj.compile(circuit, ["Z119"]).expectation([0.5]), np.cos(0.5))  # Its flips are Clifford.
+    program = kj.compile(circuit, ["Z119"], engine="statevector")
     for read in [program.expectation, program.sample, program.jacobian, lambda x: program.amplitudes(x, [0])]:
         with pytest.raises(kj.TooLargeError, match="largest piece still has 120 of its 300 qubits"):
             read([0.5])
