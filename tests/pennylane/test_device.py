@@ -317,7 +317,6 @@ def test_single_precision():
 @pytest.mark.parametrize(
     ("op", "error", "message"),
     [
-        (qml.DepolarizingChannel(0.1, 0), DeviceError, "DepolarizingChannel"),
         (qml.TShift(0), DeviceError, "TShift"),
         (qml.TRX(0.1, 0), DeviceError, "TRX"),
         (qml.Displacement(0.1, 0.2, 0), DeviceError, "Displacement"),
