@@ -61,7 +61,6 @@ static bool add_control(scout *s, kj_control control, uint32_t argument)
 /* An OBSERVE stands for whatever makes its variable unknown. */
 static bool add_op(scout *s, const kj_op *op, const uint32_t *arguments)
 {
-    instruction *last = s->code.items && s->code.count ? &s->code.items[s->code.count - 1] : NULL;
     if (op->kind == KJ_OP_CONTROL)
         return add_control(s, op->variant, *arguments);
     if (kj_computes(op, KJ_COMPUTE_STORE) || kj_computes(op, KJ_COMPUTE_ARGUMENT))
@@ -69,9 +68,10 @@ static bool add_op(scout *s, const kj_op *op, const uint32_t *arguments)
     if (op->kind == KJ_OP_OBSERVE ||
         (op->kind == KJ_OP_COMPUTE && op->variant > KJ_COMPUTE_CONSTANT && op->variant < KJ_COMPUTE_COPY))
         return KJ_PUSH(s->code, (instruction){KJ_OP_OBSERVE, .result = arguments[0]});
+    if (op->kind != KJ_OP_COMPUTE && s->code.count && s->code.items[s->code.count - 1].kind == KJ_OP_GATE)
+        return ++s->code.items[s->code.count - 1].a;
     if (op->kind != KJ_OP_COMPUTE)
-        return last && last->kind == KJ_OP_GATE ? ++last->a
-                                                : KJ_PUSH(s->code, (instruction){KJ_OP_GATE, .a = 1});
+        return KJ_PUSH(s->code, (instruction){KJ_OP_GATE, .a = 1});
     uint32_t second = arguments[kj_computation_arity(op->variant) == 1 ? 1 : 2];
     return KJ_PUSH(s->code, (instruction){KJ_OP_COMPUTE, op->variant, arguments[0], arguments[1], second});
 }
