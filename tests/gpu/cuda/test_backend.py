@@ -96,8 +96,9 @@ def test_a_wide_matrix_acts_on_each_row(targets, controls, precision):
 
 def test_only_results_cross_the_bus(standin):
     circuit, x = ansatz(13)
-    program = kj.compile(circuit, ["Z0 Z12 + X5"], backend="cuda")
-    dynamic = kj.compile(ansatz(13)[0].measure(3, 0).reset(3).cx(2, 3), ["Z3"], backend="cuda")
+    options = {"backend": "cuda", "engine": "statevector"}
+    program = kj.compile(circuit, ["Z0 Z12 + X5"], **options)
+    dynamic = kj.compile(ansatz(13)[0].measure(3, 0).reset(3).cx(2, 3), ["Z3"], **options)
     for readout in (
         lambda: program.expectation([x, x + 1]),
         lambda: program.jacobian(x),
