@@ -60,7 +60,9 @@ def mpi() -> list[Result]:
 
 def predict(name: str, ranks: int) -> tuple[int, int, int]:
     """The exchanges, and the bytes that each rank holds and sends."""
-    plan = output([str(KETJIT), "compile", "-", "--emit=plan", f"--ranks={ranks}"], name)
+    plan = output(
+        [str(KETJIT), "compile", "-", "--engine=statevector", "--emit=plan", f"--ranks={ranks}"], name
+    )
     memory, sent, _ = map(int, re.findall(r"\((\d+) bytes\)", plan))
     return len(re.findall("^exchange ", plan, re.MULTILINE)), memory, sent
 
