@@ -27,6 +27,9 @@ STATUSES = {"passed": 0, "skipped": 0, "wrong": 1, "broken": 1, "slow": 2, "out 
 
 
 def check(command: str, record: Record) -> None:
+    backend = kj.backends()["cuda"]
+    if not backend["available"]:
+        raise RuntimeError(backend["description"])
     done = subprocess.run([command, "check", "--backend=cuda", "--json"], capture_output=True, text=True)
     if not done.stdout.endswith("}\n"):
         raise RuntimeError(done.stderr)
