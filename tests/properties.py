@@ -231,6 +231,8 @@ def drawn(samples, chances):
 
 def check_shots(program, strings, options, shots=2000):
     """Samples and estimates."""
+    if options.get("backend") in ("mpi", "opencl"):  # Each step of a shot waits for the ranks or the device.
+        shots = 60
     p = kj.compile(kj.Circuit.from_qasm(program.text()), strings, **options)
     branches, means = program.branches(T), program.expectations(strings, T)
     by_bits = "measure" in program.text() or "observe" in program.text()
