@@ -17,7 +17,10 @@ TOOLKIT = Path(sysconfig.get_path("purelib"), "nvidia/cu13")
 def emit(name, *flags):
     text = workloads.to_qasm2(workloads.make(name))
     return subprocess.run(
-        [KETJIT, "compile", "-", "--emit=ptx", *flags], input=text, capture_output=True, text=True
+        [KETJIT, "compile", "-", "--emit=ptx", "--engine=statevector", *flags],
+        input=text,
+        capture_output=True,
+        text=True,
     )
 
 

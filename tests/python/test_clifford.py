@@ -204,3 +204,10 @@ def test_a_parity_is_inverted_if_it_is_certainly_one(engine):
     packed = p.sample_detectors(shots=2000, seed=1, packed=True)
     for bits, found in zip((detectors, observables), packed, strict=True):
         assert (np.packbits(bits, axis=1, bitorder="little") == found).all()
+
+
+def test_a_listing_says_why_it_has_no_kernels():
+    circuit = kj.Circuit(50).h(0)
+    for q in range(49):
+        circuit.cx(q, q + 1)
+    assert "samples with no kernels" in kj.compile(circuit).emit("llvm")

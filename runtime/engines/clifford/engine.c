@@ -106,6 +106,10 @@ static kj_status emit(const kj_context *context, const void *compiled, const kj_
                        "%zu stages\n",
                        sampler->program.ops.count, sampler->program.slots, sampler->active.peak,
                        sampler->active.steps.count, sampler->active.stages.count);
+    else if (code->readout == KJ_READ_SAMPLES)
+        kj_text_format(
+            text, "%s/* The engine 'clifford' samples with no kernels. Name 'statevector' to see some. */\n",
+            strcmp(emission->kind, "llvm") == 0 ? "; " : "");
     for (size_t i = 0, count = sampler->active.stages.count; strcmp(emission->kind, "plan") == 0 && i < count;
          i++)
         kj_text_format(text, "%s %u%s", i ? "" : "widths:", sampler->active.stages.items[i].width,
