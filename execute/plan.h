@@ -77,6 +77,18 @@ typedef enum kj_form_kind {
     KJ_FORM_EXPECT,   /* sum += Re(conj(a) b) [sum]. Its table is among the sums, not the coefficients */
 } kj_form_kind;
 
+/* A MATRIX on two qubits that a kernel applies in factors: see execute/bind/mesh.c. Each layer multiplies by
+ * 1 + i tau where its target is 1, and then shears across that target. Last comes a diagonal. An entry has
+ * the matrix's vectors, for the interpreters, and then [tau, t] for each layer and [re, im]. */
+typedef struct kj_mesh {
+    uint8_t used;
+    uint8_t outer;   /* the target of the first and last layers */
+    uint8_t ones[2]; /* the registers in which each target may be 1 */
+    uint8_t phased;  /* and those in which the diagonal is not real */
+} kj_mesh;
+
+enum { KJ_MESH_LAYERS = 3, KJ_MESH_SCALE = 2 * KJ_MESH_LAYERS, KJ_MESH_VECTORS = KJ_MESH_SCALE + 2 };
+
 /* The part of an action that a kernel is compiled for, which includes how it finds its table's entry.
  *
  * An entry depends on the values of the qubits that the members read. Those that vary among the registers are
@@ -96,12 +108,13 @@ typedef struct kj_form {
     uint8_t class_bits, classes[KJ_MAX_REGISTERS];
     uint8_t shift, index_bits, predicate_bits;
     uint8_t scaled; /* an EXPECT applies its own scale, so its sums can run on from state to state */
+    kj_mesh mesh;
 } kj_form;
 
 static inline uint32_t kj_entry_vectors(const kj_form *form)
 {
     switch (form->kind) {
-    case KJ_FORM_MATRIX: return 2U << form->targets;
+    case KJ_FORM_MATRIX: return (2U << form->targets) + form->mesh.used * KJ_MESH_VECTORS;
     case KJ_FORM_SHEAR:
     case KJ_FORM_TURN:
     case KJ_FORM_DIAGONAL: return 2;
@@ -164,8 +177,9 @@ typedef struct kj_action {
     uint32_t table; /* in bytes */
     uint32_t scale; /* for EXPECT, where the coefficients hold the factor for its results */
     uint32_t first_member, member_count;
-    uint16_t entry_bits; /* of the entries in use; a form may allow for more */
-    uint16_t absorbs;    /* it multiplies every amplitude, so it can carry the deferred scale */
+    uint16_t entry_bits;        /* of the entries in use; a form may allow for more */
+    uint16_t absorbs;           /* it multiplies every amplitude, so it can carry the deferred scale */
+    uint32_t taken[2], left[2]; /* a matrix's GAUGES by target, from 1: see passes/schedule/meshes.c */
 } kj_action;
 
 /* Offsets in bytes, and the bits that choose entries. */
@@ -263,7 +277,7 @@ typedef struct kj_plan {
     kj_layout layout;
     uint32_t qubits;       /* of the circuit */
     uint32_t state_qubits; /* of the state as it is run: at least the lanes */
-    uint32_t elements, outputs;
+    uint32_t elements, outputs, gauges;
     /* The most that any stage needs. */
     uint32_t tile_qubits, tile_count_bits, sweeps_at_once, results_at_once, coefficient_bytes, sum_bytes;
     uint32_t panel_bytes;

@@ -29,7 +29,8 @@ bool kj_cpu_schedule(const kj_fragment *fragment, uint32_t vector_bits, bool row
     const kj_settings *settings = &fragment->settings;
     kj_target target = {.layout = {settings->single, lane_bits(settings, vector_bits), rows_in_lanes}};
     target.absent = fragment->absent;
-    target.narrows = true;
+    target.defers = target.narrows = true;
+    target.mesh_bits = 12;
     uint32_t lanes = target.layout.lane_bits, amplitude_bits = kj_lowest(kj_amplitude_bytes(settings));
     /* Eight registers are sixteen vectors, and x86 has room for more than those only with AVX-512. */
     target.register_bits = kj_vector_bytes(target.layout) == KJ_MAX_VECTOR_BYTES ? 3 : 2;

@@ -8,7 +8,7 @@
 #include "backends/gpu/device.h"
 #include "backends/gpu/listing.h"
 
-enum { OLDEST_CAPABILITY = 60, AMPLITUDE_ALIGNMENT = 16, LOG_BYTES = 1024 };
+enum { OLDEST_CAPABILITY = 60, AMPLITUDE_ALIGNMENT = 16, LOG_BYTES = 1024, UNASKED_SHARED_BYTES = 48 << 10 };
 
 #define FIELD(name, parameters) unsigned(*name) parameters;
 static struct {
@@ -146,6 +146,10 @@ static kj_status load(const kj_text *code, const char *name, void **module, void
             : check("cuModuleLoadDataEx", failure, error);
     if (status == KJ_OK) {
         status = CALL(cuModuleGetFunction, &function, loaded, name);
+        int tile_bytes = 16 << kj_gpu_device.targets[0].tile_qubits;
+        if (status == KJ_OK && tile_bytes > UNASKED_SHARED_BYTES)
+            status = CALL(cuFuncSetAttribute, function, KJ_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                          tile_bytes);
         if (status != KJ_OK)
             driver.cuModuleUnload(loaded);
     }
@@ -161,8 +165,8 @@ static void unload(void *module, void *kernel)
         leave(check("cuModuleUnload", driver.cuModuleUnload(module), NULL), NULL);
 }
 
-static kj_status launch(void *stream, void *kernel, uint32_t blocks, uint32_t threads,
-                        const kj_gpu_arguments *arguments, kj_error **error)
+static kj_status launch(void *stream, void *kernel, kj_grid grid, const kj_gpu_arguments *arguments,
+                        kj_error **error)
 {
     kj_gpu_arguments own = *arguments;
     void *places[2 * KJ_GPU_POINTERS + KJ_GPU_NUMBERS];
@@ -173,7 +177,9 @@ static kj_status launch(void *stream, void *kernel, uint32_t blocks, uint32_t th
     for (size_t i = 0; i < KJ_GPU_NUMBERS; i++)
         places[2 * KJ_GPU_POINTERS + i] = &own.numbers[i];
     KJ_TRY(enter(error));
-    return leave(CALL(cuLaunchKernel, kernel, blocks, 1, 1, threads, 1, 1, 0, stream, places, NULL), error);
+    return leave(CALL(cuLaunchKernel, kernel, (unsigned)grid.blocks, 1, 1, 1U << grid.thread_bits, 1, 1,
+                      grid.tile_bytes, stream, places, NULL),
+                 error);
 }
 
 static kj_status open_device(kj_device *made, kj_error **error)
@@ -198,12 +204,14 @@ static kj_status open_device(kj_device *made, kj_error **error)
 
     static char description[192];
     char name[96] = "";
-    int device, major, minor, unified;
+    int device, major, minor, unified, shared;
     KJ_TRY(CALL(cuDeviceGet, &device, ordinal));
     KJ_TRY(CALL(cuDeviceGetName, name, sizeof name - 1, device));
     KJ_TRY(CALL(cuDeviceGetAttribute, &major, KJ_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device));
     KJ_TRY(CALL(cuDeviceGetAttribute, &minor, KJ_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device));
     KJ_TRY(CALL(cuDeviceGetAttribute, &unified, KJ_CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, device));
+    KJ_TRY(CALL(cuDeviceGetAttribute, &shared, KJ_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+                device));
     int capability = 10 * major + minor;
     if (capability < OLDEST_CAPABILITY || !unified)
         return kj_fail(error, KJ_UNSUPPORTED,
@@ -217,11 +225,21 @@ static kj_status open_device(kj_device *made, kj_error **error)
                                                : "sm_60";
     snprintf(description, sizeof description,
              "%s (compute capability %d.%d), with PTX from LLVM " KJ_LLVM_VERSION, name, major, minor);
-    *made = (kj_device){description, processor,    {kj_nvidia_target(false), kj_nvidia_target(true)},
-                        find_room,   allocate,     release,
-                        locate,      write_memory, read_memory,
-                        copy,        finish,       load,
-                        unload,      launch,       pin};
+    *made = (kj_device){description,
+                        processor,
+                        {kj_nvidia_target(false, (uint32_t)shared), kj_nvidia_target(true, (uint32_t)shared)},
+                        find_room,
+                        allocate,
+                        release,
+                        locate,
+                        write_memory,
+                        read_memory,
+                        copy,
+                        finish,
+                        load,
+                        unload,
+                        launch,
+                        pin};
     return KJ_OK;
 }
 

@@ -33,6 +33,7 @@ typedef struct CUstream_st kj_cuda_stream;
     EACH(cuModuleLoadDataEx, \
          (kj_cuda_module * *module, const void *image, unsigned count, unsigned *options, void **values)) \
     EACH(cuModuleGetFunction, (kj_cuda_function * *function, kj_cuda_module * module, const char *name)) \
+    EACH(cuFuncSetAttribute, (kj_cuda_function * function, unsigned attribute, int value)) \
     EACH(cuModuleUnload, (kj_cuda_module * module)) \
     EACH(cuLaunchKernel, (kj_cuda_function * function, unsigned blocks_x, unsigned blocks_y, \
                           unsigned blocks_z, unsigned threads_x, unsigned threads_y, unsigned threads_z, \
@@ -43,6 +44,8 @@ typedef struct CUstream_st kj_cuda_stream;
     EACH(CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, 41) \
     EACH(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
     EACH(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
+    EACH(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
+    EACH(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
     EACH(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2) \
     EACH(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9) \
     EACH(CU_MEMORYTYPE_DEVICE, 2) \

@@ -22,6 +22,12 @@ typedef struct kj_gpu_arguments {
     uint64_t numbers[KJ_GPU_NUMBERS];
 } kj_gpu_arguments;
 
+typedef struct kj_grid {
+    uint64_t blocks;
+    uint32_t thread_bits;
+    uint32_t tile_bytes; /* of shared memory, for a stage */
+} kj_grid;
+
 /* Work on one stream is done in order. Without streams, a device ignores that argument. */
 typedef struct kj_device {
     const char *description;
@@ -43,8 +49,8 @@ typedef struct kj_device {
 
     kj_status (*load)(const kj_text *code, const char *name, void **module, void **kernel, kj_error **error);
     void (*unload)(void *module, void *kernel);
-    kj_status (*launch)(void *stream, void *kernel, uint32_t blocks, uint32_t threads,
-                        const kj_gpu_arguments *arguments, kj_error **error);
+    kj_status (*launch)(void *stream, void *kernel, kj_grid grid, const kj_gpu_arguments *arguments,
+                        kj_error **error);
 
     /* Optional: memory of the host's that `copy` takes, and reads without waiting. It is never freed. */
     kj_status (*pin)(uint64_t bytes, void **memory, kj_error **error);

@@ -9,7 +9,7 @@
 enum { KJ_GPU_POINTERS = 3, KJ_GPU_NUMBERS = 6 };
 enum {
     KJ_WARP_BITS = 5,         /* the threads that share one sum */
-    KJ_PLAIN_THREAD_BITS = 8, /* the most in a block that is not a tile */
+    KJ_PLAIN_THREAD_BITS = 8, /* the most in a block, but for the interpreter's */
     KJ_WIDE_BLOCK_BITS = KJ_MAX_WIDE_TARGETS,
 };
 
@@ -99,6 +99,13 @@ typedef struct kj_gpu_stage {
 static inline const void *kj_gpu_part(const kj_gpu_stage *stage, uint32_t place)
 {
     return (const char *)stage + place;
+}
+
+/* In a stage's own kernel, a thread takes several turns if there are more than 256. So it may have 128
+ * registers, and still leave half of a multiprocessor's to another block. */
+static inline uint32_t kj_gpu_own_thread_bits(const kj_gpu_stage *stage)
+{
+    return stage->thread_bits < KJ_PLAIN_THREAD_BITS ? stage->thread_bits : KJ_PLAIN_THREAD_BITS;
 }
 
 typedef struct kj_gpu_target {

@@ -6,11 +6,23 @@
 #include "backends/gpu/lower.h"
 #include "backends/jit/llvm_loader.h"
 #include "passes/schedule/schedule.h"
+#include "support/bits.h"
 
-/* What a block may have on every GPU that CUDA supports. */
-kj_gpu_target kj_nvidia_target(bool single)
+/* Any GPU gives a block 48 KiB. More is taken only if a second block could have as much. */
+kj_gpu_target kj_nvidia_target(bool single, uint32_t shared_bytes)
 {
-    return (kj_gpu_target){KJ_PTX, single, kj_gpu_tile_qubits(single, 48 << 10, 1024)};
+    return (kj_gpu_target){KJ_PTX, single,
+                           kj_gpu_tile_qubits(single, KJ_MAX(shared_bytes / 2, 48 << 10), 1024)};
+}
+
+/* For a GPU that is only named. Of those that CUDA's guide tabulates, the rest have at most 99 KiB. */
+static uint32_t least_shared_bytes(const char *processor)
+{
+    static const char *const roomy[] = {"sm_80", "sm_87", "sm_90", "sm_100"};
+    for (size_t i = 0; i < KJ_LENGTH(roomy); i++)
+        if (strncmp(processor, roomy[i], strlen(roomy[i])) == 0)
+            return 163 << 10;
+    return 0;
 }
 
 /* The stages' own kernels come first, and then those that every program shares. */
@@ -51,8 +63,9 @@ kj_status kj_gpu_list(const kj_fragment *fragment, const kj_gpu_target *target, 
     if (*emission->target && strcmp(emission->target, "nvptx64-nvidia-cuda") != 0)
         return kj_fail(error, KJ_INVALID, "the target of GPU code must be nvptx64-nvidia-cuda, not '%s'",
                        emission->target);
-    bool nvidia = !target || ptx || *emission->target || *emission->cpu;
-    kj_gpu_target gpu = nvidia ? kj_nvidia_target(fragment->settings.single) : *target;
+    bool nvidia = !target || (ptx && target->language != KJ_PTX) || *emission->target || *emission->cpu;
+    kj_gpu_target gpu =
+        nvidia ? kj_nvidia_target(fragment->settings.single, least_shared_bytes(emission->cpu)) : *target;
     kj_code_request request = {.cpu = *emission->cpu ? emission->cpu : "sm_75",
                                .layout.single = gpu.single,
                                .kind = ir ? KJ_CODE_IR : KJ_CODE_ASSEMBLY,

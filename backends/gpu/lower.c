@@ -14,8 +14,8 @@
 #include "passes/schedule/schedule.h"
 #include "support/bits.h"
 
-/* With these, several blocks share a multiprocessor, and one computes while another waits for memory. */
-enum { MOST_TILE_BYTES = 1 << 15, MOST_THREADS = 512 };
+/* The interpreter takes one turn in each thread, and has registers for 512 of those. */
+enum { MOST_TILE_QUBITS = 12 };
 
 typedef struct stage_lowering {
     kj_plan *plan;
@@ -29,8 +29,9 @@ typedef struct stage_lowering {
 
 uint32_t kj_gpu_tile_qubits(bool single, uint64_t shared_bytes, uint64_t threads)
 {
-    return KJ_MIN(kj_highest(KJ_MIN(shared_bytes, MOST_TILE_BYTES) / (single ? 8 : 16)),
-                  kj_highest(KJ_MIN(threads, MOST_THREADS)) + KJ_MAX_REGISTER_BITS);
+    uint32_t fitting =
+        KJ_MIN(kj_highest(shared_bytes / (single ? 8 : 16)), kj_highest(threads) + KJ_MAX_REGISTER_BITS);
+    return KJ_MIN(fitting, MOST_TILE_QUBITS);
 }
 
 static kj_turn_point read_cursor(const stage_lowering *l, const kj_shape *shape, const kj_cursor *cursor)
@@ -231,31 +232,43 @@ static bool write_stage(stage_lowering *l)
     return !l->bytes.failed;
 }
 
-static bool schedule(const kj_fragment *fragment, uint32_t most_tile_qubits, kj_plan *plan)
+/* In double precision, a thread has registers for a dense matrix or for a second turn, but not for both. */
+static uint32_t choose_tile_qubits(const kj_fragment *fragment)
+{
+    const kj_ir *ir = &fragment->ir;
+    if (fragment->settings.tile_qubits)
+        return fragment->settings.tile_qubits;
+    for (const kj_op *op = ir->ops.items; !fragment->settings.single && op < ir->ops.items + ir->ops.count;
+         op++) {
+        uint32_t targets = 0;
+        for (uint32_t i = 0; i < op->operand_count; i++)
+            targets += kj_flips(kj_operands(ir, op)[i]);
+        if (targets > 1 && (op->kind == KJ_OP_BLOCK || op->kind == KJ_OP_MATRIX || op->kind == KJ_OP_MAP))
+            return KJ_PLAIN_THREAD_BITS + KJ_MAX_REGISTER_BITS;
+    }
+    return MOST_TILE_QUBITS;
+}
+
+static bool schedule(const kj_fragment *fragment, uint32_t tile_qubits, kj_plan *plan)
 {
     const kj_settings *settings = &fragment->settings;
     kj_target target = {.layout.single = settings->single,
                         .register_bits = KJ_MAX_REGISTER_BITS,
                         .fills_registers = true,
-                        .tile_qubits = settings->tile_qubits ? KJ_MIN(settings->tile_qubits, most_tile_qubits)
-                                                             : most_tile_qubits};
+                        .defers = true,
+                        .tile_qubits = tile_qubits};
     /* Any matrix that fits the registers then fits the tile as well, which can therefore never outgrow a
      * block. */
-    target.low_qubits = KJ_MIN(kj_lowest(KJ_LINE_BYTES / kj_amplitude_bytes(settings)),
-                               target.tile_qubits - KJ_MAX_REGISTER_BITS);
-    if (!kj_schedule(&fragment->ir, settings, fragment->flags, &target, plan))
-        return false;
-    /* A shear halves a rotation's arithmetic, but at some angles it must become a turn, and so another
-     * kernel. The rows of a launch have different angles, and a GPU has arithmetic to spare. */
-    for (size_t i = 0; i < plan->forms.count; i++)
-        if (plan->forms.items[i].kind == KJ_FORM_SHEAR)
-            plan->forms.items[i].kind = KJ_FORM_TURN;
-    return true;
+    target.low_qubits =
+        KJ_MIN(kj_lowest(KJ_LINE_BYTES / kj_amplitude_bytes(settings)), tile_qubits - KJ_MAX_REGISTER_BITS);
+    /* The host factors each row's matrices, and keeps ahead of the device only if a row has many tiles. */
+    target.mesh_bits = fragment->ir.qubits >= 2 * tile_qubits ? 0 : UINT32_MAX;
+    return kj_schedule(&fragment->ir, settings, fragment->flags, &target, plan);
 }
 
 bool kj_gpu_lower(const kj_fragment *fragment, uint32_t most_tile_qubits, kj_gpu_plan *plan)
 {
-    if (!schedule(fragment, most_tile_qubits, &plan->plan))
+    if (!schedule(fragment, KJ_MIN(choose_tile_qubits(fragment), most_tile_qubits), &plan->plan))
         return false;
     stage_lowering l = {&plan->plan, .amplitude_bytes = kj_amplitude_bytes(&fragment->settings)};
     plan->stage_numbers = kj_allocate(l.plan->stages.count, sizeof *plan->stage_numbers);

@@ -83,25 +83,24 @@ void kj_queue_copy(kj_queue *q, kj_address to, kj_address from, uint64_t bytes)
         q->status = kj_gpu_device.copy(q->team->stream, to, from, bytes, q->error);
 }
 
-void kj_queue_launch(kj_queue *q, kj_gpu_kind kind, kj_loaded_kernel *kernel, uint64_t blocks,
-                     uint32_t thread_bits, const kj_gpu_arguments *arguments)
+void kj_queue_launch(kj_queue *q, kj_gpu_kind kind, kj_loaded_kernel *kernel, kj_grid grid,
+                     const kj_gpu_arguments *arguments)
 {
     if (q->status == KJ_OK)
         q->status = kj_gpu_check_process(q->error);
-    if (q->status == KJ_OK && blocks > INT32_MAX)
+    if (q->status == KJ_OK && grid.blocks > INT32_MAX)
         q->status = kj_fail(q->error, KJ_TOO_LARGE, "a launch on a GPU may have at most 2^31 - 1 blocks");
     if (q->status == KJ_OK && !kernel)
         q->status = kj_gpu_shared_kernel(kind, q->single, q->usage, &kernel, q->error);
     q->pending = true;
-    if (q->status == KJ_OK && blocks)
-        q->status = kj_gpu_device.launch(q->team->stream, kernel->handle, (uint32_t)blocks, 1U << thread_bits,
-                                         arguments, q->error);
+    if (q->status == KJ_OK && grid.blocks)
+        q->status = kj_gpu_device.launch(q->team->stream, kernel->handle, grid, arguments, q->error);
 }
 
 void kj_queue_each(kj_queue *q, kj_gpu_kind kind, const kj_gpu_arguments *arguments)
 {
     uint64_t blocks = (arguments->numbers[0] + kj_low_bits(KJ_PLAIN_THREAD_BITS)) >> KJ_PLAIN_THREAD_BITS;
-    kj_queue_launch(q, kind, NULL, blocks, KJ_PLAIN_THREAD_BITS, arguments);
+    kj_queue_launch(q, kind, NULL, (kj_grid){blocks, KJ_PLAIN_THREAD_BITS, 0}, arguments);
 }
 
 uint64_t kj_sum_scratch_bytes(uint64_t terms)

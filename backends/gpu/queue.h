@@ -37,8 +37,8 @@ void kj_queue_write(kj_queue *q, kj_address to, const void *from, uint64_t bytes
 void kj_queue_read(kj_queue *q, void *to, kj_address from, uint64_t bytes);
 void kj_queue_copy(kj_queue *q, kj_address to, kj_address from, uint64_t bytes);
 /* A NULL kernel stands for the shared one of that kind. */
-void kj_queue_launch(kj_queue *q, kj_gpu_kind kind, kj_loaded_kernel *kernel, uint64_t blocks,
-                     uint32_t thread_bits, const kj_gpu_arguments *arguments);
+void kj_queue_launch(kj_queue *q, kj_gpu_kind kind, kj_loaded_kernel *kernel, kj_grid grid,
+                     const kj_gpu_arguments *arguments);
 /* A thread for each of the items that the first number counts. */
 void kj_queue_each(kj_queue *q, kj_gpu_kind kind, const kj_gpu_arguments *arguments);
 

@@ -143,6 +143,15 @@ static void start_states(device_run *r)
     }
 }
 
+/* Whether a shear or a mesh would overflow in some row, so that the stage must be interpreted. */
+static bool needs_care(const device_run *r)
+{
+    for (uint64_t row = 0; row < r->rows; row++)
+        if (memchr(binder_of(r, row)->careful, true, r->stage->sweep_count))
+            return true;
+    return false;
+}
+
 static void run_tiles(device_run *r, kj_loaded_kernel *kernel)
 {
     const kj_gpu_stage *stage = r->lowered_stage;
@@ -150,10 +159,12 @@ static void run_tiles(device_run *r, kj_loaded_kernel *kernel)
     kj_queue_send(&r->q, r->tables, r->message, stage->bytes + r->rows * r->table_bytes);
     uint32_t warp_bits = launch_bits(stage) + stage->thread_bits - KJ_WARP_BITS;
     uint64_t blocks = r->rows << launch_bits(stage);
+    kj_grid grid = {blocks, kernel ? kj_gpu_own_thread_bits(stage) : stage->thread_bits,
+                    stage->scratch_bytes};
     kj_address totals = kj_address_after(r->totals, r->stage->first_result * r->rows * sizeof(double));
     for (uint64_t first = 0; first < r->rows << stage->tile_count_bits; first += blocks) {
         kj_queue_launch(
-            &r->q, KJ_GPU_INTERPRET, kernel, blocks, stage->thread_bits,
+            &r->q, KJ_GPU_INTERPRET, kernel, grid,
             &(kj_gpu_arguments){{r->states, r->tables, r->shares},
                                 {first, r->state_bytes, r->table_bytes, r->rows << warp_bits, stage->bytes}});
         if (stage->result_count)
@@ -194,7 +205,7 @@ static void run_group(device_run *r)
             kj_queue_wide(&r->q, &plan->wides.items[r->stage->wide - 1], r->work,
                           &(kj_wide_place){r->states, r->tables, r->rows, r->state_bytes, r->message});
         else if (r->lowered_stage)
-            run_tiles(r, r->kernels[r->lowered->stage_numbers[i]]);
+            run_tiles(r, needs_care(r) ? NULL : r->kernels[r->lowered->stage_numbers[i]]);
     }
     collect_outputs(r);
     if (r->work->states && !r->in_place)

@@ -80,8 +80,10 @@ void kj_queue_wide(kj_queue *q, const kj_wide *wide, const kj_work *work, const 
                                    targets ? targets : wide->selector_count, bits,
                                    wide->ones * list.amplitude_bytes, place->state_bytes, wide->kind}};
     if (multiplies)
-        kj_queue_launch(q, KJ_GPU_WIDE, NULL, place->rows << (bits - columns - targets),
-                        KJ_MIN(columns + targets, KJ_PLAIN_THREAD_BITS), &arguments);
+        kj_queue_launch(q, KJ_GPU_WIDE, NULL,
+                        (kj_grid){place->rows << (bits - columns - targets),
+                                  KJ_MIN(columns + targets, KJ_PLAIN_THREAD_BITS), 0},
+                        &arguments);
     else
         kj_queue_each(q, KJ_GPU_TABLE, &arguments);
 }

@@ -250,6 +250,40 @@ static kj_complex emit_register(action *a, uint32_t r)
     }
 }
 
+static void emit_mesh(action *a)
+{
+    kj_emitter *e = a->e;
+    const kj_form *form = a->form;
+    const uint32_t first = 2U << form->targets;
+    for (uint32_t layer = 0; layer < KJ_MESH_LAYERS; layer++) {
+        uint32_t target = form->mesh.outer ^ layer % 2, tau = first + 2 * layer;
+        memset(a->shuffled, 0, sizeof a->shuffled);
+        KJ_EACH_BIT (r, form->mesh.ones[target])
+            a->before[r] = kj_emit_multiple(e, a->before[r], coefficient(a, (uint32_t)r, tau), a->before[r],
+                                            true, false);
+        for (uint32_t r = 0; form->active >> r & 1; r++)
+            e->registers[r] = kj_emit_multiple(e, a->before[r], coefficient(a, r, tau + 1),
+                                               partner(a, r, 1U << target), false, false);
+        memcpy(a->before, e->registers, sizeof a->before);
+    }
+    for (uint32_t r = 0; form->active >> r & 1; r++) {
+        e->registers[r] = (kj_complex){0};
+        for (uint32_t part = 0; part <= (form->mesh.phased >> r & 1); part++)
+            e->registers[r] =
+                kj_emit_multiple(e, e->registers[r], coefficient(a, r, first + KJ_MESH_SCALE + part),
+                                 a->before[r], part, false);
+    }
+}
+
+/* Zeros spread through a mesh, but spare a matrix whole columns. */
+static bool has_zeros(const action *a)
+{
+    bool any = false;
+    KJ_EACH_BIT (r, a->form->active)
+        any |= !a->before[r].real && !a->before[r].imaginary;
+    return any;
+}
+
 /* A class is summed before it meets memory, so that the chain from one turn to the next is one addition. */
 static void emit_sums(action *a, uint32_t index)
 {
@@ -297,6 +331,10 @@ void kj_emit_action(kj_emitter *e, const kj_form *form, uint32_t index)
     memcpy(a.before, e->registers, sizeof a.before);
     if (form->kind == KJ_FORM_EXPECT) {
         emit_sums(&a, index);
+        return;
+    }
+    if (form->mesh.used && !has_zeros(&a)) {
+        emit_mesh(&a);
         return;
     }
     /* Registers that read each other are emitted together, so that few old values are live at once. A Gray

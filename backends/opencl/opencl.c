@@ -145,12 +145,13 @@ static kj_status launch_locked(kj_cl_kernel kernel, size_t items, size_t threads
     return CALL(clFlush, queue);
 }
 
-static kj_status launch(void *stream, void *kernel, uint32_t blocks, uint32_t threads,
-                        const kj_gpu_arguments *arguments, kj_error **error)
+static kj_status launch(void *stream, void *kernel, kj_grid grid, const kj_gpu_arguments *arguments,
+                        kj_error **error)
 {
     (void)stream;
     pthread_mutex_lock(&launching);
-    kj_status status = launch_locked(kernel, (size_t)blocks * threads, threads, arguments, error);
+    kj_status status = launch_locked(kernel, grid.blocks << grid.thread_bits, (size_t)1 << grid.thread_bits,
+                                     arguments, error);
     pthread_mutex_unlock(&launching);
     return status;
 }

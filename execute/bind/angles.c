@@ -27,7 +27,7 @@ static size_t first_node(const kj_plan *plan)
 size_t kj_angles_bytes(const kj_plan *plan)
 {
     return (2 * capacity(plan) + first_node(plan) + plan->nodes.count + plan->elements) * sizeof(double) +
-           plan->nodes.count * sizeof(kj_varying) +
+           plan->gauges * sizeof(double[4]) + plan->nodes.count * sizeof(kj_varying) +
            (KJ_FIXED_ANGLES + plan->angles.count + plan->nodes.count + plan->elements) * sizeof(uint32_t);
 }
 
@@ -117,7 +117,8 @@ bool kj_angles_start(kj_angles *a, const kj_plan *plan, const kj_work *work, kj_
     a->sines = a->cosines + capacity(plan);
     a->values = a->sines + capacity(plan);
     double *nodes = a->values + first_node(plan), *elements = nodes + plan->nodes.count;
-    a->places = (uint32_t *)(elements + plan->elements);
+    a->gauges = (double (*)[4])(elements + plan->elements);
+    a->places = (uint32_t *)(a->gauges + plan->gauges);
     uint32_t *node_places = a->places + KJ_FIXED_ANGLES + plan->angles.count,
              *bindings = node_places + plan->nodes.count;
     a->varying = (kj_varying *)(bindings + plan->elements);

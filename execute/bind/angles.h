@@ -19,7 +19,8 @@ typedef struct kj_varying {
 /* Slots that all rows share are computed once, and come first. Each of the rest has `width` values. */
 typedef struct kj_angles {
     double *values, *cosines, *sines;
-    uint32_t *places; /* of each slot in those three */
+    double (*gauges)[4]; /* of the plan's matrices, as two complex numbers */
+    uint32_t *places;    /* of each slot in those three */
     uint32_t shared_count, width;
     kj_varying *varying;
     uint32_t varying_count;  /* of nodes */

@@ -1,5 +1,6 @@
 /* Fills the tables of a stage from the angles. A table of several members is built by doubling: each member
  * is applied while the table has only the bits that it depends on. */
+#include "execute/bind/mesh.h"
 #include "execute/interpret/vector.h"
 
 /* In double at any precision: the same few factors recur, so their roundings would all lean one way. */
@@ -99,6 +100,9 @@ INLINE void bind_rotation(binding *b, const kj_form *form, const kj_action *acti
         defer_cosines(b, read_exactly(b, b->binder->angles.cosines, member->argument));
         for (uint32_t entry = 0; entry < 1U << action->entry_bits; entry++)
             table[entry].real = negate_where(fails(&b->parities, member->sign, entry), tangent);
+        /* A GPU's interpreter takes a shear for a turn, since one row may be careful and the next not. */
+        for (uint32_t entry = 0; LANES == 1 && entry < 1U << action->entry_bits; entry++)
+            table[entry].imaginary = splat(1);
         return;
     }
     vector magnitude = take_magnitude(b, action->absorbs || form->kind == KJ_FORM_SHEAR);
@@ -248,20 +252,44 @@ static void bind_diagonal(binding *b, const kj_action *action, pair *table)
     }
 }
 
+/* Unless the mesh is good to rounding, and its amplitudes stay finite, the sweep is left to the interpreter.
+ */
+static void factor_mesh(binding *b, const kj_form *form, const kj_action *action, double *matrix,
+                        double rows[4][KJ_MESH_VECTORS])
+{
+    double growth = kj_factor_mesh(matrix, form->mesh.outer, REAL_BYTES == 4 ? 0x1p-25 : 0x1p-54, rows);
+    if (!b->careful && growth > fabs(b->deferred.magnitude[0]) * (REAL_BYTES == 4 ? 0x1p100 : 0x1p900))
+        b->overflows = ~(mask){0};
+    kj_leave_gauges(action, b->binder->angles.gauges, matrix, rows);
+}
+
+INLINE void bind_mesh(double numbers[4][KJ_MESH_VECTORS], mask rows, uint32_t present, vector magnitude,
+                      vector *entry)
+{
+    for (uint32_t i = 0; i < KJ_MESH_VECTORS; i++) {
+        vector value = {0};
+        KJ_EACH_BIT (row, present)
+            value = choose(rows == (integer)row, splat(numbers[row][i]), value);
+        entry[i] = value * (i < KJ_MESH_SCALE ? splat(1) : magnitude);
+    }
+}
+
 /* In each lane, term m of an entry is the matrix at (row, row ^ m), where the first tests spell the row. */
 static void bind_matrix(binding *b, const kj_form *form, const kj_action *action, pair *table)
 {
     const kj_member *member = &b->plan->members.items[action->first_member];
     const uint32_t *tests = b->plan->tests.items + member->first_test, size = 1U << form->targets;
-    double product[2 * 4 * 4];
-    const double *matrix = product;
+    double matrix[2 * KJ_MAX_REGISTERS * KJ_MAX_REGISTERS], mesh[4][KJ_MESH_VECTORS];
     if (member->kind == KJ_MEMBER_BLOCK)
         kj_block_multiply(&b->plan->pieces.items[member->argument], &b->binder->angles, b->binder->numbers,
-                          size, product);
+                          size, matrix);
     else
-        matrix = b->binder->numbers + member->argument;
+        memcpy(matrix, b->binder->numbers + member->argument, 2 * sizeof *matrix * size * size);
+    kj_take_gauges(action, b->binder->angles.gauges, matrix);
+    if (form->mesh.used)
+        factor_mesh(b, form, action, matrix, mesh);
     vector magnitude = take_magnitude(b, action->absorbs);
-    for (uint32_t entry = 0; entry < 1U << action->entry_bits; entry++, table += size) {
+    for (uint32_t entry = 0; entry < 1U << action->entry_bits; entry++, table += kj_entry_vectors(form) / 2) {
         mask rows = any_fails(&b->parities, tests + form->targets, member->test_count - form->targets, entry);
         uint32_t present = 0;
         for (uint32_t i = 0; i < form->targets; i++)
@@ -278,6 +306,8 @@ static void bind_matrix(binding *b, const kj_form *form, const kj_action *action
             }
             table[term] = (pair){value.real * magnitude, value.imaginary * magnitude};
         }
+        if (form->mesh.used)
+            bind_mesh(mesh, rows, present, magnitude, (vector *)(table + size));
     }
 }
 

@@ -239,6 +239,7 @@ static bool move_matrix(frame *f, const kj_item *item)
                                       : item->kind == KJ_OP_MAP ? map
                                                                 : KJ_MEMBER_MATRIX),
                     .imaginary = item->variant != KJ_REAL,
+                    .takes_gauges = item->takes_gauges,
                     .argument = block ? (uint32_t)p->plan->pieces.count : item->argument};
     const kj_op *op = &p->ir->ops.items[item->op];
     for (uint32_t i = 0; i < op->operand_count; i++) {
@@ -246,6 +247,10 @@ static bool move_matrix(frame *f, const kj_item *item)
         if (kj_is_control(operand))
             continue;
         uint8_t position = p->positions[kj_qubit_of(operand)];
+        if (item->takes_gauges) {
+            move.qubits[move.targets] = position;
+            move.gauges |= (uint8_t)((item->gauges >> position & 1) << move.targets);
+        }
         if (kj_role_of(operand) == KJ_ROLE_SELECT)
             move.selectors++;
         else

@@ -25,6 +25,8 @@ typedef struct kj_item {
     uint64_t controls, ones; /* and those of them that must be 1 */
     uint64_t targets;        /* and selectors, which must be in memory just the same */
     uint64_t selects;        /* of a MAP, which are in memory, but only read */
+    uint64_t gauges;         /* the targets on which it may leave one: see meshes.c */
+    bool takes_gauges;
 } kj_item;
 
 typedef KJ_ARRAY(kj_item) kj_items;

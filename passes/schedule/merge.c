@@ -58,7 +58,7 @@ static kj_form_kind choose_form(const kj_planner *p, const kj_move *move)
     /* A turn also takes up the deferred cosines. It comes first in its sweep, so that shapes recur. */
     bool steep = move->argument < KJ_FIXED_ANGLES && move->argument % KJ_TURN == KJ_HALF_TURN;
     bool due = p->cosines >= kj_most_cosines(p) && !p->drafts.items[p->drafts.count - 1].shears;
-    return move->test_count || steep || due ? KJ_FORM_TURN : KJ_FORM_SHEAR;
+    return move->test_count || steep || due || !p->target.defers ? KJ_FORM_TURN : KJ_FORM_SHEAR;
 }
 
 bool kj_add_alone(kj_planner *p, kj_move *move)

@@ -8,6 +8,7 @@
  *   sweeps.c     register allocation and list scheduling: the registers of each sweep, and its moves
  *   merge.c      instruction selection: which moves share an action, and of what form
  *   tables.c     lays out an action's form and table
+ *   meshes.c     factors general matrices on two qubits, and passes phases from one to the next
  *   guards.c     narrows a sweep's loop to the amplitudes that pass its controls
  *   addresses.c  settles addresses and shapes, when the stage is complete
  *
@@ -41,6 +42,8 @@ typedef struct kj_move {
     uint8_t kind; /* a kj_member_kind, or one of the two above */
     uint8_t imaginary, targets, selectors;
     bool sparse; /* it is worth a sweep that visits only what passes its controls */
+    bool takes_gauges;
+    uint8_t gauges, qubits[2]; /* if it does: by target, where it may leave one, and the qubit */
     uint32_t argument;
     uint32_t first_test, test_count; /* as a member's */
     uint32_t stamp;                  /* the geometry for which its local tests were made */
@@ -90,6 +93,7 @@ typedef struct kj_planner {
     /* What the binder is deferring: this many cosines, and perhaps a phase. */
     uint32_t cosines;
     bool phase;
+    uint32_t gauges[KJ_MAX_ITEM_QUBITS]; /* that is waiting on each qubit, or 0 */
 
     /* The stage being planned. */
     kj_stage stage;
@@ -186,6 +190,12 @@ bool kj_same_guard(const kj_planner *planner, const kj_move *a, const kj_move *b
 void kj_meet_guard(kj_planner *planner, const kj_form *form, const uint64_t *predicate);
 /* Narrows the drafts' loops, and decides whether the stage is in place. `moved`: the frame has changed. */
 void kj_narrow_sweeps(kj_planner *planner, bool moved);
+
+/* Marks the items that take gauges, and that may leave them. */
+void kj_link_matrices(kj_items *items);
+/* For a move that takes gauges. `ones` has the registers in which each target may be 1. */
+void kj_choose_mesh(kj_planner *planner, const kj_move *move, const uint8_t ones[2], kj_form *form,
+                    kj_action *action);
 
 /* Gives a move an action of its own. */
 bool kj_add_alone(kj_planner *planner, kj_move *move);

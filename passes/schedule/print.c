@@ -11,6 +11,10 @@
 uint32_t kj_form_work(const kj_form *form)
 {
     uint32_t vectors = 2 * kj_count_bits(form->active);
+    if (form->mesh.used)
+        return (KJ_MESH_LAYERS + 1) * vectors + 2 * kj_count_bits(form->mesh.phased) +
+               4 * kj_count_bits(form->mesh.ones[form->mesh.outer]) +
+               2 * kj_count_bits(form->mesh.ones[!form->mesh.outer]);
     switch (form->kind) {
     case KJ_FORM_TURN: return 2 * vectors;
     case KJ_FORM_DIAGONAL: return vectors << form->imaginary;
@@ -62,7 +66,7 @@ static void print_sweep(const kj_plan *plan, const kj_sweep *sweep, kj_text *tex
     for (uint32_t i = 0; i < shape->form_count; i++) {
         const kj_form *form = &plan->forms.items[shape->first_form + i];
         const kj_action *action = &plan->actions.items[sweep->first_action + i];
-        kj_text_format(text, "%s %s", i ? "" : ":", kinds[form->kind]);
+        kj_text_format(text, "%s %s", i ? "" : ":", form->mesh.used ? "mesh" : kinds[form->kind]);
         if (action->member_count > 1)
             kj_text_format(text, "(%u)", action->member_count);
     }

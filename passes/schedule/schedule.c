@@ -67,6 +67,7 @@ bool kj_schedule(const kj_ir *ir, const kj_settings *settings, uint32_t flags, c
     /* If nobody sees the state, what follows the last output is of no use. */
     while (!(flags & KJ_KEEP) && p.items.count && p.items.items[p.items.count - 1].kind != KJ_OP_EXPECT)
         p.items.count--;
+    kj_link_matrices(&p.items);
     ok = ok && plan_stages(&p) && copy_angles(ir, plan);
 
     void *arrays[] = {p.slots,       p.items.items,       p.taken.items,  p.moves.items,

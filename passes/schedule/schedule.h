@@ -13,9 +13,11 @@ typedef struct kj_target {
     uint32_t tile_qubits;
     uint32_t low_qubits;    /* that every tile has, so that it is read in runs */
     uint32_t cached_qubits; /* a larger state is prefetched; 0 for never */
+    uint32_t mesh_bits;     /* on fewer than 2^this vectors, factoring a matrix takes longer than it saves */
     kj_absence absent;
     bool fills_registers; /* every sweep has as many as it can, needed or not */
-    bool narrows;         /* it can run a sweep on a part of a tile, and a stage in place */
+    bool defers;  /* it has shears and meshes, and so a way to run a sweep in which they would overflow */
+    bool narrows; /* it can run a sweep on a part of a tile, and a stage in place */
 } kj_target;
 
 /* The IR has no GATE op, no measurement and at most 56 qubits. `flags` is KJ_GIVEN and KJ_KEEP. The plan is

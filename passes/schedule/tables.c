@@ -249,6 +249,12 @@ static void describe_form(builder *b, bool settle)
         form->lanes[i] = (uint8_t)(move->flips[i] & b->p->lanes);
     }
     b->action.absorbs &= unconditional && (form->kind == KJ_FORM_TURN || form->kind == KJ_FORM_MATRIX);
+    if (move->takes_gauges) {
+        uint8_t ones[2];
+        for (uint32_t i = 0; i < 2; i++)
+            ones[i] = form->active & possible_registers(tests_of(b, move)[i] ^ KJ_CONSTANT);
+        kj_choose_mesh(b->p, move, ones, form, &b->action);
+    }
     if (form->kind == KJ_FORM_SELECT && unconditional && !form->predicate_bits)
         form->kind = KJ_FORM_SWAP;
     /* A register and its partner add the same to a sum, so one of them counts twice. */

@@ -115,6 +115,18 @@ LLVMValueRef kj_gpu_shared(const kj_gpu *g, uint32_t bytes)
     return array;
 }
 
+LLVMValueRef kj_gpu_tile_memory(const kj_gpu *g, uint32_t most_bytes)
+{
+    if (g->target.language == KJ_SPIRV)
+        return kj_gpu_shared(g, most_bytes);
+    LLVMValueRef array = LLVMGetNamedGlobal(g->e.module, "tile");
+    if (!array) {
+        array = LLVMAddGlobalInAddressSpace(g->e.module, LLVMArrayType2(g->e.byte, 0), "tile", SHARED_SPACE);
+        LLVMSetAlignment(array, 16);
+    }
+    return array;
+}
+
 void kj_gpu_barrier(const kj_gpu *g)
 {
     static const char modern[] = "llvm.nvvm.barrier.cta.sync.aligned.all";

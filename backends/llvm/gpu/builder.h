@@ -32,6 +32,9 @@ void kj_gpu_begin(kj_gpu *g, const char *name, uint32_t thread_bits);
 void kj_gpu_share_registers(const kj_gpu *g, uint32_t blocks);
 /* An array of amplitudes in the block's shared memory. */
 LLVMValueRef kj_gpu_shared(const kj_gpu *g, uint32_t bytes);
+/* The same, once in a kernel. On CUDA it is dynamic, and so may pass 48 KiB, and the launch gives its size.
+ */
+LLVMValueRef kj_gpu_tile_memory(const kj_gpu *g, uint32_t most_bytes);
 void kj_gpu_barrier(const kj_gpu *g);
 /* The sum of a real over the warp, at least in its first thread. All the block's threads must come here. */
 LLVMValueRef kj_gpu_warp_sum(kj_gpu *g, LLVMValueRef value);

@@ -12,7 +12,7 @@ typedef struct interpreter {
     LLVMValueRef sweep, steps, has_work, cursor[CURSOR_WORDS];
     kj_registers now;
     /* Of the action. */
-    LLVMValueRef action, kind, imaginary, index, classes[KJ_MAX_REGISTERS], entries[KJ_MAX_REGISTERS];
+    LLVMValueRef action, kind, imaginary, index, classes, entry_bytes, first_entry;
 } interpreter;
 
 static LLVMValueRef read_word(const interpreter *in, LLVMValueRef record, size_t offset)
@@ -68,18 +68,29 @@ static void keep_active(interpreter *in, const kj_registers *results)
             kj_gpu_choose(in->g, kj_gpu_has(in->g, active, kj_bit(r)), results->of[r], in->now.of[r]);
 }
 
+static LLVMValueRef find_class(const interpreter *in, uint32_t r)
+{
+    LLVMValueRef shifted = kj_gpu_op_by(in->g, LLVMLShr, in->classes, r * KJ_MAX_REGISTER_BITS);
+    return kj_gpu_op_by(in->g, LLVMAnd, shifted, KJ_MAX_REGISTERS - 1);
+}
+
 /* `entry_reals` is a word. */
 static void find_entries(interpreter *in, LLVMValueRef entry_reals)
 {
     const kj_gpu *g = in->g;
-    LLVMValueRef table =
-        kj_gpu_element(g, in->tile.tables, read_word(in, in->action, offsetof(kj_gpu_action, table)), 1);
     LLVMValueRef class_bits = read_form(in, offsetof(kj_form, class_bits));
     LLVMValueRef first = kj_gpu_op(g, LLVMShl, kj_gpu_cast(g, in->index, g->e.word), class_bits);
-    for (uint32_t r = 0; r < KJ_MAX_REGISTERS; r++)
-        in->entries[r] = kj_gpu_element(
-            g, table, kj_gpu_op(g, LLVMMul, kj_gpu_op(g, LLVMOr, first, in->classes[r]), entry_reals),
-            kj_real_bytes(g->e.layout));
+    in->entry_bytes = kj_gpu_op_by(g, LLVMMul, entry_reals, kj_real_bytes(g->e.layout));
+    in->first_entry = kj_gpu_op(g, LLVMAdd, read_word(in, in->action, offsetof(kj_gpu_action, table)),
+                                kj_gpu_op(g, LLVMMul, first, in->entry_bytes));
+}
+
+/* It is worked out at each use, since eight addresses would crowd the amplitudes out of the registers. */
+static LLVMValueRef find_entry(const interpreter *in, uint32_t r)
+{
+    const kj_gpu *g = in->g;
+    LLVMValueRef offset = kj_gpu_op(g, LLVMMul, find_class(in, r), in->entry_bytes);
+    return kj_gpu_element(g, in->tile.tables, kj_gpu_op(g, LLVMAdd, in->first_entry, offset), 1);
 }
 
 /* A table is aligned only as its reals are. */
@@ -96,7 +107,7 @@ static void run_turn(interpreter *in)
     kj_registers results = find_signed_partners(in);
     find_entries(in, LLVMConstInt(g->e.word, 2, false));
     for (uint32_t r = 0; r < KJ_MAX_REGISTERS; r++) {
-        kj_complex entry = read_pair(g, in->entries[r]);
+        kj_complex entry = read_pair(g, find_entry(in, r));
         kj_complex own =
             kj_emit_multiple(&g->e, (kj_complex){0}, entry.imaginary, in->now.of[r], false, false);
         results.of[r] = kj_emit_multiple(&g->e, own, entry.real, results.of[r], false, false);
@@ -116,7 +127,7 @@ static void run_select(interpreter *in)
     kj_registers results = find_partners(in, read_form(in, offsetof(kj_form, registers)));
     find_entries(in, LLVMConstInt(g->e.word, 1, false));
     for (uint32_t r = 0; r < KJ_MAX_REGISTERS; r++)
-        results.of[r] = kj_gpu_choose(g, kj_gpu_has(g, read_word(in, in->entries[r], 0), 1), results.of[r],
+        results.of[r] = kj_gpu_choose(g, kj_gpu_has(g, read_word(in, find_entry(in, r), 0), 1), results.of[r],
                                       in->now.of[r]);
     keep_active(in, &results);
 }
@@ -129,7 +140,9 @@ static void run_matrix(interpreter *in)
                  masks[KJ_MAX_REGISTER_BITS];
     for (size_t i = 0; i < KJ_MAX_REGISTER_BITS; i++)
         masks[i] = read_form(in, offsetof(kj_form, registers) + i);
-    find_entries(in, kj_gpu_op_by(g, LLVMShl, terms, 1));
+    LLVMValueRef factors =
+        kj_gpu_op_by(g, LLVMMul, read_form(in, offsetof(kj_form, mesh.used)), KJ_MESH_VECTORS);
+    find_entries(in, kj_gpu_op(g, LLVMAdd, kj_gpu_op_by(g, LLVMShl, terms, 1), factors));
     kj_registers results = kj_gpu_zeros(g);
     kj_gpu_flow loop = kj_gpu_loop(g, terms, results.parts, KJ_MAX_CARRIED);
     LLVMValueRef none = LLVMConstNull(g->e.word), mask = none;
@@ -137,8 +150,10 @@ static void run_matrix(interpreter *in)
         mask = kj_gpu_op(g, LLVMXor, mask,
                          kj_gpu_select(g, kj_gpu_has(g, loop.index, kj_bit(i)), masks[i], none));
     kj_registers partners = find_partners(in, mask);
+    in->first_entry =
+        kj_gpu_op(g, LLVMAdd, in->first_entry, kj_gpu_op_by(g, LLVMMul, loop.index, g->amplitude_bytes));
     for (uint32_t r = 0; r < KJ_MAX_REGISTERS; r++) {
-        kj_complex entry = read_pair(g, kj_gpu_element(g, in->entries[r], loop.index, g->amplitude_bytes));
+        kj_complex entry = read_pair(g, find_entry(in, r));
         entry.imaginary = kj_gpu_select(g, in->imaginary, entry.imaginary, LLVMConstNull(g->e.vector));
         results.of[r] = kj_gpu_add_product(g, results.of[r], entry, partners.of[r]);
     }
@@ -154,7 +169,7 @@ static void run_expect(interpreter *in)
     kj_summands s = {.index = in->index};
     for (uint32_t r = 0; r < KJ_MAX_REGISTERS; r++) {
         s.sums[r] = zero;
-        s.classes[r] = in->classes[r];
+        s.classes[r] = find_class(in, r);
     }
     kj_gpu_flow guard =
         kj_gpu_if(g, kj_gpu_is_by(g, LLVMIntEQ, in->kind, KJ_FORM_EXPECT), s.sums, KJ_MAX_REGISTERS);
@@ -178,10 +193,7 @@ static void read_action(interpreter *in)
     const kj_gpu *g = in->g;
     in->kind = read_form(in, offsetof(kj_form, kind));
     in->imaginary = kj_gpu_has(g, read_form(in, offsetof(kj_form, imaginary)), 1);
-    LLVMValueRef classes = read_word(in, in->action, offsetof(kj_gpu_action, classes));
-    for (uint32_t r = 0; r < KJ_MAX_REGISTERS; r++)
-        in->classes[r] = kj_gpu_op_by(
-            g, LLVMAnd, kj_gpu_op_by(g, LLVMLShr, classes, r * KJ_MAX_REGISTER_BITS), KJ_MAX_REGISTERS - 1);
+    in->classes = read_word(in, in->action, offsetof(kj_gpu_action, classes));
     LLVMValueRef shift = kj_gpu_cast(g, read_form(in, offsetof(kj_form, shift)), g->e.wide);
     LLVMValueRef bits = kj_gpu_cast(g, read_form(in, offsetof(kj_form, index_bits)), g->e.wide);
     LLVMValueRef idle = kj_gpu_power(g, bits);
@@ -197,7 +209,7 @@ static void run_actions(interpreter *in)
     static const struct {
         uint32_t kinds;
         void (*run)(interpreter *in);
-    } cases[] = {{1 << KJ_FORM_TURN, run_turn},
+    } cases[] = {{1 << KJ_FORM_SHEAR | 1 << KJ_FORM_TURN, run_turn},
                  {1 << KJ_FORM_DIAGONAL | 1 << KJ_FORM_MATRIX, run_matrix},
                  {1 << KJ_FORM_SELECT, run_select},
                  {1 << KJ_FORM_SWAP, run_swap}};
@@ -281,6 +293,7 @@ void kj_emit_interpreter(kj_gpu *g)
     run_actions(&in);
     /* Only a sweep that moves needs this one, but beside the interpreter's other costs it is small. */
     kj_gpu_barrier(g);
+    find_cursor(&in, tile_count_bits); /* again, which frees its registers for the actions */
     move_registers(&in, DESTINATION);
     kj_gpu_barrier(g);
     kj_gpu_end_loop(g, &loop);

@@ -1,5 +1,5 @@
-/* A stage's own kernel. Each sweep's loop becomes the threads of a block, so the code is straight: load,
- * apply the actions as the processor does, store, and wait at a barrier before the next sweep.
+/* A stage's own kernel. Each sweep's loop becomes the threads of a block, so the code is nearly straight:
+ * load, apply the actions as the processor does, store, and wait at a barrier before the next sweep.
  *
  * An offset is a linear map, over GF(2), of the bits of the thread's number and the tile's, and here that map
  * is a constant. If the thread's three bits have the steps 16, 32 and 256, the offset is
@@ -8,11 +8,14 @@
  *
  * with one term for each diagonal of the matrix. Where that would take more terms than there are bits, each
  * bit selects its own step instead. */
+#include <string.h>
+
 #include "backends/llvm/gpu/generate.h"
 #include "support/bits.h"
 
 enum { SOURCE, DESTINATION, SELECTOR };
 enum { FIRST_BLOCK, STATE_BYTES, TABLE_BYTES, WARPS, STAGE_BYTES };
+enum { MAX_TURNS = 2 };
 
 kj_tile kj_emit_tile(const kj_gpu *g, LLVMValueRef tile_count_bits, uint32_t scratch_bytes)
 {
@@ -23,7 +26,7 @@ kj_tile kj_emit_tile(const kj_gpu *g, LLVMValueRef tile_count_bits, uint32_t scr
     tile.tables = kj_emit_offset(
         &g->e, tile.stage,
         kj_gpu_op(g, LLVMAdd, kj_gpu_op(g, LLVMMul, row, g->numbers[TABLE_BYTES]), g->numbers[STAGE_BYTES]));
-    tile.scratch = scratch_bytes ? kj_gpu_shared(g, scratch_bytes) : NULL;
+    tile.scratch = scratch_bytes ? kj_gpu_tile_memory(g, scratch_bytes) : NULL;
     return tile;
 }
 
@@ -105,6 +108,7 @@ typedef struct sweeping {
     kj_tile tile;
     const kj_gpu_sweep *sweep;
     const kj_gpu_step *steps;
+    LLVMValueRef thread, cursor;
 } sweeping;
 
 /* A GPU's integers have 32 bits, so that is the size of any cursor that fits. */
@@ -157,15 +161,15 @@ static void apply_action(sweeping *s, const kj_gpu_action *action)
     kj_emit_results(g, &s->tile, &summands);
 }
 
-static void emit_sweep(sweeping *s)
+static void load_and_apply(sweeping *s)
 {
     kj_gpu *g = s->g;
     const kj_gpu_sweep *sweep = s->sweep;
-    LLVMValueRef cursor = find_cursor(s, SOURCE);
+    s->cursor = find_cursor(s, SOURCE);
     kj_registers loaded = kj_gpu_zeros(g);
     kj_gpu_flow guard = kj_gpu_if(g, has_work(s), loaded.parts, KJ_MAX_CARRIED);
     KJ_EACH_BIT (r, sweep->loaded)
-        loaded.of[r] = kj_gpu_load(g, find_register(s, cursor, SOURCE, r));
+        loaded.of[r] = kj_gpu_load(g, find_register(s, s->cursor, SOURCE, r));
     kj_gpu_end_if(g, &guard);
     for (size_t r = 0; r < KJ_MAX_REGISTERS; r++)
         g->e.registers[r] = sweep->loaded >> r & 1 ? loaded.of[r] : (kj_complex){0};
@@ -174,33 +178,79 @@ static void emit_sweep(sweeping *s)
     const kj_gpu_action *actions = kj_gpu_part(s->stage, sweep->actions);
     for (uint32_t i = 0; i < sweep->action_count; i++)
         apply_action(s, &actions[i]);
+}
+
+static void store(const sweeping *s, const kj_complex *registers)
+{
+    const kj_gpu_sweep *sweep = s->sweep;
     if (!sweep->stored)
         return;
-    if (sweep->moves)
-        kj_gpu_barrier(g);
-    guard = kj_gpu_if(g, has_work(s), NULL, 0);
-    if (sweep->moves || sweep->source != sweep->destination || sweep->source == KJ_STATE)
-        cursor = find_cursor(s, DESTINATION);
+    kj_gpu_flow guard = kj_gpu_if(s->g, has_work(s), NULL, 0);
+    bool stays = !sweep->moves && sweep->source == KJ_SCRATCH && sweep->destination == KJ_SCRATCH;
+    LLVMValueRef cursor = stays ? s->cursor : find_cursor(s, DESTINATION);
     KJ_EACH_BIT (r, sweep->stored)
-        kj_gpu_store(g, g->e.registers[r], find_register(s, cursor, DESTINATION, r));
-    kj_gpu_end_if(g, &guard);
+        kj_gpu_store(s->g, registers[r], find_register(s, cursor, DESTINATION, r));
+    kj_gpu_end_if(s->g, &guard);
+}
+
+/* The rest of this file takes each turn for a thread of its own. */
+static void begin_turn(const sweeping *s, LLVMValueRef turn)
+{
+    s->g->thread = kj_gpu_op(s->g, LLVMOr, s->thread, kj_gpu_op_by(s->g, LLVMShl, turn, s->g->thread_bits));
+}
+
+static void emit_sweep(sweeping *s)
+{
+    kj_gpu *g = s->g;
+    uint32_t turns = 1U << (s->stage->thread_bits - g->thread_bits);
+    if (turns > 1 && !s->sweep->moves) {
+        kj_gpu_flow loop = kj_gpu_loop(g, kj_gpu_number(g, turns), NULL, 0);
+        begin_turn(s, loop.index);
+        load_and_apply(s);
+        store(s, g->e.registers);
+        kj_gpu_end_loop(g, &loop);
+        return;
+    }
+    /* A sweep that moves must finish all its loads first. */
+    kj_complex results[MAX_TURNS][KJ_MAX_REGISTERS];
+    for (uint32_t turn = 0; turn < turns; turn++) {
+        begin_turn(s, kj_gpu_number(g, turn));
+        load_and_apply(s);
+        memcpy(results[turn], g->e.registers, sizeof *results);
+    }
+    if (s->sweep->moves && s->sweep->stored)
+        kj_gpu_barrier(g);
+    for (uint32_t turn = 0; turn < turns; turn++) {
+        begin_turn(s, kj_gpu_number(g, turn));
+        store(s, results[turn]);
+    }
+}
+
+/* Whether the entries of its matrices leave registers for a second block. */
+static bool can_share(const kj_gpu *g, const kj_gpu_stage *stage)
+{
+    const kj_gpu_sweep *sweeps = kj_gpu_part(stage, sizeof *stage);
+    for (uint32_t i = 0; i < stage->sweep_count; i++) {
+        const kj_gpu_action *actions = kj_gpu_part(stage, sweeps[i].actions);
+        for (uint32_t j = 0; j < sweeps[i].action_count; j++) {
+            const kj_form *form = &actions[j].form;
+            uint32_t most_targets =
+                g->target.single || (form->mesh.used && stage->thread_bits == g->thread_bits) ? 2 : 1;
+            if (form->kind == KJ_FORM_MATRIX && form->targets > most_targets)
+                return false;
+        }
+    }
+    return true;
 }
 
 void kj_emit_stage(kj_gpu *g, const kj_gpu_stage *stage)
 {
-    /* One block computes while another waits for memory, unless a matrix's entries need the registers. */
     const kj_gpu_sweep *sweeps = kj_gpu_part(stage, sizeof *stage);
-    bool dense = false;
-    for (uint32_t i = 0; i < stage->sweep_count; i++) {
-        const kj_gpu_action *actions = kj_gpu_part(stage, sweeps[i].actions);
-        for (uint32_t j = 0; j < sweeps[i].action_count; j++)
-            dense |= actions[j].form.kind == KJ_FORM_MATRIX && actions[j].form.targets > 1;
-    }
-    kj_gpu_share_registers(g, dense ? 1 : 2);
-
-    sweeping s = {g, stage,
+    kj_gpu_share_registers(g, can_share(g, stage) ? 2 : 1);
+    sweeping s = {g, stage, .thread = g->thread,
                   .tile = kj_emit_tile(g, kj_gpu_number(g, stage->tile_count_bits), stage->scratch_bytes)};
     g->e.coefficients = s.tile.tables;
+    g->threads = kj_gpu_number(g, kj_bit(stage->thread_bits));
     for (uint32_t i = 0; i < stage->sweep_count; i++) {
         s.sweep = &sweeps[i];
         s.steps = kj_gpu_part(stage, s.sweep->steps);

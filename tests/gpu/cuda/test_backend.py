@@ -16,6 +16,7 @@ import pytest
 
 import card
 import card_race
+import dense_programs
 import ketjit as kj
 import properties
 import workloads
@@ -71,6 +72,35 @@ def test_passes_fill_whole_lines_and_all_banks(standin, name, precision, special
     assert standin.shared_accesses > 0
     assert standin.bank_conflicts == 0
     assert standin.state_bytes == 128 * standin.state_lines
+
+
+@pytest.mark.parametrize("specialize", ["never", "now"])
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("kind", dense_programs.KINDS)
+def test_meshes_and_shears_at_any_angle(kind, precision, specialize):
+    circuit, state = dense_programs.layers(kind, 10, 4)
+    program = kj.compile(circuit, backend="cuda", precision=precision, specialize=specialize, tile_qubits=5)
+    assert "mesh" in program.emit("plan", "state")
+    close(program.state([[0.7], [np.pi]]), [state(0.7), state(np.pi)], precision)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_half_turns_in_one_row_of_a_launch(precision):
+    circuit, x = ansatz(9, layers=4)
+    gpu = kj.compile(circuit, ["X0 Z8"], backend="cuda", precision=precision, specialize="now")
+    cpu = kj.compile(circuit, ["X0 Z8"], backend="reference")
+    assert "shear" in gpu.emit("plan")
+    rows = [x, np.full_like(x, np.pi), -x]
+    close(gpu.state(rows), cpu.state(rows), precision)
+    close(gpu.jacobian(rows), cpu.jacobian(rows), precision)
+
+
+@pytest.mark.parametrize("specialize", ["never", "now"])
+def test_a_tile_may_pass_48_kib(specialize):
+    circuit, x = ansatz(14)
+    program = kj.compile(circuit, backend="cuda", specialize=specialize)
+    assert "tiles on bits 0-11\n" in program.emit("plan", "state")
+    close(program.state(x), kj.compile(circuit).state(x))
 
 
 @pytest.mark.parametrize("specialize", ["never", "now"])

@@ -43,7 +43,7 @@ REVERSE = """
 """
 
 
-def launch(text, words=None, blocks=2, threads=64):
+def launch(text, words=None, blocks=2, threads=64, shared=0):
     driver, module, kernel = card.driver(), ctypes.c_void_p(), ctypes.c_void_p()
     memory = card.Array((128,), np.uint32)
     words = np.arange(128, dtype=np.uint32) if words is None else words
@@ -52,7 +52,7 @@ def launch(text, words=None, blocks=2, threads=64):
     card.check(driver.cuModuleGetFunction(ctypes.byref(kernel), module, b"reverse"))
     address = ctypes.c_uint64(memory.address)
     arguments = (ctypes.c_void_p * 1)(ctypes.addressof(address))
-    card.check(driver.cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0, None, arguments, None))
+    card.check(driver.cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, shared, None, arguments, None))
     return memory.read()
 
 
@@ -119,6 +119,16 @@ def test_memory_that_nothing_wrote_cannot_be_read():
         card.Array((4,), np.uint32).read(1, 4)
 
 
+def test_dynamic_shared_memory_has_the_size_of_the_launch():
+    text = changed(".shared .align 4 .b8 tile[256];", "")
+    text = text.replace(".visible", ".extern .shared .align 4 .b8 tile[];\n.visible")
+    assert np.array_equal(launch(text, shared=256), np.arange(128) ^ 63)
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        launch(text, shared=252)
+    with pytest.raises(RuntimeError, match="more shared memory than its kernel asked for"):
+        launch(text, shared=49156)
+
+
 def test_a_stride_is_counted_as_bank_conflicts(standin):
     text = changed("tile[256]", "tile[512]").replace(", 4, %rd2", ", 8, %rd2")
     assert np.array_equal(launch(text), np.arange(128) ^ 63)
@@ -146,7 +156,7 @@ def test_the_loss_of_a_barrier_from_a_real_kernel_is_found():
         values = (ctypes.c_uint64 * 12)(state.address, tables.address)
         arguments = (ctypes.c_void_p * 12)(*(ctypes.addressof(values) + 8 * i for i in range(12)))
         try:
-            card.check(driver.cuLaunchKernel(kernel, 1, 1, 1, threads, 1, 1, 0, None, arguments, None))
+            card.check(driver.cuLaunchKernel(kernel, 1, 1, 1, threads, 1, 1, 16 << 10, None, arguments, None))
         except RuntimeError as error:
             return str(error)
         return state.read().tobytes()

@@ -55,6 +55,6 @@ const char *access_memory(const moment *m, const instruction *in, uint32_t first
                           const lanes *addresses, lanes *values, uint32_t *lane);
 /* It takes three sources, whether it needs them or not. */
 void compute(const instruction *in, const lanes *const *sources, lanes *restrict results);
-bool run_kernel(kernel *k, uint32_t blocks, uint32_t threads, void **arguments);
+bool run_kernel(kernel *k, uint32_t blocks, uint32_t threads, uint32_t shared_bytes, void **arguments);
 
 #endif

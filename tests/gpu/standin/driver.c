@@ -105,11 +105,14 @@ unsigned cuDeviceGetName(char *name, int bytes, int device)
 
 unsigned cuDeviceGetAttribute(int *value, unsigned attribute, int device)
 {
-    bool major = attribute == KJ_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-         minor = attribute == KJ_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-         unified = attribute == KJ_CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING;
-    SERVE(false, *value = major ? 8 : unified,
-          failure = !device && (major || minor || unified) ? 0 : fail(INVALID_VALUE, "unknown attribute"));
+    switch (attribute) {
+    case KJ_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 8; break;
+    case KJ_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = 0; break;
+    case KJ_CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING: *value = 1; break;
+    case KJ_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = MAX_ASKED_SHARED_BYTES; break;
+    default: return fail(INVALID_VALUE, "unknown attribute");
+    }
+    SERVE(false, failure = device ? fail(INVALID_VALUE, "there is one device") : 0);
 }
 
 unsigned cuDevicePrimaryCtxRetain(kj_cuda_context **context, int device)
@@ -234,6 +237,16 @@ unsigned cuModuleGetFunction(kj_cuda_function **function, kj_cuda_module *loaded
     SERVE(true, failure = find_function(function, (module *)loaded, name));
 }
 
+unsigned cuFuncSetAttribute(kj_cuda_function *function, unsigned attribute, int value)
+{
+    kernel *k = (kernel *)function;
+    if (attribute != KJ_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+        return fail(INVALID_VALUE, "unknown attribute");
+    if (value < 0 || (uint64_t)value + k->static_bytes > MAX_ASKED_SHARED_BYTES)
+        return fail(INVALID_VALUE, "too much shared memory");
+    SERVE(true, k->most_dynamic_bytes = (uint32_t)value);
+}
+
 unsigned cuModuleUnload(kj_cuda_module *loaded)
 {
     SERVE(true, release_module((module *)loaded), free(loaded));
@@ -247,8 +260,10 @@ unsigned cuLaunchKernel(kj_cuda_function *function, unsigned blocks_x, unsigned 
     if (!blocks_x || blocks_x > INT32_MAX || !threads_x || threads_x > k->most_threads ||
         threads_x > MAX_THREADS)
         return fail(INVALID_VALUE, "the launch has too many blocks or threads, or none");
-    if (blocks_y != 1 || blocks_z != 1 || threads_y != 1 || threads_z != 1 || shared_bytes || extra)
-        return fail(INVALID_VALUE, "the stand-in has one dimension, and no dynamic shared memory");
+    if (blocks_y != 1 || blocks_z != 1 || threads_y != 1 || threads_z != 1 || extra)
+        return fail(INVALID_VALUE, "the stand-in has one dimension");
+    if (shared_bytes > k->most_dynamic_bytes)
+        return fail(INVALID_VALUE, "the launch has more shared memory than its kernel asked for");
     SERVE(true, note_stream(stream), standin.launches++,
-          failure = run_kernel(k, blocks_x, threads_x, arguments) ? 0 : LAUNCH_FAILED);
+          failure = run_kernel(k, blocks_x, threads_x, shared_bytes, arguments) ? 0 : LAUNCH_FAILED);
 }

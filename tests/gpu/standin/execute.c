@@ -196,8 +196,10 @@ static uint32_t next_block(uint32_t block, uint32_t blocks)
     return standin.samples_blocks && block && block + 1 < blocks ? KJ_MIN(2 * block, blocks - 1) : block + 1;
 }
 
-bool run_kernel(kernel *k, uint32_t blocks, uint32_t threads, void **arguments)
+bool run_kernel(kernel *k, uint32_t blocks, uint32_t threads, uint32_t shared_bytes, void **arguments)
 {
+    array_bounds *dynamic = &k->shared.items[k->shared.count - 1];
+    k->shared_end = dynamic->end = dynamic->start + shared_bytes;
     launch l = {{.launch = ++ticks, .k = k}, .threads = threads, .warp_count = (threads + LANES - 1) / LANES};
     for (uint32_t i = 0; i < k->parameters; i++)
         for (size_t lane = 0; lane < LANES; lane++)

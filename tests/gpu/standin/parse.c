@@ -19,6 +19,7 @@ typedef struct parser {
     char token[NAME_BYTES]; /* empty at the end */
     uint32_t line;
     kernel *k;
+    char dynamic[NAME_BYTES]; /* the name of the module's dynamic shared memory */
     kj_table names;
     KJ_ARRAY(symbol) symbols;
 } parser;
@@ -275,7 +276,7 @@ static bool declare_registers(parser *p)
 static bool declare_shared(parser *p)
 {
     kernel *k = p->k;
-    uint64_t alignment, bytes, start = (k->shared_end / SHARED_GAP + 2) * SHARED_GAP, total = 0;
+    uint64_t alignment, bytes, start = (k->shared_end / SHARED_GAP + 2) * SHARED_GAP;
     if (!expect(p, ".align") || !read_number(p, &alignment) || !expect(p, ".b8"))
         return false;
     declare_constant(p, start);
@@ -284,9 +285,18 @@ static bool declare_shared(parser *p)
         return false;
     k->shared.items[k->shared.count++] = (array_bounds){start, start + bytes};
     k->shared_end = start + bytes;
-    for (size_t i = 0; i < k->shared.count; i++)
-        total += k->shared.items[i].end - k->shared.items[i].start;
-    return total <= MAX_SHARED_BYTES || report("line %u: too much shared memory", p->line);
+    k->static_bytes += bytes;
+    return k->static_bytes <= MAX_SHARED_BYTES || report("line %u: too much shared memory", p->line);
+}
+
+static bool declare_dynamic(parser *p)
+{
+    uint64_t alignment;
+    if (!expect(p, ".shared") || !expect(p, ".align") || !read_number(p, &alignment) || !expect(p, ".b8"))
+        return false;
+    memcpy(p->dynamic, p->token, sizeof p->dynamic);
+    advance(p);
+    return expect(p, "[") && expect(p, "]") && expect(p, ";");
 }
 
 static bool read_body(parser *p)
@@ -347,7 +357,15 @@ static bool read_kernel(parser *p)
         if (!expect(p, "1"))
             return false;
     k->most_threads = (uint32_t)number;
-    return (!take(p, ".minnctapersm") || read_number(p, &number)) && read_body(p);
+    operand dynamic = add_constant(k, 0);
+    *find_symbol(p, p->dynamic) = (symbol){CONSTANT, (uint64_t)~dynamic};
+    if ((take(p, ".minnctapersm") && !read_number(p, &number)) || !read_body(p))
+        return false;
+    uint64_t start = (k->shared_end / SHARED_GAP + 2) * SHARED_GAP;
+    for (size_t lane = 0; lane < LANES; lane++)
+        k->constants.items[~dynamic].of[lane] = start;
+    k->most_dynamic_bytes = (uint32_t)(MAX_SHARED_BYTES - k->static_bytes);
+    return KJ_PUSH(k->shared, ((array_bounds){start, start}));
 }
 
 bool parse_module(const char *text, module *m)
@@ -358,6 +376,8 @@ bool parse_module(const char *text, module *m)
     while (ok && *p.token) {
         if (take(&p, ".version") || take(&p, ".target")) {
             advance(&p);
+        } else if (take(&p, ".extern")) {
+            ok = declare_dynamic(&p);
         } else if (take(&p, ".address_size")) {
             ok = expect(&p, "64");
         } else {

@@ -6,7 +6,8 @@
 
 #include "support/array.h"
 
-enum { LANES = 32, MAX_THREADS = 1024, MAX_SHARED_BYTES = 48 << 10, MAX_OPERANDS = 5, NAME_BYTES = 96 };
+enum { LANES = 32, MAX_THREADS = 1024, MAX_OPERANDS = 5, NAME_BYTES = 96 };
+enum { MAX_SHARED_BYTES = 48 << 10, MAX_ASKED_SHARED_BYTES = 163 << 10 }; /* as on sm_80 */
 enum { THREAD_REGISTER, THREADS_REGISTER, BLOCK_REGISTER, SPECIAL_REGISTERS };
 
 /* One value for each thread of a warp, with zeros above its type's bits. */
@@ -77,7 +78,9 @@ typedef struct kernel {
     KJ_ARRAY(instruction) code;
     KJ_ARRAY(lanes) constants; /* the parameters come first */
     KJ_ARRAY(array_bounds) shared;
-    uint64_t shared_end;
+    uint64_t shared_end, static_bytes;
+    /* The last of `shared` is the dynamic array, whose size a launch sets. */
+    uint32_t most_dynamic_bytes;
 } kernel;
 
 typedef struct module {
