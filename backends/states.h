@@ -35,8 +35,15 @@ static inline kj_state kj_host_state(kj_held held)
 typedef struct kj_draws {
     kj_held state;
     kj_stream stream;
-    void *sampler; /* NULL at first, and then the store's */
+    void *sampler;          /* NULL at first, and then the store's */
+    const kj_quota *quotas; /* for several rows, in place of `stream`. One draw then takes all their shots */
 } kj_draws;
+
+/* Row `to` gets row `from`, collapsed unless the outcome's weight is 0. */
+typedef struct kj_row_move {
+    uint32_t from, to;
+    kj_outcome outcome;
+} kj_row_move;
 
 typedef struct kj_store {
     /* As kj_check_states. It is asked before each allocation, and before a routine that keeps no state. */
@@ -71,9 +78,11 @@ typedef struct kj_store {
      * and for host memory in `upload`, `fetch` and a job. */
     kj_status (*locate)(const void *memory, bool *inside, kj_error **error);
     /* Optional, for a store that is slow to answer: the states to run and read at once. `amplitudes`,
-     * `marginal` and `draw` then take `more_rows`, and give each row's results in turn. Each row draws from
-     * the stream after that of the row before. */
+     * `marginal`, `draw` and `weigh` then take `more_rows`, and give each row's results in turn. */
     uint64_t batch_bytes;
+    /* With that. It reads all the rows before it writes any. */
+    kj_status (*rearrange)(const kj_team *team, kj_held first, uint32_t qubit, const kj_row_move *moves,
+                           uint64_t count, kj_error **error);
     /* Optional. `wait` ends the work on a caller's stream, and `trim` frees the memory that is kept for
      * reuse. */
     kj_status (*wait)(void *stream, kj_error **error);

@@ -239,7 +239,8 @@ static kj_status open_device(kj_device *made, kj_error **error)
                         load,
                         unload,
                         launch,
-                        pin};
+                        pin,
+                        .lacks_doubles = false};
     return KJ_OK;
 }
 

@@ -10,7 +10,7 @@ static bool forked;
 
 static kj_status run(void *compiled, kj_job *job, kj_error **error)
 {
-    KJ_TRY(kj_gpu_check_process(error));
+    KJ_TRY(kj_gpu_check_use(job->fragment->settings.single, error));
     kj_tiered_plan *tiered = kj_jit_plan(compiled, false, job->usage);
     if (!tiered)
         return kj_out_of_memory(error);
@@ -44,6 +44,14 @@ kj_status kj_gpu_check_process(kj_error **error)
     return kj_fail(error, KJ_UNSUPPORTED,
                    "a GPU that was opened before a fork cannot be used after it. Start the process afresh, "
                    "as the method 'spawn' of Python's multiprocessing does");
+}
+
+kj_status kj_gpu_check_use(bool single, kj_error **error)
+{
+    if (!single && kj_gpu_device.lacks_doubles)
+        return kj_fail(error, KJ_UNSUPPORTED,
+                       "the device has no double precision; ask for the precision 'single'");
+    return kj_gpu_check_process(error);
 }
 
 kj_status kj_gpu_enter(const kj_host *host, kj_status (*open)(kj_device *device, kj_error **error),

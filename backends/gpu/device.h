@@ -54,6 +54,7 @@ typedef struct kj_device {
 
     /* Optional: memory of the host's that `copy` takes, and reads without waiting. It is never freed. */
     kj_status (*pin)(uint64_t bytes, void **memory, kj_error **error);
+    bool lacks_doubles;
 } kj_device;
 
 /* The body of a GPU backend's kj_native_entry. `open` is called until it succeeds. */
@@ -65,6 +66,8 @@ extern kj_device kj_gpu_device;
 /* Refuses a process that was forked from one that had opened the device, where a driver may hang. It is
  * asked before each of the backend's locks, which a thread that the child lacks may have held. */
 kj_status kj_gpu_check_process(kj_error **error);
+/* The same, and refuses a precision that the device lacks. */
+kj_status kj_gpu_check_use(bool single, kj_error **error);
 
 typedef struct kj_symbol {
     const char *name;

@@ -16,7 +16,7 @@ enum {
 typedef enum kj_gpu_language { KJ_PTX, KJ_SPIRV } kj_gpu_language;
 
 /* Each has its pointers, then its numbers. An `item` is a thread's number in the whole launch, and threads
- * from `count` on do nothing. Sums are doubles. */
+ * from `count` on do nothing. A sum has 8 bytes: see kj_gpu_has_paired_sums. */
 typedef enum kj_gpu_kind {
     /* A block is a tile, and the bits of its number above the tile's are the row. Each warp leaves its share
      * of each result in [result][warp].
@@ -52,10 +52,20 @@ typedef enum kj_gpu_kind {
     KJ_GPU_DESCEND,
     KJ_GPU_DRAW, /* the same, in the state itself */
     /* An item is spread as above. Its amplitude at `from` is scaled and stored at `to`, and `to ^ flip` gets
-     * 0. state; count, skipped, from, to, flip, the bits of the scale */
+     * 0. state; count, skipped, from, to, flip, the bits of the scale as a real */
     KJ_GPU_COLLAPSE,
+    /* An item's bits are an index within a state, and the number of a kj_gpu_move.
+     * source, destination, moves; count, qubits */
+    KJ_GPU_MOVE,
     KJ_GPU_KINDS
 } kj_gpu_kind;
+
+/* Between two states, whose places are in amplitudes. At an index whose `tested` bits are `kept`, the
+ * destination gets the scale times the source at index ^ `flip`, and elsewhere 0. */
+typedef struct kj_gpu_move {
+    uint64_t source, destination, tested, kept, flip;
+    uint64_t scale; /* the bits of a real */
+} kj_gpu_move;
 
 /* The offsets in bytes of the source and the destination, and then the bits that choose entries. */
 typedef struct kj_gpu_step {
@@ -113,5 +123,12 @@ typedef struct kj_gpu_target {
     uint32_t single;
     uint32_t tile_qubits; /* the most that the interpreter will meet */
 } kj_gpu_target;
+
+/* A sum is a double, but an OpenCL device may have none. In single precision, it is there the unevaluated sum
+ * of two floats, the larger first, which have 48 bits between them. */
+static inline bool kj_gpu_has_paired_sums(kj_gpu_target target)
+{
+    return target.single && target.language == KJ_SPIRV;
+}
 
 #endif

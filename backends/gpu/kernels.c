@@ -120,7 +120,8 @@ kj_status kj_gpu_shared_kernel(kj_gpu_kind kind, bool single, kj_usage *usage, k
                                kj_error **error)
 {
     static kj_loaded_slot slots[KJ_GPU_KINDS][2];
-    single &= kind != KJ_GPU_ADD && kind != KJ_GPU_DESCEND; /* these see only sums */
+    bool sees_only_sums = kind == KJ_GPU_ADD || kind == KJ_GPU_DESCEND;
+    single &= !sees_only_sums || kj_gpu_has_paired_sums(kj_gpu_device.targets[single]);
     if (!slots[kind][single]) {
         device_source source = make_source(kind, single);
         kj_text text = {0};

@@ -15,14 +15,10 @@ kj_gpu_target kj_nvidia_target(bool single, uint32_t shared_bytes)
                            kj_gpu_tile_qubits(single, KJ_MAX(shared_bytes / 2, 48 << 10), 1024)};
 }
 
-/* For a GPU that is only named. Of those that CUDA's guide tabulates, the rest have at most 99 KiB. */
+/* For a GPU that is only named. The others have at most 99 KiB. */
 static uint32_t least_shared_bytes(const char *processor)
 {
-    static const char *const roomy[] = {"sm_80", "sm_87", "sm_90", "sm_100"};
-    for (size_t i = 0; i < KJ_LENGTH(roomy); i++)
-        if (strncmp(processor, roomy[i], strlen(roomy[i])) == 0)
-            return 163 << 10;
-    return 0;
+    return strcmp(processor, "sm_80") == 0 || strcmp(processor, "sm_90") == 0 ? 163 << 10 : 0;
 }
 
 /* The stages' own kernels come first, and then those that every program shares. */
@@ -33,7 +29,8 @@ static kj_status list_kernels(const kj_gpu_plan *plan, kj_code_request request, 
         [KJ_GPU_START] = "start_states",      [KJ_GPU_PICK] = "pick_amplitudes",
         [KJ_GPU_WEIGH] = "weigh_state",       [KJ_GPU_ADD] = "add_sums",
         [KJ_GPU_DESCEND] = "descend_sums",    [KJ_GPU_DRAW] = "draw_shots",
-        [KJ_GPU_COLLAPSE] = "collapse_state", [KJ_GPU_TABLE] = "wide_table"};
+        [KJ_GPU_COLLAPSE] = "collapse_state", [KJ_GPU_TABLE] = "wide_table",
+        [KJ_GPU_MOVE] = "move_states"};
     size_t stages = plan->stages.ends.count;
     request.kernel_count = stages + KJ_GPU_KINDS - KJ_GPU_INTERPRET;
     kj_kernel_source *sources = kj_allocate(request.kernel_count, sizeof *sources), *source = sources;

@@ -8,7 +8,7 @@
 kj_queue kj_queue_begin(const kj_team *team, bool single, kj_usage *usage, kj_error **error)
 {
     static kj_usage unclaimed;
-    kj_queue q = {team, single, usage ? usage : &unclaimed, kj_gpu_check_process(error), .error = error};
+    kj_queue q = {team, single, usage ? usage : &unclaimed, kj_gpu_check_use(single, error), .error = error};
     if (q.status == KJ_OK && kj_watch_stopped(team->watch))
         q.status = kj_explain(KJ_CANCELLED, error);
     return q;
@@ -74,6 +74,27 @@ void kj_queue_read(kj_queue *q, void *to, kj_address from, uint64_t bytes)
     q->status = kj_gpu_device.read(q->team->stream, to, from, bytes, q->error);
     q->pending = q->status != KJ_OK;
     q->staged = 0;
+}
+
+void kj_queue_send_sums(kj_queue *q, kj_address to, void *from, uint64_t count)
+{
+    for (uint64_t i = 0; kj_gpu_has_paired_sums(kj_gpu_device.targets[q->single]) && i < count; i++) {
+        double sum;
+        memcpy(&sum, (char *)from + i * sizeof sum, sizeof sum);
+        float pair[2] = {(float)sum, (float)(sum - (float)sum)};
+        memcpy((char *)from + i * sizeof sum, pair, sizeof pair);
+    }
+    kj_queue_send(q, to, from, count * sizeof(double));
+}
+
+void kj_queue_read_sums(kj_queue *q, double *to, kj_address from, uint64_t count)
+{
+    kj_queue_read(q, to, from, count * sizeof *to);
+    for (uint64_t i = 0; kj_gpu_has_paired_sums(kj_gpu_device.targets[q->single]) && i < count; i++) {
+        float pair[2];
+        memcpy(pair, &to[i], sizeof pair);
+        to[i] = (double)pair[0] + pair[1];
+    }
 }
 
 void kj_queue_copy(kj_queue *q, kj_address to, kj_address from, uint64_t bytes)

@@ -35,6 +35,9 @@ void kj_queue_send(kj_queue *q, kj_address to, const void *from, uint64_t bytes)
 /* These two wait, and take a caller's memory on either side. */
 void kj_queue_write(kj_queue *q, kj_address to, const void *from, uint64_t bytes);
 void kj_queue_read(kj_queue *q, void *to, kj_address from, uint64_t bytes);
+/* The same, with the device's sums as doubles. `from` is overwritten. */
+void kj_queue_send_sums(kj_queue *q, kj_address to, void *from, uint64_t count);
+void kj_queue_read_sums(kj_queue *q, double *to, kj_address from, uint64_t count);
 void kj_queue_copy(kj_queue *q, kj_address to, kj_address from, uint64_t bytes);
 /* A NULL kernel stands for the shared one of that kind. */
 void kj_queue_launch(kj_queue *q, kj_gpu_kind kind, kj_loaded_kernel *kernel, kj_grid grid,

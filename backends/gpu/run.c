@@ -176,8 +176,8 @@ static void run_tiles(device_run *r, kj_loaded_kernel *kernel)
 static void collect_outputs(device_run *r)
 {
     const kj_plan *plan = r->plan;
-    const double *totals = (const double *)r->message;
-    kj_queue_read(&r->q, r->message, r->totals, plan->results.count * r->rows * sizeof *totals);
+    double *totals = (double *)r->message;
+    kj_queue_read_sums(&r->q, totals, r->totals, plan->results.count * r->rows);
     if (r->q.status != KJ_OK || !plan->outputs)
         return;
     double *outputs = r->work->outputs + r->first_row * plan->outputs;

@@ -1,4 +1,5 @@
 /* The store of states on the device. */
+#include <math.h>
 #include <string.h>
 
 #include "backends/gpu/memory.h"
@@ -60,7 +61,7 @@ static kj_status pick(const kj_team *team, kj_held state, const uint64_t *indice
     kj_queue_send(&q, wanted, places, items * sizeof *places);
     kj_free(places);
     kj_queue_each(&q, KJ_GPU_PICK, &(kj_gpu_arguments){{address_of(state), wanted, found}, {items}});
-    kj_queue_read(&q, parts, found, 2 * items * sizeof *parts);
+    kj_queue_read_sums(&q, parts, found, 2 * items);
     return kj_queue_end(&q);
 }
 
@@ -85,7 +86,7 @@ static kj_status weigh_into(const kj_team *team, kj_held state, weighing w, doub
         totals = rest.to = kj_queue_borrow(&q, count * sizeof *sums);
         kj_queue_sum(&q, rest);
     }
-    kj_queue_read(&q, sums, totals, count * sizeof *sums);
+    kj_queue_read_sums(&q, sums, totals, count);
     return kj_queue_end(&q);
 }
 
@@ -159,16 +160,17 @@ static kj_status draw(const kj_team *team, kj_draws *draws, uint64_t first_shot,
     uint32_t qubits = draws->state.qubits;
     if (!draws->sampler)
         build_tree(&q, draws);
-    uint64_t items = rows_of(draws->state) * count, bytes = items * sizeof *indices;
+    uint64_t items = count, bytes = items * sizeof *indices, rows = rows_of(draws->state);
     kj_address found = kj_queue_borrow(&q, bytes), weights = kj_queue_borrow(&q, bytes);
-    kj_stream stream = draws->stream;
-    for (uint64_t i = 0; i < items; i++) {
-        stream.row = draws->stream.row + i / count;
-        memcpy(&indices[i], &(double){kj_random_uniform(stream, first_shot + i % count)}, sizeof(double));
-    }
-    kj_queue_send(&q, weights, indices, bytes);
-    for (uint64_t i = 0; i < items; i++)
-        indices[i] = i / count;
+    const kj_quota *quotas = draws->quotas ? draws->quotas : &(kj_quota){draws->stream, count};
+    for (uint64_t row = 0, item = 0; row < rows; row++)
+        for (uint64_t shot = 0; shot < quotas[row].shots; shot++)
+            memcpy(&indices[item++], &(double){kj_random_uniform(quotas[row].stream, first_shot + shot)},
+                   sizeof(double));
+    kj_queue_send_sums(&q, weights, indices, items);
+    for (uint64_t row = 0, item = 0; row < rows; row++)
+        for (uint64_t shot = 0; shot < quotas[row].shots; shot++)
+            indices[item++] = row;
     kj_queue_send(&q, found, indices, bytes);
     kj_queue_each(
         &q, KJ_GPU_DESCEND,
@@ -190,29 +192,81 @@ static void end_draws(kj_draws *draws)
 static kj_status weigh(const kj_team *team, kj_held state, kj_split split, bool overlap,
                        kj_half_weights *weights, kj_error **error)
 {
-    uint64_t bit = kj_bit(split.qubit);
-    KJ_TRY(weigh_into(team, state, (weighing){bit, split.known, split.ones, 0, false}, weights->of, error));
-    weights->overlap = 0;
-    for (int turned = 0; overlap && turned < 2; turned++) {
-        double part = 0;
-        KJ_TRY(
-            weigh_into(team, state, (weighing){0, split.known | bit, split.ones, bit, turned}, &part, error));
-        weights->overlap += part * part;
+    uint64_t bit = kj_bit(split.qubit), rows = rows_of(state);
+    double *sums = kj_allocate(2 * rows, sizeof *sums);
+    if (!sums)
+        return kj_out_of_memory(error);
+    kj_status status =
+        weigh_into(team, state, (weighing){bit, split.known, split.ones, 0, false}, sums, error);
+    for (uint64_t row = 0; row < rows; row++)
+        weights[row] = (kj_half_weights){.of = {sums[2 * row], sums[2 * row + 1]}};
+    for (int turned = 0; status == KJ_OK && overlap && turned < 2; turned++) {
+        status =
+            weigh_into(team, state, (weighing){0, split.known | bit, split.ones, bit, turned}, sums, error);
+        for (uint64_t row = 0; row < rows; row++)
+            weights[row].overlap += sums[row] * sums[row];
     }
-    return KJ_OK;
+    kj_free(sums);
+    return status;
+}
+
+static uint64_t bits_of_real(double value, bool single)
+{
+    uint32_t narrow;
+    uint64_t wide;
+    memcpy(&narrow, &(float){(float)value}, sizeof narrow);
+    memcpy(&wide, &value, sizeof wide);
+    return single ? narrow : wide;
 }
 
 static kj_status collapse(const kj_team *team, kj_held state, kj_split split, bool from, bool to,
                           double scale, kj_error **error)
 {
     kj_queue q = kj_queue_begin(team, state.single, NULL, error);
-    uint64_t bit = kj_bit(split.qubit), skipped = split.known | bit, scale_bits;
-    memcpy(&scale_bits, &scale, sizeof scale);
+    uint64_t bit = kj_bit(split.qubit), skipped = split.known | bit,
+             scale_bits = bits_of_real(scale, state.single);
     kj_queue_each(
         &q, KJ_GPU_COLLAPSE,
         &(kj_gpu_arguments){{address_of(state)},
                             {kj_bit(state.qubits - kj_count_bits(skipped)), skipped,
                              split.ones | (from ? bit : 0), split.ones | (to ? bit : 0), bit, scale_bits}});
+    return kj_queue_end(&q);
+}
+
+/* The rows go out to a spare buffer, and then back to their new places. */
+static kj_status rearrange(const kj_team *team, kj_held first, uint32_t qubit, const kj_row_move *moves,
+                           uint64_t count, kj_error **error)
+{
+    kj_gpu_move *table = kj_allocate(2 * count, sizeof *table);
+    if (!table)
+        return kj_out_of_memory(error);
+    uint64_t one = bits_of_real(1, first.single);
+    for (uint64_t i = 0; i < count; i++) {
+        kj_outcome outcome = moves[i].outcome;
+        uint64_t bit = outcome.weight != 0 ? kj_bit(qubit) : 0;
+        table[i] = (kj_gpu_move){.source = (uint64_t)moves[i].from << first.qubits,
+                                 .destination = i << first.qubits,
+                                 .tested = bit,
+                                 .kept = outcome.to ? bit : 0,
+                                 .flip = outcome.from != outcome.to ? bit : 0,
+                                 .scale = bit ? bits_of_real(1 / sqrt(outcome.weight), first.single) : one};
+        table[count + i] =
+            (kj_gpu_move){i << first.qubits, (uint64_t)moves[i].to << first.qubits, .scale = one};
+    }
+    kj_queue q = kj_queue_begin(team, first.single, NULL, error);
+    /* The size is rounded, so that it recurs. */
+    kj_address spare =
+        kj_queue_borrow(&q, kj_state_bytes(first.qubits, first.single) << kj_highest(2 * count - 1));
+    kj_address out = kj_queue_borrow(&q, 2 * count * sizeof *table),
+               back = kj_address_after(out, count * sizeof *table);
+    kj_queue_send(&q, out, table, 2 * count * sizeof *table);
+    kj_free(table);
+    kj_queue_each(
+        &q, KJ_GPU_MOVE,
+        &(kj_gpu_arguments){{address_of(first), spare, out}, {count << first.qubits, first.qubits}});
+    kj_queue_each(
+        &q, KJ_GPU_MOVE,
+        &(kj_gpu_arguments){{spare, address_of(first), back}, {count << first.qubits, first.qubits}});
     return kj_queue_end(&q);
 }
 
@@ -243,5 +297,6 @@ const kj_store kj_gpu_store = {kj_gpu_check_states,
                                collapse,
                                locate,
                                KJ_GPU_BATCH_BYTES,
+                               rearrange,
                                wait_for,
                                kj_gpu_trim};

@@ -109,9 +109,13 @@ static LLVMTargetMachineRef create_machine(const char *triple, const char *cpu, 
     char *message = NULL;
     bool missing = LLVMGetTargetFromTriple(triple, &target, &message);
     LLVMDisposeMessage(message);
+    /* Loop strength reduction turns `x & 7` into an integer of 3 bits, which LLVM 22's SPIR-V target widens
+     * to 8 with no mask. The OpenCL runtime optimises the code anyway. */
+    LLVMCodeGenOptLevel level =
+        strncmp(triple, "spirv", strlen("spirv")) == 0 ? LLVMCodeGenLevelNone : LLVMCodeGenLevelLess;
     return missing ? NULL
-                   : LLVMCreateTargetMachine(target, triple, cpu, features, LLVMCodeGenLevelLess,
-                                             LLVMRelocPIC, LLVMCodeModelSmall);
+                   : LLVMCreateTargetMachine(target, triple, cpu, features, level, LLVMRelocPIC,
+                                             LLVMCodeModelSmall);
 }
 
 /* LLVM would warn of a name that it does not know, and then write PTX that is not valid. */

@@ -171,7 +171,6 @@ static const char *examine(kj_cl_device which, facts *f)
     cl.clGetDeviceInfo(which, KJ_CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof f->threads, &f->threads, NULL);
     cl.clGetDeviceInfo(which, KJ_CL_DEVICE_ADDRESS_BITS, sizeof f->address_bits, &f->address_bits, NULL);
     return !strstr(f->languages, "SPIR-V")      ? "SPIR-V"
-           : !f->doubles                        ? "double precision, in which sums are made"
            : f->address_bits != 64              ? "64-bit addresses"
            : f->threads < THREADS               ? "work-groups of 256"
            : f->local_bytes < LEAST_LOCAL_BYTES ? "32 KiB of local memory"
@@ -193,7 +192,7 @@ static uint32_t list_devices(kj_cl_device *devices)
     return count < MAX_DEVICES ? count : MAX_DEVICES;
 }
 
-/* By default, the first GPU that can run the kernels, or else the first other device that can. */
+/* By default, the first device that can run the kernels: one with doubles if possible, and of those a GPU. */
 static kj_status find_device(kj_error **error)
 {
     kj_cl_device devices[MAX_DEVICES];
@@ -201,7 +200,9 @@ static kj_status find_device(kj_error **error)
     if (!count)
         return kj_fail(error, KJ_UNSUPPORTED, "OpenCL finds no device");
     for (uint32_t i = 0; i < count; i++) {
-        uint32_t rank = examine(devices[i], &known) ? 0 : known.type & KJ_CL_DEVICE_TYPE_GPU ? 2 : 1;
+        uint32_t rank = examine(devices[i], &known)
+                            ? 0
+                            : (known.doubles ? 3U : 1U) + !!(known.type & KJ_CL_DEVICE_TYPE_GPU);
         best = rank > best_rank ? i : best;
         best_rank = rank > best_rank ? rank : best_rank;
     }
@@ -222,7 +223,7 @@ static kj_status open_device(kj_device *made, kj_error **error)
 {
 #define SYMBOL(result, name, parameters) {#name, (void *)&cl.name},
     static const kj_symbol symbols[] = {KJ_OPENCL_FUNCTIONS(SYMBOL)};
-    static char description[192];
+    static char description[224];
     KJ_TRY(kj_open_library("libOpenCL.so.1", "OpenCL's loader", symbols, KJ_LENGTH(symbols), error));
     KJ_TRY(find_device(error));
     int32_t code;
@@ -232,12 +233,24 @@ static kj_status open_device(kj_device *made, kj_error **error)
     if (code)
         cl.clReleaseContext(context);
     KJ_TRY(check("clCreateCommandQueueWithProperties", code, error));
-    snprintf(description, sizeof description, "%s, with SPIR-V from LLVM " KJ_LLVM_VERSION, known.name);
-    *made = (kj_device){description, "",           {find_target(false), find_target(true)},
-                        find_room,   allocate,     release,
-                        NULL,        write_memory, read_memory,
-                        copy,        finish,       load,
-                        unload,      launch,       NULL};
+    snprintf(description, sizeof description, "%s%s, with SPIR-V from LLVM " KJ_LLVM_VERSION, known.name,
+             known.doubles ? "" : " (single precision only)");
+    *made = (kj_device){description,
+                        "",
+                        {find_target(false), find_target(true)},
+                        find_room,
+                        allocate,
+                        release,
+                        NULL,
+                        write_memory,
+                        read_memory,
+                        copy,
+                        finish,
+                        load,
+                        unload,
+                        launch,
+                        NULL,
+                        .lacks_doubles = !known.doubles};
     return KJ_OK;
 }
 

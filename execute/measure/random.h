@@ -9,6 +9,12 @@ typedef struct kj_stream {
     uint64_t seed, row;
 } kj_stream;
 
+/* The shots that are to be drawn from one state. */
+typedef struct kj_quota {
+    kj_stream stream;
+    uint64_t shots;
+} kj_quota;
+
 /* Number `index` of a stream. */
 uint64_t kj_random_bits(kj_stream stream, uint64_t index);
 /* Uniform in [0, 1). */

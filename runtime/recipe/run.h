@@ -66,6 +66,7 @@ typedef struct kj_run {
     const void *const *tables;        /* the circuit's, which some of the numbers index */
     const struct kj_weights *weights; /* the observables' */
     uint64_t seed, shots;
+    const kj_quota *quotas; /* if not NULL, each row of a held query has its own in place of those */
     bool explores; /* only the possible samples matter, so an engine may make unlikely outcomes likely */
     const uint64_t *indices; /* of amplitudes */
     const uint32_t *qubits;  /* of probabilities */

@@ -77,7 +77,7 @@ void kj_gpu_begin(kj_gpu *g, const char *name, uint32_t thread_bits)
         e->module, name, LLVMFunctionType(LLVMVoidTypeInContext(e->context), types, KJ_LENGTH(types), false));
     g->thread_bits = thread_bits;
     g->amplitude_bytes = 2 * kj_real_bytes(e->layout);
-    g->sum = LLVMDoubleTypeInContext(e->context);
+    g->sum = kj_gpu_has_paired_sums(g->target) ? e->wide : LLVMDoubleTypeInContext(e->context);
     g->exchange = NULL;
     LLVMSetFunctionCallConv(g->function,
                             g->target.language == KJ_PTX ? LLVMPTXKernelCallConv : LLVMSPIRKERNELCallConv);

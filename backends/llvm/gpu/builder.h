@@ -19,7 +19,7 @@ typedef struct kj_gpu {
     kj_gpu_target target;
     uint32_t amplitude_bytes;
     uint32_t thread_bits; /* the most */
-    LLVMTypeRef sum;      /* double */
+    LLVMTypeRef sum;      /* see sums.h */
     LLVMValueRef function, exchange;
     LLVMValueRef pointers[KJ_GPU_POINTERS], numbers[KJ_GPU_NUMBERS];
     LLVMValueRef thread, threads, block;

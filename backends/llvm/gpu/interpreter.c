@@ -291,9 +291,9 @@ void kj_emit_interpreter(kj_gpu *g)
     find_cursor(&in, tile_count_bits);
     move_registers(&in, SOURCE);
     run_actions(&in);
+    find_cursor(&in, tile_count_bits); /* again, which frees its registers for the actions */
     /* Only a sweep that moves needs this one, but beside the interpreter's other costs it is small. */
     kj_gpu_barrier(g);
-    find_cursor(&in, tile_count_bits); /* again, which frees its registers for the actions */
     move_registers(&in, DESTINATION);
     kj_gpu_barrier(g);
     kj_gpu_end_loop(g, &loop);

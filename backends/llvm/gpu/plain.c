@@ -1,5 +1,6 @@
 /* The kernels that start, read and collapse a state. */
 #include "backends/llvm/gpu/generate.h"
+#include "backends/llvm/gpu/sums.h"
 
 static LLVMValueRef amplitude_at(const kj_gpu *g, LLVMValueRef index)
 {
@@ -16,12 +17,15 @@ static void write_number(const kj_gpu *g, LLVMValueRef value, LLVMValueRef array
     kj_emit_store(&g->e, value, kj_gpu_element(g, array, index, sizeof(double)), 0, sizeof(double));
 }
 
-static kj_complex read_wide(const kj_gpu *g, LLVMValueRef index)
+static kj_complex read_amplitude(const kj_gpu *g, LLVMValueRef index)
 {
-    kj_complex value = kj_gpu_load(g, amplitude_at(g, index));
-    value.real = kj_gpu_cast(g, value.real, g->sum);
-    value.imaginary = kj_gpu_cast(g, value.imaginary, g->sum);
-    return value;
+    return kj_gpu_load(g, amplitude_at(g, index));
+}
+
+static LLVMValueRef real_from_bits(const kj_gpu *g, LLVMValueRef bits)
+{
+    return LLVMBuildBitCast(g->e.builder, kj_gpu_cast(g, bits, g->target.single ? g->e.word : g->e.wide),
+                            g->e.vector, "");
 }
 
 static LLVMValueRef count_bits(const kj_gpu *g, LLVMValueRef mask)
@@ -57,16 +61,17 @@ static void emit_start(const kj_gpu *g, LLVMValueRef item)
 
 static void emit_pick(const kj_gpu *g, LLVMValueRef item)
 {
-    kj_complex value = read_wide(g, read_number(g, g->e.wide, g->pointers[1], item));
+    kj_complex value = read_amplitude(g, read_number(g, g->e.wide, g->pointers[1], item));
     LLVMValueRef place = kj_gpu_op_by(g, LLVMShl, item, 1);
-    write_number(g, value.real, g->pointers[2], place);
-    write_number(g, value.imaginary, g->pointers[2], kj_gpu_op_by(g, LLVMOr, place, 1));
+    write_number(g, kj_gpu_widen(g, value.real), g->pointers[2], place);
+    write_number(g, kj_gpu_widen(g, value.imaginary), g->pointers[2], kj_gpu_op_by(g, LLVMOr, place, 1));
 }
 
 static LLVMValueRef read_product(const kj_gpu *g, LLVMValueRef index)
 {
-    kj_complex own = read_wide(g, index), other = read_wide(g, kj_gpu_op(g, LLVMXor, index, g->numbers[4]));
-    return kj_gpu_dot(g, own, kj_gpu_turn(g, other, kj_gpu_has(g, g->numbers[5], 1)));
+    kj_complex own = read_amplitude(g, index),
+               other = read_amplitude(g, kj_gpu_op(g, LLVMXor, index, g->numbers[4]));
+    return kj_gpu_wide_dot(g, own, kj_gpu_turn(g, other, kj_gpu_has(g, g->numbers[5], 1)));
 }
 
 static void emit_sum(const kj_gpu *g, LLVMValueRef item, bool of_state)
@@ -81,8 +86,8 @@ static void emit_sum(const kj_gpu *g, LLVMValueRef item, bool of_state)
     }
     kj_gpu_flow loop = kj_gpu_loop(g, kj_gpu_power(g, count_bits(g, summed)), values, 2);
     LLVMValueRef index = kj_gpu_op(g, LLVMOr, first, values[1]);
-    values[0] = kj_gpu_op(g, LLVMFAdd, values[0],
-                          of_state ? read_product(g, index) : read_number(g, g->sum, g->pointers[0], index));
+    values[0] = kj_gpu_add_sums(
+        g, values[0], of_state ? read_product(g, index) : read_number(g, g->sum, g->pointers[0], index));
     values[1] = kj_gpu_op(g, LLVMAnd, kj_gpu_op(g, LLVMSub, values[1], summed), summed);
     kj_gpu_end_loop(g, &loop);
     write_number(g, values[0], g->pointers[1], item);
@@ -92,28 +97,27 @@ static void emit_sum(const kj_gpu *g, LLVMValueRef item, bool of_state)
 static void emit_descent(const kj_gpu *g, LLVMValueRef item, bool in_state)
 {
     enum { CHOSEN, KEPT, LEFT };
-    LLVMBuilderRef b = g->e.builder;
     LLVMValueRef first =
         kj_gpu_op(g, LLVMShl, read_number(g, g->e.wide, g->pointers[1], item), g->numbers[1]);
-    LLVMValueRef weight = read_number(g, g->sum, g->pointers[2], item), zero = LLVMConstNull(g->sum);
+    LLVMValueRef weight = read_number(g, g->sum, g->pointers[2], item);
     if (!in_state) {
-        LLVMValueRef scaled = kj_gpu_op(g, LLVMFMul, weight, read_number(g, g->sum, g->pointers[0], first));
+        LLVMValueRef scaled = kj_gpu_multiply_sums(g, weight, read_number(g, g->sum, g->pointers[0], first));
         weight = kj_gpu_select(g, kj_gpu_has(g, g->numbers[2], 1), scaled, weight);
     }
     LLVMValueRef values[] = {first, weight, weight};
     kj_gpu_flow loop = kj_gpu_loop(g, kj_gpu_power(g, g->numbers[1]), values, 3);
     LLVMValueRef index = kj_gpu_op(g, LLVMAdd, first, loop.index);
     if (in_state) {
-        kj_complex value = read_wide(g, index);
-        weight = kj_gpu_dot(g, value, value);
+        kj_complex value = read_amplitude(g, index);
+        weight = kj_gpu_wide_dot(g, value, value);
     } else {
         weight = read_number(g, g->sum, g->pointers[0], index);
     }
-    LLVMValueRef reached = LLVMBuildFCmp(b, LLVMRealOGE, values[LEFT], zero, "");
-    reached = kj_gpu_op(g, LLVMAnd, reached, LLVMBuildFCmp(b, LLVMRealOGT, weight, zero, ""));
+    LLVMValueRef reached = kj_gpu_sum_is(g, LLVMRealOGE, values[LEFT]);
+    reached = kj_gpu_op(g, LLVMAnd, reached, kj_gpu_sum_is(g, LLVMRealOGT, weight));
     values[CHOSEN] = kj_gpu_select(g, reached, index, values[CHOSEN]);
     values[KEPT] = kj_gpu_select(g, reached, values[LEFT], values[KEPT]);
-    values[LEFT] = kj_gpu_op(g, LLVMFSub, values[LEFT], weight);
+    values[LEFT] = kj_gpu_subtract_sums(g, values[LEFT], weight);
     kj_gpu_end_loop(g, &loop);
     write_number(g, values[CHOSEN], g->pointers[1], item);
     write_number(g, values[KEPT], g->pointers[2], item);
@@ -122,12 +126,31 @@ static void emit_descent(const kj_gpu *g, LLVMValueRef item, bool in_state)
 static void emit_collapse(const kj_gpu *g, LLVMValueRef item)
 {
     LLVMValueRef first = spread(g, item, g->numbers[1]), to = kj_gpu_op(g, LLVMOr, first, g->numbers[3]);
-    LLVMValueRef scale =
-        kj_gpu_cast(g, LLVMBuildBitCast(g->e.builder, g->numbers[5], g->sum, ""), g->e.vector);
+    LLVMValueRef scale = real_from_bits(g, g->numbers[5]);
     kj_complex value = kj_gpu_load(g, amplitude_at(g, kj_gpu_op(g, LLVMOr, first, g->numbers[2])));
     value = kj_emit_multiple(&g->e, (kj_complex){0}, scale, value, false, false);
     kj_gpu_store(g, value, amplitude_at(g, to));
     kj_gpu_store(g, (kj_complex){0}, amplitude_at(g, kj_gpu_op(g, LLVMXor, to, g->numbers[4])));
+}
+
+static void emit_move(const kj_gpu *g, LLVMValueRef item)
+{
+    enum { SOURCE, DESTINATION, TESTED, KEPT, FLIP, SCALE, FIELDS };
+    LLVMValueRef index = low_part(g, item, g->numbers[1]), fields[FIELDS];
+    LLVMValueRef move =
+        kj_gpu_element(g, g->pointers[2], kj_gpu_op(g, LLVMLShr, item, g->numbers[1]), sizeof(kj_gpu_move));
+    for (size_t i = 0; i < FIELDS; i++)
+        fields[i] = read_number(g, g->e.wide, move, kj_gpu_number(g, i));
+    kj_registers value = kj_gpu_zeros(g);
+    LLVMValueRef tested = kj_gpu_op(g, LLVMAnd, index, fields[TESTED]);
+    kj_gpu_flow guard = kj_gpu_if(g, kj_gpu_is(g, LLVMIntEQ, tested, fields[KEPT]), value.parts, 2);
+    kj_complex source =
+        read_amplitude(g, kj_gpu_op(g, LLVMOr, fields[SOURCE], kj_gpu_op(g, LLVMXor, index, fields[FLIP])));
+    value.of[0] =
+        kj_emit_multiple(&g->e, (kj_complex){0}, real_from_bits(g, fields[SCALE]), source, false, false);
+    kj_gpu_end_if(g, &guard);
+    LLVMValueRef place = kj_gpu_op(g, LLVMOr, fields[DESTINATION], index);
+    kj_gpu_store(g, value.of[0], kj_gpu_element(g, g->pointers[1], place, g->amplitude_bytes));
 }
 
 void kj_emit_plain(kj_gpu *g, kj_gpu_kind kind)
@@ -146,6 +169,7 @@ void kj_emit_plain(kj_gpu *g, kj_gpu_kind kind)
     case KJ_GPU_ADD: emit_sum(g, item, kind == KJ_GPU_WEIGH); break;
     case KJ_GPU_DESCEND:
     case KJ_GPU_DRAW: emit_descent(g, item, kind == KJ_GPU_DRAW); break;
+    case KJ_GPU_MOVE: emit_move(g, item); break;
     default: emit_collapse(g, item);
     }
     kj_gpu_end_if(g, &guard);

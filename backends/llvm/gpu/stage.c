@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "backends/llvm/gpu/generate.h"
+#include "backends/llvm/gpu/sums.h"
 #include "support/bits.h"
 
 enum { SOURCE, DESTINATION, SELECTOR };
@@ -63,7 +64,7 @@ void kj_emit_results(kj_gpu *g, const kj_tile *tile, const kj_summands *s)
     LLVMValueRef place =
         kj_gpu_op(g, LLVMMul, kj_gpu_op(g, LLVMAdd, s->first_result, loop.index), g->numbers[WARPS]);
     place = kj_gpu_op(g, LLVMAdd, place, kj_gpu_op_by(g, LLVMLShr, item, KJ_WARP_BITS));
-    sum = kj_gpu_cast(g, kj_gpu_op(g, LLVMFMul, sum, factor), g->sum);
+    sum = kj_gpu_widen(g, kj_gpu_op(g, LLVMFMul, sum, factor));
     kj_emit_store(e, sum, kj_gpu_element(g, g->pointers[2], place, sizeof(double)), 0, sizeof(double));
     kj_gpu_end_if(g, &leader);
     kj_gpu_end_loop(g, &loop);

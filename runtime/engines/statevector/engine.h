@@ -26,7 +26,7 @@ typedef struct kj_statevector_code {
 bool kj_trace_sample(const kj_ir *circuit, kj_sample_layout *layout);
 /* In place. There must be room for the shots. */
 void kj_indices_to_shots(const kj_sample_layout *layout, uint64_t *shots, uint64_t count);
-/* Gives the run's sink its shots of the rows that `state` holds, in this store. */
+/* Gives the run's sink the shots of one row, whose state is in this store. */
 kj_status kj_draw_shots(const kj_sample_layout *layout, const kj_run *run, uint64_t row,
                         const kj_store *store, kj_held state, kj_error **error);
 
@@ -34,9 +34,8 @@ extern const kj_state_methods kj_statevector_states;
 
 /* Amplitudes, probabilities or samples, of the run's own states. */
 kj_status kj_run_and_read(const kj_statevector_code *code, const kj_run *run, kj_error **error);
-/* The same, of the rows that `state` holds, which have been run. */
-kj_status kj_read_row(const kj_statevector_code *code, const kj_run *run, uint64_t row, kj_held state,
-                      kj_error **error);
+/* The same, of states that have been run. */
+kj_status kj_read_rows(const kj_statevector_code *code, const kj_run *run, kj_held first, kj_error **error);
 kj_status kj_run_held(const kj_statevector_code *code, const kj_run *run, kj_error **error);
 kj_status kj_run_derivative(const kj_statevector_code *code, const kj_run *run, kj_error **error);
 bool kj_needs_rescaling(const kj_statevector_code *code, const kj_run *run);

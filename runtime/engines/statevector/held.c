@@ -1,21 +1,23 @@
 /* States that a rule holds from one leaf to the next. Each remembers which of its qubits are certainly 0 or
  * 1, so that measuring those costs nothing, and measuring others visits only the amplitudes that can be
- * there. The rows of a longer array are narrow and in host memory, and are simply visited whole. */
+ * there. The rows of a longer array are simply visited whole. */
 #include <math.h>
 #include <string.h>
 
 #include "runtime/engines/statevector/engine.h"
+#include "runtime/engines/statevector/remote_wave.h"
 #include "runtime/system/host_states.h"
 #include "runtime/system/ranks.h"
 #include "support/bits.h"
 
 /* Wider states fill the SIMD lanes by themselves. Narrow ones run together, as many as stay in the cache. */
-enum { MAX_NARROW_QUBITS = 10, LANE_AMPLITUDES = 1 << 14, MAX_LANES = 1 << 10 };
+enum { MAX_NARROW_QUBITS = 10, LANE_AMPLITUDES = 1 << 14, MAX_LANES = 1 << 10, MAX_REMOTE_LANES = 1 << 14 };
 
 typedef struct held_array {
     kj_held held;
-    bool borrowed; /* it is the caller's buffer for the result */
-    bool is_wave;  /* it has several rows */
+    bool borrowed;          /* it is the caller's buffer for the result */
+    bool is_wave;           /* it has several rows */
+    kj_remote_wave *remote; /* for those, unless they are in host memory */
     /* Otherwise: */
     bool unwritten; /* every qubit is 0, and the amplitudes have not been set yet */
     uint64_t known, ones;
@@ -33,28 +35,16 @@ static kj_held held_of(kj_state_ref state)
     return held;
 }
 
-/* A run can start from a later row only where an allocation is a plain array. */
 static uint32_t lanes(const kj_run *run, uint32_t qubits)
 {
-    bool plain = store_of(run) == &kj_host_store && !run->context->group;
-    return plain && qubits <= MAX_NARROW_QUBITS ? KJ_MIN((uint32_t)LANE_AMPLITUDES >> qubits, MAX_LANES) : 1;
-}
-
-static kj_status create(const kj_run *run, uint32_t qubits, uint32_t rows, size_t copies, void **array,
-                        kj_error **error)
-{
-    kj_held held = {NULL, 0, qubits, run->context->options.settings.single, 0};
-    bool borrowed = run->states && store_of(run) == &kj_host_store;
-    *array = NULL;
-    if (!borrowed) {
-        KJ_TRY(kj_check_store(run->context, qubits, (double)copies, error));
-        KJ_TRY(kj_allocate_store(run->context, qubits, rows, &held.states, error));
+    const kj_store *store = store_of(run);
+    if (store->rearrange) {
+        uint64_t fitting =
+            store->batch_bytes / kj_amplitude_bytes(&run->context->options.settings) >> KJ_MIN(qubits, 63);
+        return (uint32_t)KJ_MAX(KJ_MIN(fitting, MAX_REMOTE_LANES), 1);
     }
-    *array = kj_duplicate(&(held_array){.held = held, .borrowed = borrowed, .is_wave = rows > 1},
-                          sizeof(held_array));
-    if (!*array)
-        store_of(run)->release(held.states);
-    return *array ? KJ_OK : kj_out_of_memory(error);
+    bool plain = store == &kj_host_store && !run->context->group;
+    return plain && qubits <= MAX_NARROW_QUBITS ? KJ_MIN((uint32_t)LANE_AMPLITUDES >> qubits, MAX_LANES) : 1;
 }
 
 static void release(const kj_run *run, void *array)
@@ -62,7 +52,29 @@ static void release(const kj_run *run, void *array)
     const held_array *a = array;
     if (a && !a->borrowed)
         store_of(run)->release(a->held.states);
+    kj_free(a ? a->remote : NULL);
     kj_free(array);
+}
+
+static kj_status create(const kj_run *run, uint32_t qubits, uint32_t rows, size_t copies, void **array,
+                        kj_error **error)
+{
+    held_array made = {.held = {NULL, 0, qubits, run->context->options.settings.single, 0},
+                       .borrowed = run->states && store_of(run) == &kj_host_store,
+                       .is_wave = rows > 1};
+    *array = NULL;
+    if (!made.borrowed) {
+        KJ_TRY(kj_check_store(run->context, qubits, (double)copies, error));
+        KJ_TRY(kj_allocate_store(run->context, qubits, rows, &made.held.states, error));
+    }
+    bool is_remote = made.is_wave && store_of(run)->rearrange;
+    made.remote = is_remote ? kj_remote_wave_create(made.held, rows) : NULL;
+    *array = made.remote || !is_remote ? kj_duplicate(&made, sizeof made) : NULL;
+    if (*array)
+        return KJ_OK;
+    store_of(run)->release(made.held.states);
+    kj_free(made.remote);
+    return kj_out_of_memory(error);
 }
 
 static kj_status restart(const kj_run *run, kj_state_ref state, kj_error **error)
@@ -71,16 +83,34 @@ static kj_status restart(const kj_run *run, kj_state_ref state, kj_error **error
     const void *initial = kj_batch_initial(&run->batch, 0);
     if (a->borrowed)
         a->held.states = run->states;
+    if (a->remote)
+        KJ_TRY(kj_remote_flush(run, a->remote, error));
     a->unwritten = !initial && !a->is_wave;
     a->known = a->unwritten ? kj_low_bits(a->held.qubits) : 0;
     a->ones = 0;
     return a->unwritten ? KJ_OK : store_of(run)->upload(&run->team, held_of(state), initial, error);
 }
 
+static kj_status copy_remotely(const kj_run *run, kj_state_ref to, kj_state_ref from, kj_error **error)
+{
+    const held_array *target = to.array, *source = from.array;
+    if (target == source) {
+        kj_remote_copy(target->remote, to.row, from.row);
+        return KJ_OK;
+    }
+    if (target->remote)
+        KJ_TRY(kj_remote_flush(run, target->remote, error));
+    else
+        from.row = kj_remote_source(source->remote, from.row);
+    return store_of(run)->copy(&run->team, held_of(to), held_of(from), error);
+}
+
 static kj_status copy(const kj_run *run, kj_state_ref to, kj_state_ref from, kj_error **error)
 {
     held_array *target = to.array;
     const held_array *source = from.array;
+    if (target->remote || source->remote)
+        return copy_remotely(run, to, from, error);
     if (target->is_wave || source->is_wave) {
         memcpy(kj_host_state(held_of(to)).amplitudes, kj_host_state(held_of(from)).amplitudes,
                kj_state_bytes(source->held.qubits, source->held.single));
@@ -102,6 +132,8 @@ static kj_status weigh(const kj_run *run, const uint32_t *rows, uint32_t count, 
                        kj_half_weights *weights, kj_error **error)
 {
     const held_array *a = run->held.array;
+    if (a->remote)
+        return kj_remote_weigh(run, a->remote, rows, count, qubit, overlap, weights, error);
     if (a->is_wave) {
         kj_rows_weigh(kj_host_state(a->held), rows, count, qubit, overlap, weights);
         return KJ_OK;
@@ -117,6 +149,8 @@ static kj_status collapse(const kj_run *run, const uint32_t *rows, uint32_t coun
                           const kj_outcome *outcomes, kj_error **error)
 {
     held_array *a = run->held.array;
+    if (a->remote)
+        return kj_remote_collapse(run, a->remote, rows, count, qubit, outcomes, error);
     if (a->is_wave) {
         kj_rows_collapse(kj_host_state(a->held), rows, count, qubit, outcomes);
         return KJ_OK;
@@ -141,6 +175,13 @@ kj_status kj_run_held(const kj_statevector_code *code, const kj_run *run, kj_err
         KJ_TRY(store_of(run)->upload(&run->team, first, NULL, error));
     a->unwritten = false;
     a->known &= ~code->flipped;
+    /* A run starts from the first row of a remote allocation. A batch already does, so this is one branch. */
+    if (a->remote) {
+        kj_remote_swap(a->remote, 0, run->held.row);
+        KJ_TRY(kj_remote_flush(run, a->remote, error));
+        kj_remote_swap(a->remote, 0, run->held.row);
+        first.row = 0;
+    }
     void *states = first.row ? kj_host_state(first).amplitudes : first.states;
     kj_batch batch = run->batch;
     batch.initial = given ? states : NULL;
@@ -148,5 +189,5 @@ kj_status kj_run_held(const kj_statevector_code *code, const kj_run *run, kj_err
     if (code->linkage.routine)
         KJ_TRY(kj_run_linked(&code->linkage, run, &batch, states, true,
                              code->linkage.outputs ? run->results[KJ_VALUES].values : NULL, NULL, error));
-    return kj_read_row(code, run, 0, first, error);
+    return kj_readouts[code->linkage.readout].of_observables ? KJ_OK : kj_read_rows(code, run, first, error);
 }

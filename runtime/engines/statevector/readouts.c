@@ -39,30 +39,58 @@ void kj_indices_to_shots(const kj_sample_layout *layout, uint64_t *shots, uint64
     }
 }
 
+static kj_quota quota_of(const kj_run *run, uint64_t row)
+{
+    return run->quotas ? run->quotas[row] : (kj_quota){kj_run_stream(run, row), run->shots};
+}
+
 kj_status kj_draw_shots(const kj_sample_layout *layout, const kj_run *run, uint64_t row,
                         const kj_store *store, kj_held state, kj_error **error)
 {
+    kj_quota quota = quota_of(run, row);
     uint32_t words = kj_shot_words(layout->bits);
-    uint64_t rows = 1 + state.more_rows,
-             step = rows > 1 ? run->shots : KJ_MIN(run->shots, DRAW_WORDS / words);
-    uint64_t few[FEW_WORDS], length = rows * step * words;
-    uint64_t *shots = length > FEW_WORDS ? kj_buffer_acquire(length * sizeof *shots) : few;
+    uint64_t step = KJ_MIN(quota.shots, DRAW_WORDS / words), few[FEW_WORDS];
+    uint64_t *shots = step * words > FEW_WORDS ? kj_buffer_acquire(step * words * sizeof *shots) : few;
     if (!shots)
         return kj_out_of_memory(error);
-    kj_draws draws = {state, kj_run_stream(run, row), NULL};
+    kj_draws draws = {state, quota.stream, NULL, NULL};
     kj_status status = KJ_OK;
-    for (uint64_t first = 0; status == KJ_OK && first < run->shots; first += step) {
-        uint64_t count = KJ_MIN(step, run->shots - first);
+    for (uint64_t first = 0; status == KJ_OK && first < quota.shots; first += step) {
+        uint64_t count = KJ_MIN(step, quota.shots - first);
         status = store->draw(&run->team, &draws, first, count, shots, error);
-        if (status == KJ_OK)
-            kj_indices_to_shots(layout, shots, rows * count);
-        for (uint64_t i = 0; status == KJ_OK && i < rows; i++)
-            status = run->sink->take(run->sink, run->batch.first_row + row + i, shots + i * count * words,
-                                     count, error);
+        if (status == KJ_OK) {
+            kj_indices_to_shots(layout, shots, count);
+            status = run->sink->take(run->sink, run->batch.first_row + row, shots, count, error);
+        }
     }
     store->end_draws(&draws);
     if (shots != few)
         kj_buffer_release(shots);
+    return status;
+}
+
+/* The same for several rows, in one call of the store. */
+static kj_status draw_together(const kj_sample_layout *layout, const kj_run *run, uint64_t row,
+                               kj_held states, kj_error **error)
+{
+    const kj_store *store = run->context->backend->store;
+    uint64_t rows = 1 + states.more_rows, words = kj_shot_words(layout->bits), total = 0;
+    for (uint64_t i = 0; i < rows; i++)
+        total += quota_of(run, row + i).shots;
+    kj_quota *quotas = kj_buffer_acquire(rows * sizeof *quotas + total * words * sizeof(uint64_t));
+    if (!quotas)
+        return kj_out_of_memory(error);
+    for (uint64_t i = 0; i < rows; i++)
+        quotas[i] = quota_of(run, row + i);
+    uint64_t *shots = (uint64_t *)(quotas + rows);
+    kj_draws draws = {states, .quotas = quotas};
+    kj_status status = total ? store->draw(&run->team, &draws, 0, total, shots, error) : KJ_OK;
+    if (status == KJ_OK)
+        kj_indices_to_shots(layout, shots, total);
+    for (uint64_t i = 0; status == KJ_OK && total && i < rows; shots += quotas[i++].shots * words)
+        status = run->sink->take(run->sink, run->batch.first_row + row + i, shots, quotas[i].shots, error);
+    store->end_draws(&draws);
+    kj_buffer_release(quotas);
     return status;
 }
 
@@ -86,8 +114,8 @@ static kj_status read_density(const kj_run *run, kj_held held, double *matrix, k
     return status;
 }
 
-kj_status kj_read_row(const kj_statevector_code *code, const kj_run *run, uint64_t row, kj_held state,
-                      kj_error **error)
+static kj_status read_together(const kj_statevector_code *code, const kj_run *run, uint64_t row,
+                               kj_held state, kj_error **error)
 {
     const kj_store *store = run->context->backend->store;
     double *values = kj_result_row(run->results[KJ_VALUES], row);
@@ -98,7 +126,9 @@ kj_status kj_read_row(const kj_statevector_code *code, const kj_run *run, uint64
     case KJ_READ_PROBABILITIES:
         return store->marginal(&run->team, state, run->qubits, (uint32_t)run->count, values, error);
     case KJ_READ_DENSITY: return read_density(run, state, values, error);
-    case KJ_READ_SAMPLES: return kj_draw_shots(&code->sample, run, row, store, state, error);
+    case KJ_READ_SAMPLES:
+        return state.more_rows ? draw_together(&code->sample, run, row, state, error)
+                               : kj_draw_shots(&code->sample, run, row, store, state, error);
     default: return KJ_OK;
     }
 }
@@ -113,9 +143,21 @@ static uint64_t rows_to_read(const kj_statevector_code *code, const kj_run *run)
     case KJ_READ_AMPLITUDES: return stride == 2 * run->count ? run->batch.rows : 1;
     case KJ_READ_PROBABILITIES: return stride == kj_bit((uint32_t)run->count) ? run->batch.rows : 1;
     case KJ_READ_SAMPLES:
+        if (run->quotas)
+            return run->batch.rows;
         return KJ_MAX(BATCH_DRAW_WORDS / kj_shot_words(code->sample.bits) / KJ_MAX(run->shots, 1), 1);
     default: return 1;
     }
+}
+
+kj_status kj_read_rows(const kj_statevector_code *code, const kj_run *run, kj_held first, kj_error **error)
+{
+    uint64_t together = rows_to_read(code, run);
+    for (uint64_t row = 0; row < run->batch.rows; row += together, first.row += together) {
+        first.more_rows = KJ_MIN(together, run->batch.rows - row) - 1;
+        KJ_TRY(read_together(code, run, row, first, error));
+    }
+    return KJ_OK;
 }
 
 kj_status kj_run_and_read(const kj_statevector_code *code, const kj_run *run, kj_error **error)
@@ -124,7 +166,6 @@ kj_status kj_run_and_read(const kj_statevector_code *code, const kj_run *run, kj
     double row_bytes = ldexp(kj_amplitude_bytes(settings), (int)code->qubits);
     uint64_t wanted = (uint64_t)((double)run->context->backend->store->batch_bytes / row_bytes),
              rows = KJ_MAX(kj_slice_rows(run->batch.rows, row_bytes), KJ_MIN(wanted, run->batch.rows));
-    uint64_t together = rows_to_read(code, run);
     void *states;
     KJ_TRY(kj_allocate_store(run->context, code->qubits, rows, &states, error));
     kj_status status = KJ_OK;
@@ -136,11 +177,9 @@ kj_status kj_run_and_read(const kj_statevector_code *code, const kj_run *run, kj
         slice.start += slice.span;
         slice.span = 0;
         kj_run_enter(&slice);
-        for (uint64_t i = 0; status == KJ_OK && i < slice.batch.rows; i += together) {
-            kj_held held = {states, i, code->qubits, settings->single,
-                            KJ_MIN(together, slice.batch.rows - i) - 1};
-            status = kj_read_row(code, &slice, i, held, error);
-        }
+        if (status == KJ_OK)
+            status =
+                kj_read_rows(code, &slice, (kj_held){states, 0, code->qubits, settings->single, 0}, error);
     }
     run->context->backend->store->release(states);
     return status;

@@ -59,7 +59,7 @@ static kj_status draw_samples(const round_run *r, const kj_run *run, uint32_t hi
     if (!accepted)
         return KJ_OK;
     const kj_store *store = run->context->backend->store;
-    kj_draws draws = {state, kj_stream_branch(stream, 0), NULL};
+    kj_draws draws = {state, kj_stream_branch(stream, 0), NULL, NULL};
     uint64_t *indices = kj_allocate(accepted, sizeof *indices);
     kj_status status =
         indices ? store->draw(&run->team, &draws, 0, accepted, indices, error) : kj_out_of_memory(error);

@@ -5,6 +5,7 @@
 #include "runtime/rules/branch/tree.h"
 #include "runtime/rules/ratio.h"
 #include "runtime/rules/shot_noise.h"
+#include "runtime/system/buffers.h"
 #include "support/bits.h"
 
 /* More shots than fill this many words take several walks. */
@@ -67,46 +68,53 @@ static kj_status read_only_branch(kj_walk *walk, kj_error **error)
     branch_reading *r = (branch_reading *)walk;
     r->kept = 1;
     *r->arrived = 1;
+    kj_walk_select(walk, *walk->batch);
     return kj_run_node(r->reader, &walk->run, error);
 }
 
-static kj_status add_branch(kj_walk *walk, kj_error **error)
+static void add_branch(branch_reading *r, const double *part)
 {
-    branch_reading *r = (branch_reading *)walk;
+    const kj_walk *walk = &r->walk;
     const bool *projectors = kj_items_of(walk->run.recipe, walk->program->projectors);
-    walk->run.results[KJ_VALUES] = (kj_results){r->part, r->length};
-    KJ_TRY(kj_run_node(r->reader, &walk->run, error));
     double weight = walk->branch->weight * walk->branch->kept;
     r->kept += weight;
     for (size_t i = 0; !walk->tallies && i < r->length; i++)
-        r->sums[i] += weight * r->part[i];
+        r->sums[i] += weight * part[i];
     for (size_t i = 0; i < walk->tallies; i++) {
         r->arrived[i] += walk->counts[i].bits;
         if (walk->counts[i].bits)
-            r->sums[i] += kj_measure_string(projectors[i], r->part[i], walk->counts[i].bits,
+            r->sums[i] += kj_measure_string(projectors[i], part[i], walk->counts[i].bits,
                                             kj_stream_branch(walk->branch->stream, i));
     }
-    return KJ_OK;
 }
 
-/* Takes the shots of a branch's final state. */
-typedef struct sample_writer {
-    kj_sink sink;
-    const branch_reading *reading;
-    uint64_t next;
-} sample_writer;
-
-/* Writes the next samples of the branch, from shots of its qubits. Those are NULL if none is measured. */
-static kj_status write_samples(kj_sink *sink, uint64_t row, const uint64_t *qubits, uint64_t count,
-                               kj_error **error)
+static kj_status add_branches(kj_walk *walk, kj_error **error)
 {
-    (void)row, (void)error;
-    sample_writer *writer = (sample_writer *)sink;
-    const branch_reading *r = writer->reading;
+    branch_reading *r = (branch_reading *)walk;
+    KJ_TRY(kj_walk_pack(walk, error));
+    double *parts = walk->count > 1 ? kj_buffer_acquire(walk->count * r->length * sizeof *parts) : r->part;
+    if (!parts)
+        return kj_out_of_memory(error);
+    kj_run run = walk->run;
+    run.batch.rows = walk->count;
+    run.results[KJ_VALUES] = (kj_results){parts, r->length};
+    kj_status status = kj_run_node(r->reader, &run, error);
+    for (uint32_t i = 0; status == KJ_OK && i < walk->count; i++) {
+        kj_walk_select(walk, walk->batch[i]);
+        add_branch(r, parts + (walk->rows[i] - run.held.row) * r->length);
+    }
+    if (parts != r->part)
+        kj_buffer_release(parts);
+    return status;
+}
+
+/* Writes samples of the branch at hand, from shots of its qubits. Those are NULL if none is measured. */
+static void write_samples(const branch_reading *r, uint64_t first, const uint64_t *qubits, uint64_t count)
+{
     const kj_walk *walk = &r->walk;
     const kj_terminal *terminals = kj_items_of(walk->run.recipe, walk->program->terminals);
     for (uint64_t i = 0; i < count; i++) {
-        uint64_t *sample = r->samples + writer->next++ * r->length;
+        uint64_t *sample = r->samples + (first + i) * r->length;
         const uint64_t *shot = qubits ? qubits + i * kj_shot_words(walk->node->qubits) : NULL;
         for (size_t word = 0; word < r->length; word++)
             sample[word] = shot && !walk->program->samples_bits ? shot[word] : walk->bits[word].bits;
@@ -116,29 +124,84 @@ static kj_status write_samples(kj_sink *sink, uint64_t row, const uint64_t *qubi
             *word = (*word & ~kj_bit(last.bit)) | value << last.bit % 64;
         }
     }
+}
+
+/* Shots that are discarded would leave gaps. Such a walk has one branch at a time. */
+static uint64_t first_sample(const branch_reading *r)
+{
+    return r->walk.program->postselects ? *r->arrived : r->walk.branch->first_shot;
+}
+
+/* Takes the shots of the batch's final states. */
+typedef struct sample_writer {
+    kj_sink sink;
+    branch_reading *reading;
+    uint32_t first_row; /* of the wave's */
+    uint64_t row, written;
+} sample_writer;
+
+static kj_status take_shots(kj_sink *sink, uint64_t row, const uint64_t *qubits, uint64_t count,
+                            kj_error **error)
+{
+    (void)error;
+    sample_writer *writer = (sample_writer *)sink;
+    branch_reading *r = writer->reading;
+    uint64_t before = row == writer->row ? writer->written : 0;
+    kj_walk_select(&r->walk, r->walk.owners[writer->first_row + row]);
+    write_samples(r, first_sample(r) + before, qubits, count);
+    writer->row = row;
+    writer->written = before + count;
     return KJ_OK;
 }
 
-static kj_status sample_branch(kj_walk *walk, kj_error **error)
+static kj_status draw_batch(branch_reading *r, kj_error **error)
+{
+    kj_walk *walk = &r->walk;
+    KJ_TRY(kj_walk_pack(walk, error));
+    sample_writer writer = {{.take = take_shots}, r, walk->run.held.row, 0, 0};
+    kj_run run = walk->run;
+    run.sink = &writer.sink;
+    run.batch.rows = walk->count;
+    run.shots = walk->wave[*walk->batch].shots;
+    run.seed = kj_random_bits(walk->wave[*walk->batch].stream, 0);
+    if (walk->count == 1)
+        return kj_run_node(r->reader, &run, error);
+    kj_quota *quotas = kj_buffer_acquire(walk->count * sizeof *quotas);
+    if (!quotas)
+        return kj_out_of_memory(error);
+    for (uint32_t i = 0; i < walk->count; i++) {
+        const kj_branch *branch = &walk->wave[walk->batch[i]];
+        quotas[walk->rows[i]] = (kj_quota){{kj_random_bits(branch->stream, 0), 0}, branch->shots};
+    }
+    run.quotas = quotas;
+    kj_status status = kj_run_node(r->reader, &run, error);
+    kj_buffer_release(quotas);
+    return status;
+}
+
+static kj_status sample_branches(kj_walk *walk, kj_error **error)
 {
     branch_reading *r = (branch_reading *)walk;
-    const kj_branch *branch = walk->branch;
-    /* Shots that are discarded would leave gaps. */
-    sample_writer writer = {
-        {.take = write_samples}, r, walk->program->postselects ? *r->arrived : branch->first_shot};
-    bool fits = writer.next + branch->shots <= r->room;
-    kj_status status = KJ_OK;
-    if (fits && walk->program->samples_bits && (branch->stopped || !walk->program->terminals.count)) {
-        status = write_samples(&writer.sink, 0, NULL, branch->shots, error);
-    } else if (fits) {
-        walk->run.sink = &writer.sink;
-        walk->run.shots = branch->shots;
-        walk->run.seed = kj_random_bits(branch->stream, 0);
-        status = kj_run_node(r->reader, &walk->run, error);
-        walk->run.sink = NULL;
+    uint64_t shots = 0;
+    uint32_t drawing = 0;
+    for (uint32_t i = 0; i < walk->count; i++) {
+        kj_walk_select(walk, walk->batch[i]);
+        const kj_branch *branch = walk->branch;
+        shots += branch->shots;
+        if (first_sample(r) + branch->shots > r->room)
+            continue;
+        if (walk->program->samples_bits && (branch->stopped || !walk->program->terminals.count)) {
+            write_samples(r, first_sample(r), NULL, branch->shots);
+        } else {
+            walk->rows[drawing] = walk->rows[i];
+            walk->batch[drawing++] = walk->batch[i];
+        }
     }
-    *r->arrived += status == KJ_OK ? branch->shots : 0;
-    return status;
+    walk->count = drawing;
+    if (drawing)
+        KJ_TRY(draw_batch(r, error));
+    *r->arrived += shots;
+    return KJ_OK;
 }
 
 /* Fisher-Yates, so that the order of the samples tells nothing. */
@@ -274,7 +337,7 @@ static kj_status walk_rows(branch_reading *r, const kj_run *run, uint64_t *next,
         kj_run row = kj_run_slice(run, *next, 1);
         if (node->readout == KJ_READ_STATE)
             row.states += (*next * kj_amplitude_bytes(&run->context->options.settings)) << node->qubits;
-        if (r->walk.arrive == add_branch)
+        if (r->walk.arrive == add_branches)
             memset(row.results[KJ_VALUES].values, 0, r->length * sizeof(double));
         status = program->one_shot ? walk_one_shot(r, &row, error)
                  : r->walk.tallies ? walk_with_shots(r, &row, row.shots, error)
@@ -293,6 +356,7 @@ typedef struct probe {
 static kj_status weigh_probe(kj_walk *walk, kj_error **error)
 {
     (void)error;
+    kj_walk_select(walk, *walk->batch);
     ((probe *)walk)->unlikely += walk->branch->weight < 1.0 / 16 / KJ_MAX_FORKS ? walk->branch->shots : 0;
     return KJ_OK;
 }
@@ -335,7 +399,8 @@ static kj_status run_branches(const kj_recipe_node *node, const kj_run *run, dou
                             .reader = kj_final_reader(run->recipe, node),
                             .length = result_length(node, run),
                             .room = samples ? sample_room(node, run) : UINT64_MAX};
-    fresh.walk.arrive = samples ? sample_branch : is_of_state(node) ? read_only_branch : add_branch;
+    fresh.walk.arrive = samples ? sample_branches : is_of_state(node) ? read_only_branch : add_branches;
+    fresh.walk.most_arrivals = (uint32_t)stored_shots(node, run);
     fresh.needed = (uint64_t *)kj_take(&scratch, tallies + 1);
     fresh.trials = (uint64_t *)kj_take(&scratch, tallies + 1);
     fresh.arrived = (uint64_t *)kj_take(&scratch, tallies + 1);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/system/memory_limits.h"
+#include "runtime/system/ranks.h"
 #include "support/bits.h"
 
 enum {
@@ -144,10 +145,11 @@ static kj_status move_state(kj_walk *walk, kj_branch *branch, uint32_t row, kj_e
     return KJ_OK;
 }
 
-/* Gives the batch consecutive rows from the first, unless it is one branch. */
-static kj_status pack_batch(kj_walk *walk, kj_error **error)
+/* They are the first rows, unless it is one branch. */
+kj_status kj_walk_pack(kj_walk *walk, kj_error **error)
 {
     uint32_t count = walk->count, beyond = 0;
+    walk->run.held.row = count == 1 ? *walk->rows : 0;
     for (uint32_t i = 0; i < count; i++)
         beyond += walk->rows[i] >= count;
     if (!beyond || count == 1)
@@ -174,8 +176,8 @@ kj_status kj_walk_apply(kj_walk *walk, kj_error **error)
     if (instruction.opcode != KJ_RUN_BLOCK)
         return walk->methods->collapse(&walk->run, walk->rows, walk->count, instruction.a, walk->outcomes,
                                        error);
-    KJ_TRY(pack_batch(walk, error));
-    uint32_t first = walk->run.held.row = walk->count == 1 ? *walk->rows : 0;
+    KJ_TRY(kj_walk_pack(walk, error));
+    uint32_t first = walk->run.held.row;
     for (uint32_t i = 0; i < (instruction.variant ? walk->count : 1); i++)
         gather_inputs(walk, instruction, kj_memory_of(walk, walk->batch[i]),
                       walk->inputs +
@@ -293,7 +295,7 @@ static kj_status resume_waiting(kj_walk *walk, kj_error **error)
 
 /* The wave */
 
-static kj_status read_branch(kj_walk *walk, kj_error **error)
+static kj_status read_batch(kj_walk *walk, kj_error **error)
 {
     kj_status status = walk->arrive(walk, error);
     if (!makes_room(walk, status, error))
@@ -302,44 +304,51 @@ static kj_status read_branch(kj_walk *walk, kj_error **error)
     return walk->arrive(walk, error);
 }
 
-static kj_status end_branch(kj_walk *walk, uint32_t member, kj_error **error)
+static kj_status end_branches(kj_walk *walk, kj_error **error)
 {
-    kj_walk_select(walk, member);
-    kj_branch *branch = walk->branch;
-    if (!branch->rejected)
-        KJ_TRY(read_branch(walk, error));
-    branch->next = KJ_VACANT;
-    walk->vacant.items[walk->vacant.count++] = member;
-    walk->run.start +=
-        walk->span * (walk->tallies ? (double)branch->shots / (double)walk->all_shots : branch->weight);
+    uint32_t end = (uint32_t)walk->program->instructions.count;
+    for (uint32_t member = 0; member < walk->extent;) {
+        uint32_t first = member;
+        for (walk->count = 0; member < walk->extent && walk->count < KJ_MAX(walk->most_arrivals, 1); member++)
+            if (walk->wave[member].next == end && !walk->wave[member].rejected)
+                join_batch(walk, member);
+        if (walk->count)
+            KJ_TRY(read_batch(walk, error));
+        for (kj_branch *branch = &walk->wave[first]; branch < &walk->wave[member]; branch++) {
+            if (branch->next != end)
+                continue;
+            branch->next = KJ_VACANT;
+            walk->vacant.items[walk->vacant.count++] = (uint32_t)(branch - walk->wave);
+            walk->run.start += walk->span * (walk->tallies ? (double)branch->shots / (double)walk->all_shots
+                                                           : branch->weight);
+        }
+    }
     return KJ_OK;
 }
 
-/* Ends the branches that are done, and makes a batch of those at the earliest instruction. `horizon` gets the
- * earliest of the others'. */
-static kj_status choose_batch(kj_walk *walk, uint32_t *horizon, kj_error **error)
+/* Makes a batch of the branches at the earliest instruction, and returns the earliest of the others'. */
+static uint32_t choose_batch(kj_walk *walk, bool *any_ended)
 {
-    uint32_t end = *horizon = walk->here = (uint32_t)walk->program->instructions.count;
+    uint32_t end = walk->here = (uint32_t)walk->program->instructions.count, horizon = end;
     walk->count = 0;
     for (uint32_t member = 0; member < walk->extent; member++) {
         uint32_t next = walk->wave[member].next;
-        if (next == end)
-            KJ_TRY(end_branch(walk, member, error));
+        *any_ended |= next == end;
         if (next < walk->here) {
-            *horizon = walk->here;
+            horizon = walk->here;
             walk->here = next;
             walk->count = 0;
         }
         if (next == walk->here && next < end)
             join_batch(walk, member);
         else
-            *horizon = KJ_MIN(*horizon, next);
+            horizon = KJ_MIN(horizon, next);
     }
     if (walk->count && walk->wave[*walk->batch].repeats > LONE_REPEATS) {
         walk->count = 1;
-        *horizon = end;
+        return end;
     }
-    return KJ_OK;
+    return horizon;
 }
 
 /* Takes the batch on until it parts, or reaches others that it can join. */
@@ -363,8 +372,12 @@ static kj_status run_wave(kj_walk *walk, kj_error **error)
     for (uint64_t batches = 1; walk->waiting.count || walk->vacant.count < walk->width; batches++) {
         while (walk->waiting.count && walk->vacant.count)
             KJ_TRY(resume_waiting(walk, error));
-        uint32_t horizon;
-        KJ_TRY(choose_batch(walk, &horizon, error));
+        bool any_ended = false;
+        uint32_t horizon = choose_batch(walk, &any_ended);
+        if (any_ended) {
+            KJ_TRY(end_branches(walk, error));
+            horizon = choose_batch(walk, &any_ended);
+        }
         KJ_TRY(run_batch(walk, horizon, error));
         if (batches % POLL_BATCHES == 0)
             KJ_TRY(kj_run_poll(&walk->run, error));
@@ -411,14 +424,24 @@ kj_status kj_walk_row(kj_walk *walk, const kj_run *row, const uint64_t *shots, k
 static uint32_t choose_width(const kj_walk *walk, uint64_t most_branches)
 {
     const kj_branching *program = walk->program;
+    if (program->depth <= KJ_MAX_FORKS_LOG)
+        most_branches = KJ_MIN(most_branches, kj_bit(program->depth));
     uint64_t width = KJ_MIN(walk->methods->lanes(&walk->run, walk->node->qubits), most_branches);
-    width = KJ_MIN(width, kj_bit(KJ_MIN(program->depth, KJ_MAX_FORKS_LOG)));
     width = KJ_MIN(width, WAVE_WORDS / (walk->memory_words + program->most_inputs));
     if (width <= 1 || program->alone || walk->run.context->circuit->externs.count)
         return 1;
-    size_t bytes = kj_state_bytes(walk->node->qubits, false) + walk->memory_words * sizeof(kj_word);
-    double most = (double)KJ_MIN(width * WAITING_WAVES, most_branches);
-    return kj_check_memory(most * (double)bytes, "a wave", NULL) == KJ_OK ? (uint32_t)width : 1;
+    const kj_context *context = walk->run.context;
+    uint32_t qubits = walk->node->qubits;
+    bool on_host = !context->backend->store->rearrange;
+    size_t bytes = (on_host ? kj_state_bytes(qubits, false) : 0) + walk->memory_words * sizeof(kj_word);
+    for (; width > 1; width /= 2) {
+        double most = (double)KJ_MIN(width * WAITING_WAVES, most_branches);
+        /* A store needs room to rearrange the rows too. */
+        if (kj_check_memory(most * (double)bytes, "a wave", NULL) == KJ_OK &&
+            (on_host || kj_check_store(context, qubits, most + 3 * (double)width, NULL) == KJ_OK))
+            break;
+    }
+    return (uint32_t)width;
 }
 
 kj_status kj_walk_start(kj_walk *walk, const kj_run *run, uint64_t most_branches, kj_error **error)

@@ -7,7 +7,7 @@
  * The branches that are under way are the wave, and the others wait on a stack. Like the threads of a GPU's
  * warp, those of the wave that are at the earliest instruction take it together, as the batch. So those that
  * took different sides of an `if` meet again after it, and a basic block runs with their states in the SIMD
- * lanes.
+ * lanes, or in one launch on a GPU.
  *
  * Wide states make a wave of one, and so a depth-first walk. There, a branch that waits keeps a copy of the
  * state if memory allows, and otherwise rebuilds it by replaying the trail of events that led to it. What a
@@ -81,8 +81,9 @@ struct kj_walk {
      * one for each string that is estimated. */
     uint32_t tallies;
     uint64_t max_forks; /* of an exact walk */
-    /* Reads the branch that has just ended. After a failure, it may be asked again. */
+    /* Reads the batch, whose branches have just ended. After a failure, it may be asked again. */
     kj_status (*arrive)(kj_walk *walk, kj_error **error);
+    uint32_t most_arrivals; /* in one batch; 0 stands for 1 */
 
     kj_run run; /* of one row, from the state of the branch at hand */
     const kj_branching *program;
@@ -157,6 +158,8 @@ static inline void kj_walk_select(kj_walk *walk, uint32_t member)
  * the batch if there is room in the wave. Otherwise it waits: for this outcome or, if there is none, to take
  * the instruction again. */
 kj_status kj_walk_fork(kj_walk *walk, double share, kj_outcome outcome, kj_error **error);
+/* Gives the batch consecutive rows, from the one that the walk's run then holds. */
+kj_status kj_walk_pack(kj_walk *walk, kj_error **error);
 /* Runs the block at `here` on the batch, or collapses its states to their `outcomes`. */
 kj_status kj_walk_apply(kj_walk *walk, kj_error **error);
 

@@ -318,6 +318,47 @@ def test_a_batch_does_not_wait_by_the_row(standin, qubits, readout, options):
     assert (standin.allocations, standin.pageable_bytes) == (0, 0)
 
 
+def measured(qubits, levels):
+    circuit, x = ansatz(qubits, layers=1)
+    for level in range(levels):
+        qubit, other = level % qubits, (level + 1) % qubits
+        circuit.ry(1.3, qubit).measure(qubit, level)
+        with circuit.if_bits(level, 1):
+            circuit.rx(0.7, other)
+        circuit.reset(qubit).cx(other, qubit)
+    return circuit.h(0).measure(0, levels).measure(1, levels + 1), x
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(
+    ("readout", "options"),
+    [
+        ("sample", {"shots": 1000, "seed": 1}),
+        ("expectation", {"shots": 300, "seed": 1}),
+        ("expectation", {}),
+        ("probabilities", {}),
+    ],
+)
+def test_a_dynamic_circuit_does_not_wait_by_the_branch(standin, readout, options, precision):
+    launches = []
+    for levels in (3, 5, 7):
+        circuit, x = measured(4, levels)
+        settings = {"precision": precision, "engine": "statevector", "disable": "defer"}
+        gpu, cpu = (kj.compile(circuit, ["Z2 + X3"], backend=name, **settings) for name in ("cuda", "cpu"))
+        standin.clear_counts()
+        close(getattr(gpu, readout)(x, **options), getattr(cpu, readout)(x, **options), precision)
+        launches.append(standin.launches)
+    assert max(np.diff(launches)) <= 2 * 16
+
+
+def test_branches_wait_when_the_device_has_little_room(standin):
+    circuit, x = measured(9, 9)
+    gpu, cpu = (kj.compile(circuit, backend=name, engine="statevector") for name in ("cuda", "cpu"))
+    gpu.release_memory()
+    standin.memory_bytes = standin.allocated_bytes + (3 << 20)
+    assert np.array_equal(gpu.sample(x, 1000, seed=2), cpu.sample(x, 1000, seed=2))
+
+
 def test_memory_is_reused_at_any_size_and_given_back(standin):
     standin.samples_blocks, standin.memory_bytes = 1, 1 << 33
     circuit, x = ansatz(26, layers=1)
