@@ -45,6 +45,7 @@ def beside_torch(record: Record) -> None:
 
     card_torch.a_tensor_is_changed_in_place_after_the_work_on_its_stream()
     card_torch.autograd_runs_on_cuda_tensors()
+    card_torch.a_step_copies_nothing_to_the_host()
     record("passed", "")
 
 

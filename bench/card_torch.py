@@ -34,3 +34,19 @@ def autograd_runs_on_cuda_tensors() -> None:
     ketjit.torch.function(kj.compile(circuit, ["Z0 Z7"], backend="cuda"))(weights).sum().backward()
     expected = kj.compile(circuit, ["Z0 Z7"]).jacobian(x)[0]
     np.testing.assert_allclose(weights.grad.cpu().numpy(), expected, rtol=0, atol=1e-12)
+
+
+def a_step_copies_nothing_to_the_host() -> None:
+    circuit, x = ansatz(10)
+    function = ketjit.torch.function(kj.compile(circuit, ["Z0 Z7"], backend="cuda"))
+    weights = torch.tensor(x, device="cuda", requires_grad=True)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda.current_stream().wait_stream(torch.cuda.default_stream())
+        torch.cuda.set_sync_debug_mode("error")  # PyTorch then refuses its own copies to the host.
+        try:
+            function(weights).sum().backward()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    torch.cuda.synchronize()
+    expected = kj.compile(circuit, ["Z0 Z7"]).jacobian(x)[0]
+    np.testing.assert_allclose(weights.grad.cpu().numpy(), expected, rtol=0, atol=1e-12)

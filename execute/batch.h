@@ -46,6 +46,7 @@ typedef struct kj_work {
     double *outputs; /* [row][output], to be overwritten */
     kj_team team;
     const void *const *tables; /* each op that has one finds its index in `numbers` */
+    struct kj_trace *trace;    /* if not NULL, it stands for the bindings and the outputs: see tape.h */
 } kj_work;
 
 /* An offer, for outputs of which the caller needs only the sum over the rows. A runner that takes it raises

@@ -543,6 +543,16 @@ KJ_API kj_status kj_program_vjp(const kj_program *program, const kj_call *call, 
 KJ_API kj_status kj_program_jvp(const kj_program *program, const kj_call *call, const double *tangents,
                                 uint64_t tangents_length, uint64_t tangent_stride, double *values,
                                 uint64_t values_length, double *changes, uint64_t length, kj_error **error);
+/* For the cuda backend: the expectations, [row][M], or with cotangents of that shape their VJP, [row][W]. All
+ * three arrays are on the device, aligned to 16 bytes, and nothing is copied back. `parameters` is
+ * [row][element], and the call's own are ignored. No value is checked: one that is not finite gives NaN.
+ *
+ * It fails with KJ_UNSUPPORTED, before any work, unless the circuit is one run of the engine statevector from
+ * all zeros, by the adjoint method, and its angles use only + - * /, sin, cos and sqrt. */
+KJ_API kj_status kj_program_run_on_device(const kj_program *program, const kj_call *call,
+                                          const double *parameters, uint64_t parameters_length,
+                                          const double *cotangents, uint64_t cotangents_length,
+                                          double *results, uint64_t length, kj_error **error);
 
 /* The next three are exact whatever the method, and take no shots. */
 

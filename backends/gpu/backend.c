@@ -11,7 +11,7 @@ static bool forked;
 static kj_status run(void *compiled, kj_job *job, kj_error **error)
 {
     KJ_TRY(kj_gpu_check_use(job->fragment->settings.single, error));
-    kj_tiered_plan *tiered = kj_jit_plan(compiled, false, job->usage);
+    kj_tiered_plan *tiered = kj_jit_plan(compiled, job->work.trace, job->usage);
     if (!tiered)
         return kj_out_of_memory(error);
     KJ_TRY(kj_jit_advance(tiered, job, job->work.batch.rows, error));

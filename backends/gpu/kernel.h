@@ -57,8 +57,20 @@ typedef enum kj_gpu_kind {
     /* An item's bits are an index within a state, and the number of a kj_gpu_move.
      * source, destination, moves; count, qubits */
     KJ_GPU_MOVE,
+    /* One phase of a tape (execute/tape.h), on CUDA alone. A block is a row. The tape starts with its
+     * kj_gpu_tape_ops. A phase's list is the count of its levels, the first op of each, and the end of the
+     * last. tape, source, destination; the places in the tape of that list and of the rows' values, bytes of
+     * a row's values, bytes between the source's rows and between its numbers, bytes between the
+     * destination's rows */
+    KJ_GPU_TAPE,
     KJ_GPU_KINDS
 } kj_gpu_kind;
+
+typedef struct kj_gpu_tape_op {
+    double constant;
+    uint64_t terms; /* their place in the tape */
+    uint32_t term_count, function, place, number;
+} kj_gpu_tape_op;
 
 /* Between two states, whose places are in amplitudes. At an index whose `tested` bits are `kept`, the
  * destination gets the scale times the source at index ^ `flip`, and elsewhere 0. */

@@ -21,11 +21,12 @@ typedef struct device_source {
     kj_gpu_kind kind;
 } device_source;
 
-static bool make_plan(const kj_fragment *fragment, bool rows_in_lanes, kj_plan *plan, size_t *kernel_count)
+/* A traced call cannot see whether a shear would overflow, so its plan has none. */
+static bool make_plan(const kj_fragment *fragment, bool is_traced, kj_plan *plan, size_t *kernel_count)
 {
-    (void)rows_in_lanes;
     kj_gpu_plan *lowered = (kj_gpu_plan *)plan;
-    bool made = kj_gpu_lower(fragment, kj_gpu_device.targets[fragment->settings.single].tile_qubits, lowered);
+    bool made = kj_gpu_lower(fragment, kj_gpu_device.targets[fragment->settings.single].tile_qubits,
+                             !is_traced, lowered);
     *kernel_count = lowered->stages.ends.count;
     return made;
 }
@@ -121,6 +122,7 @@ kj_status kj_gpu_shared_kernel(kj_gpu_kind kind, bool single, kj_usage *usage, k
 {
     static kj_loaded_slot slots[KJ_GPU_KINDS][2];
     bool sees_only_sums = kind == KJ_GPU_ADD || kind == KJ_GPU_DESCEND;
+    single &= kind != KJ_GPU_TAPE;
     single &= !sees_only_sums || kj_gpu_has_paired_sums(kj_gpu_device.targets[single]);
     if (!slots[kind][single]) {
         device_source source = make_source(kind, single);

@@ -30,9 +30,10 @@ static kj_status list_kernels(const kj_gpu_plan *plan, kj_code_request request, 
         [KJ_GPU_WEIGH] = "weigh_state",       [KJ_GPU_ADD] = "add_sums",
         [KJ_GPU_DESCEND] = "descend_sums",    [KJ_GPU_DRAW] = "draw_shots",
         [KJ_GPU_COLLAPSE] = "collapse_state", [KJ_GPU_TABLE] = "wide_table",
-        [KJ_GPU_MOVE] = "move_states"};
+        [KJ_GPU_MOVE] = "move_states",        [KJ_GPU_TAPE] = "run_tape"};
     size_t stages = plan->stages.ends.count;
-    request.kernel_count = stages + KJ_GPU_KINDS - KJ_GPU_INTERPRET;
+    kj_gpu_kind end = request.gpu->language == KJ_PTX ? KJ_GPU_KINDS : KJ_GPU_TAPE;
+    request.kernel_count = stages + end - KJ_GPU_INTERPRET;
     kj_kernel_source *sources = kj_allocate(request.kernel_count, sizeof *sources), *source = sources;
     if (!sources)
         return kj_out_of_memory(error);
@@ -40,7 +41,7 @@ static kj_status list_kernels(const kj_gpu_plan *plan, kj_code_request request, 
         *source = (kj_kernel_source){.kind = KJ_GPU_STAGE, .stage = kj_gpu_distinct_stage(plan, i)};
         snprintf(source->name, sizeof source->name, "stage_%u", i);
     }
-    for (kj_gpu_kind kind = KJ_GPU_INTERPRET; kind < KJ_GPU_KINDS; kind++, source++) {
+    for (kj_gpu_kind kind = KJ_GPU_INTERPRET; kind < end; kind++, source++) {
         source->kind = kind;
         snprintf(source->name, sizeof source->name, "%s", shared[kind]);
     }
@@ -69,7 +70,8 @@ kj_status kj_gpu_list(const kj_fragment *fragment, const kj_gpu_target *target, 
                                .code = text,
                                .gpu = &gpu};
     kj_gpu_plan lowered = {0};
-    kj_status status = kj_gpu_lower(fragment, gpu.tile_qubits, &lowered) ? KJ_OK : kj_out_of_memory(error);
+    kj_status status =
+        kj_gpu_lower(fragment, gpu.tile_qubits, true, &lowered) ? KJ_OK : kj_out_of_memory(error);
     if (status == KJ_OK && plan)
         kj_plan_print(&lowered.plan, text);
     else if (status == KJ_OK)

@@ -249,13 +249,13 @@ static uint32_t choose_tile_qubits(const kj_fragment *fragment)
     return MOST_TILE_QUBITS;
 }
 
-static bool schedule(const kj_fragment *fragment, uint32_t tile_qubits, kj_plan *plan)
+static bool schedule(const kj_fragment *fragment, uint32_t tile_qubits, bool defers, kj_plan *plan)
 {
     const kj_settings *settings = &fragment->settings;
     kj_target target = {.layout.single = settings->single,
                         .register_bits = KJ_MAX_REGISTER_BITS,
                         .fills_registers = true,
-                        .defers = true,
+                        .defers = defers,
                         .tile_qubits = tile_qubits};
     /* Any matrix that fits the registers then fits the tile as well, which can therefore never outgrow a
      * block. */
@@ -266,9 +266,9 @@ static bool schedule(const kj_fragment *fragment, uint32_t tile_qubits, kj_plan 
     return kj_schedule(&fragment->ir, settings, fragment->flags, &target, plan);
 }
 
-bool kj_gpu_lower(const kj_fragment *fragment, uint32_t most_tile_qubits, kj_gpu_plan *plan)
+bool kj_gpu_lower(const kj_fragment *fragment, uint32_t most_tile_qubits, bool defers, kj_gpu_plan *plan)
 {
-    if (!schedule(fragment, KJ_MIN(choose_tile_qubits(fragment), most_tile_qubits), &plan->plan))
+    if (!schedule(fragment, KJ_MIN(choose_tile_qubits(fragment), most_tile_qubits), defers, &plan->plan))
         return false;
     stage_lowering l = {&plan->plan, .amplitude_bytes = kj_amplitude_bytes(&fragment->settings)};
     plan->stage_numbers = kj_allocate(l.plan->stages.count, sizeof *plan->stage_numbers);

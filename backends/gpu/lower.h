@@ -14,8 +14,9 @@ typedef struct kj_gpu_plan {
 
 /* The largest tile for a block with this much shared memory and this many threads. */
 uint32_t kj_gpu_tile_qubits(bool single, uint64_t shared_bytes, uint64_t threads);
-/* The plan is zeroed at first. Release it even if memory ran out, when the result is false. */
-bool kj_gpu_lower(const kj_fragment *fragment, uint32_t most_tile_qubits, kj_gpu_plan *plan);
+/* `defers` is as in kj_target. The plan is zeroed at first. Release it even if memory ran out, when the
+ * result is false. */
+bool kj_gpu_lower(const kj_fragment *fragment, uint32_t most_tile_qubits, bool defers, kj_gpu_plan *plan);
 void kj_gpu_plan_release(kj_gpu_plan *plan);
 
 static inline const kj_gpu_stage *kj_gpu_distinct_stage(const kj_gpu_plan *plan, uint32_t number)

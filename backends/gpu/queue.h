@@ -6,7 +6,7 @@
 #include "backends/gpu/kernels.h"
 
 /* One thread adds at most 2^this terms, and a longer sum takes more launches. */
-enum { KJ_SUM_BITS = 6, KJ_MAX_BORROWED = 6 };
+enum { KJ_SUM_BITS = 6, KJ_MAX_BORROWED = 7 };
 
 typedef struct kj_queue {
     const kj_team *team;

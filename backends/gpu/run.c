@@ -1,10 +1,13 @@
 /* A group is the rows of a batch that share each launch. The host binds a stage's tables for all of them
- * while the device is still running the stage before. */
+ * while the device is still running the stage before. In a traced call, the device binds them instead, for
+ * every stage before the first. */
 #include "backends/gpu/run.h"
 
 #include <string.h>
 
 #include "backends/gpu/memory.h"
+#include "backends/gpu/tape.h"
+#include "backends/gpu/traced_tables.h"
 #include "backends/gpu/wide.h"
 #include "execute/stage.h"
 #include "support/bits.h"
@@ -13,6 +16,7 @@
 enum {
     GROUP_HOST_BYTES = 1 << 24,
     SHARE_BYTES = 1 << 26,
+    TRACED_BYTES = 1 << 26,
     MOST_BLOCK_BITS = 24,
     PARALLEL_ROWS = 16,
 };
@@ -30,6 +34,11 @@ typedef struct device_run {
 
     char *binders, *message; /* on the host; a message is a stage and its tables */
     kj_address states, tables, shares, scratch, totals;
+
+    /* Of a traced call. `bound` has every distinct stage, and then every table of each row. */
+    kj_gpu_tape tape;
+    kj_address bound;
+    uint64_t stage_bytes; /* each has this much room there */
 
     /* Of the group, and the stage. */
     uint64_t first_row, rows;
@@ -65,12 +74,14 @@ static void measure(device_run *r)
 {
     const kj_plan *plan = r->plan;
     r->state_bytes = (uint64_t)2 * kj_real_bytes(plan->layout) << plan->state_qubits;
-    r->table_bytes = kj_align(plan->coefficient_bytes);
     r->binder_bytes = kj_align(sizeof(kj_binder) + kj_angles_bytes(plan) + plan->sweeps_at_once);
     uint64_t host_bytes = r->table_bytes + r->binder_bytes + plan->results.count * sizeof(double);
     uint64_t rows = KJ_MIN(KJ_GPU_BATCH_BYTES / r->state_bytes, GROUP_HOST_BYTES / host_bytes),
              stage_bytes = 0;
     rows = KJ_MIN(rows, r->work->batch.rows);
+    if (r->work->trace)
+        rows = KJ_MIN(rows, TRACED_BYTES / (r->work->trace->tape.ops.count * sizeof(double) +
+                                            plan->stages.count * r->table_bytes));
     for (uint32_t i = 0; i < r->lowered->stages.ends.count; i++) {
         const kj_gpu_stage *stage = kj_gpu_distinct_stage(r->lowered, i);
         rows = KJ_MIN(rows, kj_bit(most_block_bits(stage)) >> stage->tile_count_bits);
@@ -78,6 +89,7 @@ static void measure(device_run *r)
         r->share_count = KJ_MAX(r->share_count, shares_of_block(stage) << launch_bits(stage));
     }
     r->most_rows = KJ_MAX(rows, 1);
+    r->stage_bytes = stage_bytes;
     r->share_count *= r->most_rows;
     r->message_bytes = KJ_MAX(stage_bytes + r->most_rows * r->table_bytes,
                               r->most_rows * plan->results.count * sizeof(double));
@@ -152,21 +164,20 @@ static bool needs_care(const device_run *r)
     return false;
 }
 
-static void run_tiles(device_run *r, kj_loaded_kernel *kernel)
+/* The stage is at `place`. Its first row's tables are `offset` bytes on, and each row's `stride` more. */
+static void run_tiles(device_run *r, kj_loaded_kernel *kernel, kj_address place, uint64_t offset,
+                      uint64_t stride)
 {
     const kj_gpu_stage *stage = r->lowered_stage;
-    memcpy(r->message, stage, stage->bytes);
-    kj_queue_send(&r->q, r->tables, r->message, stage->bytes + r->rows * r->table_bytes);
     uint32_t warp_bits = launch_bits(stage) + stage->thread_bits - KJ_WARP_BITS;
     uint64_t blocks = r->rows << launch_bits(stage);
     kj_grid grid = {blocks, kernel ? kj_gpu_own_thread_bits(stage) : stage->thread_bits,
                     stage->scratch_bytes};
     kj_address totals = kj_address_after(r->totals, r->stage->first_result * r->rows * sizeof(double));
     for (uint64_t first = 0; first < r->rows << stage->tile_count_bits; first += blocks) {
-        kj_queue_launch(
-            &r->q, KJ_GPU_INTERPRET, kernel, grid,
-            &(kj_gpu_arguments){{r->states, r->tables, r->shares},
-                                {first, r->state_bytes, r->table_bytes, r->rows << warp_bits, stage->bytes}});
+        kj_queue_launch(&r->q, KJ_GPU_INTERPRET, kernel, grid,
+                        &(kj_gpu_arguments){{r->states, place, r->shares},
+                                            {first, r->state_bytes, stride, r->rows << warp_bits, offset}});
         if (stage->result_count)
             kj_queue_sum(&r->q, (kj_sums){r->shares, totals, r->scratch, stage->result_count * r->rows,
                                           kj_low_bits(warp_bits), first > 0});
@@ -187,27 +198,85 @@ static void collect_outputs(device_run *r)
             outputs[row * plan->outputs + plan->results.items[i]] += *totals++;
 }
 
+static uint64_t first_bound_table(const device_run *r)
+{
+    return r->lowered->stages.ends.count * r->stage_bytes;
+}
+
+static void send_trace(device_run *r)
+{
+    r->tape = kj_queue_send_tape(&r->q, &r->work->trace->tape, r->most_rows);
+    r->bound =
+        kj_queue_borrow(&r->q, first_bound_table(r) + r->most_rows * r->plan->stages.count * r->table_bytes);
+    for (uint32_t i = 0; i < r->lowered->stages.ends.count; i++) {
+        const kj_gpu_stage *stage = kj_gpu_distinct_stage(r->lowered, i);
+        kj_queue_send(&r->q, kj_address_after(r->bound, i * r->stage_bytes), stage, stage->bytes);
+    }
+}
+
+/* The group's part of one of the caller's arrays. */
+static kj_gpu_rows rows_of(const device_run *r, const double *array, uint32_t count)
+{
+    uint64_t bytes = count * sizeof *array;
+    return (kj_gpu_rows){{(void *)array, r->first_row * bytes}, bytes, sizeof *array};
+}
+
+static void bind_on_device(device_run *r)
+{
+    const kj_trace *trace = r->work->trace;
+    kj_gpu_rows tables = {kj_address_after(r->bound, first_bound_table(r)),
+                          r->plan->stages.count * r->table_bytes, 1};
+    kj_queue_run_tape(&r->q, &r->tape, KJ_TAPE_PARAMETERS, r->rows,
+                      rows_of(r, trace->parameters, trace->parameter_count), tables);
+    kj_queue_run_tape(&r->q, &r->tape, KJ_TAPE_COTANGENTS, r->rows,
+                      rows_of(r, trace->cotangents, trace->cotangent_count), tables);
+}
+
+static void run_stage(device_run *r, size_t index)
+{
+    const kj_plan *plan = r->plan;
+    uint32_t number = r->lowered->stage_numbers[index];
+    const kj_gpu_stage *stage = r->lowered_stage = find_stage(r->lowered, index);
+    if (!r->work->trace)
+        for_each_row(r, bind_row);
+    if (r->stage->wide) {
+        kj_queue_wide(&r->q, &plan->wides.items[r->stage->wide - 1], r->work,
+                      &(kj_wide_place){r->states, r->tables, r->rows, r->state_bytes, r->message});
+    } else if (stage && r->work->trace) {
+        uint64_t place = number * r->stage_bytes;
+        run_tiles(r, r->kernels[number], kj_address_after(r->bound, place),
+                  first_bound_table(r) + index * r->table_bytes - place, plan->stages.count * r->table_bytes);
+    } else if (stage) {
+        memcpy(r->message, stage, stage->bytes);
+        kj_queue_send(&r->q, r->tables, r->message, stage->bytes + r->rows * r->table_bytes);
+        run_tiles(r, needs_care(r) ? NULL : r->kernels[number], r->tables, stage->bytes, r->table_bytes);
+    }
+}
+
 static void run_group(device_run *r)
 {
     const kj_plan *plan = r->plan;
-    for_each_row(r, start_binder);
+    const kj_trace *trace = r->work->trace;
+    if (trace)
+        bind_on_device(r);
+    else
+        for_each_row(r, start_binder);
     if (r->invalid)
         r->q.status = kj_explain(KJ_INVALID, r->q.error);
     start_states(r);
     for (size_t i = 0; r->q.status == KJ_OK && i < plan->stages.count; i++) {
         r->stage = &plan->stages.items[i];
-        r->lowered_stage = find_stage(r->lowered, i);
         double done = (double)r->first_row + (double)r->rows * r->stage->work_before / KJ_MAX(plan->work, 1);
         if (kj_watch_poll(r->work->team.watch, done / (double)r->work->batch.rows))
             r->q.status = kj_explain(KJ_CANCELLED, r->q.error);
-        for_each_row(r, bind_row);
-        if (r->stage->wide)
-            kj_queue_wide(&r->q, &plan->wides.items[r->stage->wide - 1], r->work,
-                          &(kj_wide_place){r->states, r->tables, r->rows, r->state_bytes, r->message});
-        else if (r->lowered_stage)
-            run_tiles(r, needs_care(r) ? NULL : r->kernels[r->lowered->stage_numbers[i]]);
+        run_stage(r, i);
     }
-    collect_outputs(r);
+    if (trace)
+        kj_queue_run_tape(&r->q, &r->tape, KJ_TAPE_TOTALS, r->rows,
+                          (kj_gpu_rows){r->totals, sizeof(double), r->rows * sizeof(double)},
+                          rows_of(r, trace->results, trace->result_count));
+    else
+        collect_outputs(r);
     if (r->work->states && !r->in_place)
         kj_queue_read(&r->q, (char *)r->work->states + r->first_row * r->state_bytes, r->states,
                       r->rows * r->state_bytes);
@@ -224,6 +293,12 @@ kj_status kj_gpu_run(const kj_tiered_plan *tiered, const kj_job *job, kj_error *
         KJ_TRY(kj_gpu_store.locate(work->states, &r.in_place, error));
     if (work->states && !r.in_place)
         KJ_TRY(kj_gpu_check_states(plan->qubits, kj_amplitude_bytes(&job->fragment->settings), 1, error));
+    /* The interpreter reads a first real even for an action that has no table. */
+    r.table_bytes = kj_align(plan->coefficient_bytes + kj_real_bytes(plan->layout));
+    if (work->trace) {
+        kj_trace_tables(plan, work->numbers, r.table_bytes, work->trace);
+        KJ_TRY(kj_tape_check(&work->trace->tape, error));
+    }
     measure(&r);
     r.q = kj_queue_begin(&work->team, single, job->usage, error);
     r.states =
@@ -232,6 +307,8 @@ kj_status kj_gpu_run(const kj_tiered_plan *tiered, const kj_job *job, kj_error *
     r.shares = kj_queue_borrow(&r.q, r.share_count * sizeof(double));
     r.scratch = kj_queue_borrow(&r.q, kj_sum_scratch_bytes(r.share_count));
     r.totals = kj_queue_borrow(&r.q, plan->results.count * r.most_rows * sizeof(double));
+    if (work->trace)
+        send_trace(&r);
     r.binders = work->team.machine->acquire(r.most_rows * r.binder_bytes + r.message_bytes);
     if (r.q.status == KJ_OK && !r.binders)
         r.q.status = kj_out_of_memory(error);

@@ -67,7 +67,7 @@ static void free_plan(kj_tiered_plan *t)
     kj_free(t);
 }
 
-static kj_tiered_plan *make_plan(const kj_jit_code *code, bool rows_in_lanes)
+static kj_tiered_plan *make_plan(const kj_jit_code *code, bool alternative)
 {
     const kj_jit *jit = code->jit;
     kj_tiered_plan *t = kj_allocate(1, sizeof *t + jit->plan_bytes);
@@ -76,7 +76,7 @@ static kj_tiered_plan *make_plan(const kj_jit_code *code, bool rows_in_lanes)
     t->jit = jit;
     t->plan = (kj_plan *)(t + 1);
     size_t count = 0;
-    if (jit->make_plan(code->fragment, rows_in_lanes, t->plan, &count)) {
+    if (jit->make_plan(code->fragment, alternative, t->plan, &count)) {
         t->kernels = kj_allocate(count, sizeof *t->kernels);
         t->functions = kj_allocate(count, sizeof *t->functions);
         t->candidates = kj_jit_rank(jit, t->plan, count);
@@ -91,14 +91,14 @@ static kj_tiered_plan *make_plan(const kj_jit_code *code, bool rows_in_lanes)
     return t;
 }
 
-kj_tiered_plan *kj_jit_plan(kj_jit_code *code, bool rows_in_lanes, kj_usage *usage)
+kj_tiered_plan *kj_jit_plan(kj_jit_code *code, bool alternative, kj_usage *usage)
 {
-    kj_tiered_plan *present = code->plans[rows_in_lanes];
+    kj_tiered_plan *present = code->plans[alternative];
     if (present)
         return present;
     uint64_t started = kj_now();
-    kj_tiered_plan *made = make_plan(code, rows_in_lanes);
-    if (made && atomic_compare_exchange_strong(&code->plans[rows_in_lanes], &present, made))
+    kj_tiered_plan *made = make_plan(code, alternative);
+    if (made && atomic_compare_exchange_strong(&code->plans[alternative], &present, made))
         present = made;
     else
         free_plan(made);

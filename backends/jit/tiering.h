@@ -22,7 +22,7 @@ typedef struct kj_jit {
     /* A plan is this many bytes, zeroed at first, and begins with a kj_plan. It is released even if making it
      * ran out of memory. */
     size_t plan_bytes;
-    bool (*make_plan)(const kj_fragment *fragment, bool rows_in_lanes, kj_plan *plan, size_t *kernel_count);
+    bool (*make_plan)(const kj_fragment *fragment, bool alternative, kj_plan *plan, size_t *kernel_count);
     void (*release_plan)(kj_plan *plan);
     void (*write_source)(const kj_plan *plan, uint32_t number, kj_text *source);
     /* Adds to the three times of each candidate, which are in the order of their numbers. */
@@ -55,14 +55,16 @@ typedef struct kj_tiered_plan {
 typedef struct kj_jit_code {
     const kj_jit *jit;
     const kj_fragment *fragment;
-    _Atomic(kj_tiered_plan *) plans[2]; /* for single rows, and with a row in each lane */
+    /* The usual plan, and the alternative: on the processor with a row in each lane, and on a GPU for a tape.
+     */
+    _Atomic(kj_tiered_plan *) plans[2];
 } kj_jit_code;
 
 /* For a backend's entry point. It sets the version, `compile` and `release`. */
 void kj_jit_start(kj_jit *jit, const kj_host *host);
 kj_status kj_jit_cost(void *compiled, kj_cost *cost, kj_error **error);
 /* NULL if memory ran out. `usage` may be NULL. */
-kj_tiered_plan *kj_jit_plan(kj_jit_code *code, bool rows_in_lanes, kj_usage *usage);
+kj_tiered_plan *kj_jit_plan(kj_jit_code *code, bool alternative, kj_usage *usage);
 /* Gets the kernels that `specialize` asks for, given that the job is about to run the plan this many times.
  */
 kj_status kj_jit_advance(kj_tiered_plan *tiered, const kj_job *job, uint64_t runs, kj_error **error);

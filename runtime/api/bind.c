@@ -195,25 +195,21 @@ static kj_status check_rates(const kj_bound_call *bound, kj_error **error)
     return status;
 }
 
-kj_status kj_bind_call(kj_bound_call *bound, const kj_program *program, const kj_call *call, bool random,
-                       kj_error **error)
+void kj_begin_call(kj_bound_call *bound, const kj_program *program, const kj_call *call, kj_error **error)
 {
     static const kj_call plain = {.rows = 1};
     call = call ? call : &plain;
     const kj_ir *ir = &program->ir;
-    size_t count = ir->parameters.count;
     *bound = (kj_bound_call){
         .program = program,
         .watch = {.cancel = &call->cancelled, .progress = call->progress, .context = call->context},
-        .bindings = count > KJ_LENGTH(bound->few) ? kj_allocate(count, sizeof(kj_binding)) : bound->few,
         .started = kj_now(),
         .error = error,
     };
     kj_budget_begin(&bound->budget, &bound->watch);
     kj_context_begin(&program->context);
     kj_run *run = &bound->run;
-    run->batch =
-        (kj_batch){0, call->rows, bound->bindings, (uint32_t)count, call->initial, call->initial_stride};
+    run->batch = (kj_batch){0, call->rows, NULL, 0, call->initial, call->initial_stride};
     run->team = (kj_team){&kj_this_machine, program->context.options.threads, &bound->watch,
                           program->context.group, call->stream};
     run->seed = call->seed;
@@ -223,6 +219,19 @@ kj_status kj_bind_call(kj_bound_call *bound, const kj_program *program, const kj
     run->numbers = ir->numbers.items;
     run->tables = ir->tables.items;
     run->weights = &program->weights;
+}
+
+kj_status kj_bind_call(kj_bound_call *bound, const kj_program *program, const kj_call *call, bool random,
+                       kj_error **error)
+{
+    kj_begin_call(bound, program, call, error);
+    kj_run *run = &bound->run;
+    const kj_ir *ir = &program->ir;
+    size_t count = ir->parameters.count;
+    call = run->call;
+    run->batch.bindings = bound->bindings =
+        count > KJ_LENGTH(bound->few) ? kj_allocate(count, sizeof(kj_binding)) : bound->few;
+    run->batch.binding_count = (uint32_t)count;
     if (!bound->bindings)
         return kj_out_of_memory(error);
     for (size_t i = count; i < call->arguments.count; i++)

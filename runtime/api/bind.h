@@ -19,8 +19,10 @@ typedef struct kj_bound_call {
     kj_error **error;
 } kj_bound_call;
 
-/* Checks that every parameter is bound to enough finite values, and that initial states are normalised.
- * `random` says that the seed will be used. Call kj_end_call even after a failure. */
+/* Makes a run with no parameters. Call kj_end_call afterwards. */
+void kj_begin_call(kj_bound_call *bound, const kj_program *program, const kj_call *call, kj_error **error);
+/* The same, with the call's. Checks that every parameter is bound to enough finite values, and that initial
+ * states are normalised. `random` says that the seed will be used. Call kj_end_call even after a failure. */
 kj_status kj_bind_call(kj_bound_call *bound, const kj_program *program, const kj_call *call, bool random,
                        kj_error **error);
 /* For work that reads the initial states on the host. */

@@ -3,6 +3,7 @@
 #ifndef KJ_RUNTIME_RECIPE_ENGINE_H
 #define KJ_RUNTIME_RECIPE_ENGINE_H
 
+#include "execute/tape.h"
 #include "runtime/context.h"
 #include "runtime/recipe/run.h"
 #include "support/lru.h"
@@ -55,6 +56,10 @@ typedef struct kj_engine {
     kj_status (*cost)(const kj_context *context, const void *code, kj_cost *cost, kj_error **error);
     void (*release)(void *code);
     const kj_state_methods *states; /* optional */
+    /* Optional, for expectations or a gradient. It sets the elements and outputs of the run's trace, and
+     * gives the values or the gradient. False if memory ran out. */
+    bool (*trace)(const void *code, const kj_run *run, const kj_traced *elements, const kj_traced *cotangent,
+                  kj_traced *results);
 } kj_engine;
 
 /* Ends with NULL. */

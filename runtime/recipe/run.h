@@ -86,6 +86,7 @@ typedef struct kj_run {
     uint32_t summed;
     double *sums;
     kj_summation *summation; /* for results that are packed, or NULL. A node may ignore it */
+    struct kj_trace *trace;  /* for a leaf that has been traced, in place of its bindings and results */
 } kj_run;
 
 /* In doubles. They are counted in doubles too, which cannot overflow. */

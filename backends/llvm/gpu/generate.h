@@ -11,6 +11,7 @@ void kj_emit_gpu_kernel(const kj_emitter *e, kj_gpu_target target, const kj_kern
 void kj_emit_stage(kj_gpu *g, const kj_gpu_stage *stage);
 void kj_emit_interpreter(kj_gpu *g);
 void kj_emit_plain(kj_gpu *g, kj_gpu_kind kind);
+void kj_emit_tape(const kj_gpu *g);
 void kj_emit_wide_matrix(const kj_gpu *g);
 void kj_emit_wide_table(const kj_gpu *g, LLVMValueRef item);
 

@@ -155,8 +155,8 @@ static void emit_move(const kj_gpu *g, LLVMValueRef item)
 
 void kj_emit_plain(kj_gpu *g, kj_gpu_kind kind)
 {
-    if (kind == KJ_GPU_WIDE) {
-        kj_emit_wide_matrix(g);
+    if (kind == KJ_GPU_WIDE || kind == KJ_GPU_TAPE) {
+        (kind == KJ_GPU_WIDE ? kj_emit_wide_matrix : kj_emit_tape)(g);
         return;
     }
     LLVMValueRef item = kj_gpu_op(g, LLVMAdd, kj_gpu_op(g, LLVMMul, g->block, g->threads), g->thread);

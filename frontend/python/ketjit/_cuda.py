@@ -55,6 +55,10 @@ def view(value: Any, name: str, dtype: np.dtype[Any]) -> DeviceArray | None:
     return DeviceArray(address, nbytes, shape, not read_only, interface.get("stream"), value)
 
 
+def device_number() -> int:
+    return int(os.environ.get("KETJIT_DEVICE") or 0)
+
+
 def _usual_stream() -> int:
     """PyTorch's tensors do not name a stream, so its current one stands for theirs."""
     if (chosen := _chosen.get()) is not None:
@@ -62,7 +66,7 @@ def _usual_stream() -> int:
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
     if cuda is None or not cuda.is_initialized():
         return 0
-    return int(cuda.current_stream(int(os.environ.get("KETJIT_DEVICE") or 0)).cuda_stream)
+    return int(cuda.current_stream(device_number()).cuda_stream)
 
 
 def operands(initial_state: Any, amplitude_bytes: int) -> tuple[DeviceArray | None, int]:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import torch
-from ketjit._autodiff import calculus, evaluation
+from ketjit._autodiff import calculus, evaluation, torch_device
 from ketjit._autodiff.calculus import INPUTS, Derivative
 from ketjit._autodiff.primal import Primal, from_text
 from ketjit._errors import InputError
@@ -41,6 +41,11 @@ def _to_host(tensor: Tensor) -> Any:
 
 
 def _compute(primal: Primal, derivative: Derivative) -> list[Tensor]:
+    if found := torch_device.evaluate(primal, derivative):
+        return [
+            result.to(dtype, memory_format=torch.contiguous_format, copy=True)
+            for result, (dtype, _) in zip(found, _placements(derivative), strict=True)
+        ]
     groups = tuple(
         [{slot: _to_host(tensor) for slot, tensor in group.items()} for group in derivative.groups]
     )

@@ -61,6 +61,33 @@ PyObject *kjpy_derive(kjpy_call *self, PyObject *const *arguments, Py_ssize_t co
     return none;
 }
 
+/* The arguments are options, wrt, rows, and an address and a length for each array on the device. */
+PyObject *kjpy_run_on_device(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count)
+{
+    enum { DEVICE_ARRAYS = 3 };
+    uint64_t rows, lengths[DEVICE_ARRAYS];
+    void *arrays[DEVICE_ARRAYS];
+    bool ok = kjpy_expect_arguments(count, 3 + 2 * DEVICE_ARRAYS) &&
+              kjpy_set_options(self->call, arguments[0]) &&
+              kjpy_integer(arguments[2], "rows", UINT64_MAX, &rows);
+    for (int i = 0; ok && i < DEVICE_ARRAYS; i++) {
+        arrays[i] = PyLong_AsVoidPtr(arguments[3 + 2 * i]);
+        ok = !PyErr_Occurred() && kjpy_integer(arguments[4 + 2 * i], "length", UINT64_MAX, &lengths[i]);
+    }
+    Py_buffer wrt = {0};
+    if (!ok || (arguments[1] != Py_None && PyObject_GetBuffer(arguments[1], &wrt, PyBUF_CONTIG_RO) < 0))
+        return NULL;
+    kj_call_set_rows(self->call, rows);
+    kj_call_set_wrt(self->call, wrt.buf, (uint32_t)(wrt.len / (Py_ssize_t)sizeof(uint32_t)));
+    PyObject *none = NULL;
+    if (kjpy_readout_begin(self, NULL))
+        none = kjpy_readout_end(self, kj_program_run_on_device(self->owner->program, self->call, arrays[0],
+                                                               lengths[0], arrays[1], lengths[1], arrays[2],
+                                                               lengths[2], &self->unlocked.error));
+    PyBuffer_Release(&wrt);
+    return none;
+}
+
 PyObject *kjpy_resume(kjpy_call *self, PyObject *states)
 {
     kj_call_set_final_states(self->call, NULL, 0);

@@ -207,6 +207,7 @@ PyObject *kjpy_check_closure(PyObject *module, PyObject *capsule);
 
 /* derivatives.c */
 
+PyObject *kjpy_run_on_device(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count);
 PyObject *kjpy_resume(kjpy_call *self, PyObject *states);
 PyObject *kjpy_final_state_bytes(kjpy_call *self, PyObject *marginal);
 PyObject *kjpy_derive(kjpy_call *self, PyObject *const *arguments, Py_ssize_t count);

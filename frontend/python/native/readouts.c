@@ -286,6 +286,7 @@ static PyMethodDef methods[] = {
     KJPY_METHOD("sample_detectors", sample_detectors, METH_VARARGS),
     KJPY_METHOD("counts", counts, METH_O),
     KJPY_METHOD("derive", kjpy_derive, METH_FASTCALL),
+    KJPY_METHOD("run_on_device", kjpy_run_on_device, METH_FASTCALL),
     KJPY_METHOD("resume", kjpy_resume, METH_O),
     KJPY_METHOD("final_state_bytes", kjpy_final_state_bytes, METH_O),
     {0},

@@ -113,6 +113,8 @@ static kj_status run_code(const void *compiled, const kj_run *run, kj_error **er
     if (!run->batch.rows)
         return linkage->routine ? kj_run_linked(linkage, run, &run->batch, NULL, false, NULL, NULL, error)
                                 : KJ_OK;
+    if (run->trace)
+        return kj_run_linked(linkage, run, &run->batch, NULL, false, NULL, NULL, error);
     if (code->query->held)
         return kj_run_held(code, run, error);
     if (traits->needs_unitary)
@@ -147,4 +149,5 @@ const kj_engine kj_statevector_engine = {.name = "statevector",
                                          .emit = emit,
                                          .cost = find_cost,
                                          .release = release,
-                                         .states = &kj_statevector_states};
+                                         .states = &kj_statevector_states,
+                                         .trace = kj_trace_outputs};

@@ -38,6 +38,8 @@ kj_status kj_run_and_read(const kj_statevector_code *code, const kj_run *run, kj
 kj_status kj_read_rows(const kj_statevector_code *code, const kj_run *run, kj_held first, kj_error **error);
 kj_status kj_run_held(const kj_statevector_code *code, const kj_run *run, kj_error **error);
 kj_status kj_run_derivative(const kj_statevector_code *code, const kj_run *run, kj_error **error);
+bool kj_trace_outputs(const void *compiled, const kj_run *run, const kj_traced *elements,
+                      const kj_traced *cotangent, kj_traced *results);
 bool kj_needs_rescaling(const kj_statevector_code *code, const kj_run *run);
 kj_status kj_run_rescaled(const kj_statevector_code *code, const kj_run *run, kj_error **error);
 

@@ -10,7 +10,8 @@ kj_status kj_run_linked(const kj_linkage *linkage, const kj_run *run, const kj_b
 {
     kj_work work = {*batch,    run->numbers ? run->numbers + linkage->first_number : NULL,
                     states,    outputs,
-                    run->team, run->tables};
+                    run->team, run->tables,
+                    run->trace};
     double *gathered = NULL;
     if (linkage->tag_count && batch->rows) {
         work.numbers = gathered = kj_buffer_acquire(linkage->tag_count * sizeof *gathered);

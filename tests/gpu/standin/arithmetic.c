@@ -74,6 +74,9 @@ static void compute_reals(const instruction *in, const uint64_t *a, const uint64
     case OP_SUBTRACT: EACH(bits_of(real_of(a[i], single) - real_of(b[i], single), single));
     case OP_MULTIPLY: EACH(bits_of(real_of(a[i], single) * real_of(b[i], single), single));
     case OP_NEGATE: EACH(a[i] ^ kj_bit(in->type.bits - 1));
+    case OP_RECIPROCAL: EACH(bits_of(1 / real_of(a[i], single), single));
+    case OP_ROOT: EACH(bits_of(sqrt(real_of(a[i], single)), single));
+    case OP_ROUND: EACH(bits_of(nearbyint(real_of(a[i], single)), single));
     default: EACH(fused(a[i], b[i], c[i], single));
     }
 }

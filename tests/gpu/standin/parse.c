@@ -152,6 +152,9 @@ static const spelling spellings[] = {
     {"mad.lo", "us", OP_MULTIPLY_ADD, 4, 0},
     {"mad.wide", "us", OP_MULTIPLY_ADD, 4, true},
     {"neg", "sf", OP_NEGATE, 2, 0},
+    {"rcp", "f", OP_RECIPROCAL, 2, 0},
+    {"sqrt", "f", OP_ROOT, 2, 0},
+    {"cvt.rni", "f", OP_ROUND, 2, 0},
     {"min", "u", OP_MINIMUM, 3, 0},
     {"max", "u", OP_MAXIMUM, 3, 0},
     {"and", "bp", OP_AND, 3, 0},
@@ -198,8 +201,9 @@ static const spelling *read_mnemonic(const char *mnemonic, instruction *in)
         in->results = s->op == OP_LOAD ? in->vector : s->op < OP_LOAD || s->op == OP_SHUFFLE;
         bool converts = in->source.bits && (in->source.kind == 'f') == (in->type.kind == 'f');
         /* Memory is watched a word at a time, so nothing smaller may be stored. */
-        bool known = (s->op == OP_CONVERT ? converts : !in->source.bits) && (moves || in->vector == 1) &&
-                     (s->op != OP_STORE || in->type.bits >= 32);
+        bool rounds = s->op == OP_ROUND && converts && in->source.bits == in->type.bits;
+        bool known = (s->op == OP_CONVERT ? converts : rounds || !in->source.bits) &&
+                     (moves || in->vector == 1) && (s->op != OP_STORE || in->type.bits >= 32);
         return known ? s : NULL;
     }
     return NULL;

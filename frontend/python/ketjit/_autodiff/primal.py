@@ -74,9 +74,12 @@ class Primal:
         if self.declared:
             self._call_of_no_rows()
 
-    def _call_of_no_rows(self) -> _native.Call:
+    def bind_no_rows(self) -> _native.Call:
         no_rows = {name: np.empty((0, *shape)) for name, shape in self.declared.items()}
-        call = self.program._handle.bind(no_rows, None, 0)
+        return self.program._handle.bind(no_rows, None, 0)
+
+    def _call_of_no_rows(self) -> _native.Call:
+        call = self.bind_no_rows()
         call.derive(
             "jacobian", self.options, 0, np.empty(0, np.uint32), self.qubits, *[None] * 3, np.empty(0)
         )
