@@ -160,7 +160,7 @@ static kj_status draw(const kj_team *team, kj_draws *draws, uint64_t first_shot,
     uint32_t qubits = draws->state.qubits;
     if (!draws->sampler)
         build_tree(&q, draws);
-    uint64_t items = count, bytes = items * sizeof *indices, rows = rows_of(draws->state);
+    uint64_t items = count, bytes = items * sizeof *indices, rows = draws->quotas ? rows_of(draws->state) : 1;
     kj_address found = kj_queue_borrow(&q, bytes), weights = kj_queue_borrow(&q, bytes);
     const kj_quota *quotas = draws->quotas ? draws->quotas : &(kj_quota){draws->stream, count};
     for (uint64_t row = 0, item = 0; row < rows; row++)

@@ -77,7 +77,7 @@ def test_a_device_without_doubles_takes_single_precision(tmp_path):
             return code;
         }
         #define FORWARD(result, name, parameters) \\
-            static void *find_##name(void) { return strcmp(#name, "clGetDeviceInfo") ? real(#name) : info; } \\
+            static void *find_##name() { return strcmp(#name, "clGetDeviceInfo") ? real(#name) : info; } \\
             result name parameters __attribute__((ifunc("find_" #name)));
         KJ_OPENCL_FUNCTIONS(FORWARD)
     """

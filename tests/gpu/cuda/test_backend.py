@@ -144,6 +144,27 @@ def test_only_results_cross_the_bus(standin):
         assert standin.bytes_to_device < (16 << 13) / 2
 
 
+def test_whole_ops_noise_and_the_active_part_of_a_clifford_circuit_run_there(standin):
+    table = kj.Circuit(8).prepare(random_states((256,)), range(8))
+    table.diagonal(np.exp(1j * np.arange(256)), range(8)).permutation(np.roll(range(256), 3), range(8))
+    noisy = ansatz(4, 1)[0].amplitude_damp(0.2, 1).cx(1, 2).depolarize(0.1, 2)
+    wide = kj.Circuit(60).h(0)
+    for qubit in range(59):
+        wide.cx(qubit, qubit + 1)
+    for qubit, angle in enumerate(wide.parameters("w", 4)):
+        wide.rx(angle, qubit).cx(qubit, 59)
+    for circuit, engine, readout in [
+        (table, "statevector", lambda p: p.expectation()),
+        (noisy, "density", lambda p: p.jacobian(np.ones(4))),
+        (noisy, "trajectories", lambda p: p.sample(np.ones(4), 200, seed=1)),
+        (wide, "clifford", lambda p: p.jacobian(np.ones(4))),
+    ]:
+        gpu, cpu = (kj.compile(circuit, ["Z0 Z1 + Z2 Z3"], backend=b, engine=engine) for b in ("cuda", "cpu"))
+        standin.clear_counts()
+        close(readout(gpu), readout(cpu))
+        assert standin.launches > 0
+
+
 def test_the_launches_are_those_predicted(standin):
     circuit, x = ansatz(14)
     program = kj.compile(circuit, ["Z0 Z13 + X5"], backend="cuda", disable="cones")
