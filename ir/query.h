@@ -122,6 +122,8 @@ static inline bool kj_has_shots(const kj_query *query)
            (query->readout == KJ_READ_STATE && query->sampled);
 }
 
+enum { KJ_USUAL_LOG_SHOTS = 10 };
+
 static inline double kj_expected_shots(const kj_query *query)
 {
     return (double)((uint64_t)1 << query->log_shots);

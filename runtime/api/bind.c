@@ -276,12 +276,34 @@ kj_status kj_fetch_initial(kj_bound_call *bound, kj_error **error)
     return KJ_OK;
 }
 
+static bool samples_by_clifford(const kj_compiled_recipe *recipe)
+{
+    for (size_t i = 0; i < recipe->leaves.count; i++)
+        if (recipe->leaves.items[i]->engine == &kj_clifford_engine)
+            return true;
+    return false;
+}
+
+/* The cheapest engine may depend on the shots. Without noise, only `clifford` pays for each of them, so the
+ * usual recipe stands unless it has that engine, and far more shots than it was chosen for. */
+static kj_status find_recipe(kj_bound_call *bound, const kj_query *query, kj_error **error)
+{
+    kj_query exact = *query;
+    if (bound->run.shots)
+        exact.log_shots = (uint8_t)KJ_MIN(kj_highest(2 * KJ_MIN(bound->run.shots, kj_bit(40)) - 1), 40);
+    if (!bound->program->context.is_noisy) {
+        KJ_TRY(kj_program_recipe(bound->program, query, &bound->recipe, error));
+        if (exact.log_shots <= query->log_shots + 1 || !samples_by_clifford(bound->recipe))
+            return KJ_OK;
+        kj_shared_release(&bound->recipe->shared);
+        bound->recipe = NULL;
+    }
+    return kj_program_recipe(bound->program, &exact, &bound->recipe, error);
+}
+
 kj_status kj_choose_recipe(kj_bound_call *bound, const kj_query *query, kj_error **error)
 {
-    kj_query asked = *query;
-    if (bound->program->context.is_noisy && bound->run.shots)
-        asked.log_shots = (uint8_t)KJ_MIN(kj_highest(2 * KJ_MIN(bound->run.shots, kj_bit(40)) - 1), 40);
-    KJ_TRY(kj_program_recipe(bound->program, &asked, &bound->recipe, error));
+    KJ_TRY(find_recipe(bound, query, error));
     bound->run.recipe = &bound->recipe->recipe;
     if (bound->recipe->engines & ~bound->program->engines)
         ((kj_program *)bound->program)->engines |= bound->recipe->engines;

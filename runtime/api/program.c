@@ -25,14 +25,13 @@
 
 /* A dynamic circuit may have more basic blocks than a run reaches, so only the first are compiled ahead. */
 enum { PREPARED_BLOCKS = 64 };
-enum { USUAL_LOG_SHOTS = 10 };
 
 kj_query kj_make_query(const kj_program *program, const kj_call *call, kj_readout readout)
 {
     static const uint32_t no_columns[1];
     kj_query query = {.readout = readout,
                       .given = program->ir.state_input || (call && call->initial),
-                      .log_shots = USUAL_LOG_SHOTS,
+                      .log_shots = KJ_USUAL_LOG_SHOTS,
                       .strings = &program->strings,
                       .observables = program->observables};
     if (readout == KJ_READ_VARIANCES) {

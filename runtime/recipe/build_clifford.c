@@ -280,15 +280,25 @@ static kj_status add_answer(attempt *a, const kj_ir *ir, const kj_query *query, 
 
 /* The choice */
 
+/* The most branches that a walk can have. If memory runs out, terminal measurements count too. */
+static double count_outcomes(const kj_ir *ir)
+{
+    bool *terminal = kj_allocate(ir->ops.count, sizeof *terminal);
+    bool marked = terminal && kj_mark_terminals(ir, terminal);
+    double outcomes = 1;
+    for (size_t i = 0; i < ir->ops.count; i++)
+        if (kj_collapses(&ir->ops.items[i]) && !(marked && terminal[i]))
+            outcomes = fmin(2 * outcomes, 0x1p100);
+    kj_free(terminal);
+    return outcomes;
+}
+
 /* About what the other engines would take, if the circuit were not split. */
 static double usual_cost(const kj_builder *b, const kj_ir *ir, const kj_query *query)
 {
-    double ops = (double)ir->ops.count + query->observables, pure = kj_region_cost(ir->qubits, ops),
-           outcomes = 1;
-    bool is_noisy = b->context->is_noisy && kj_has_noise(ir),
-         is_straight = kj_check_straight(ir, "", NULL) == KJ_OK;
-    for (size_t i = 0; !is_straight && i < ir->ops.count; i++)
-        outcomes = fmin(outcomes * (1 + kj_collapses(&ir->ops.items[i])), 0x1p100);
+    double ops = (double)ir->ops.count + query->observables, pure = kj_region_cost(ir->qubits, ops);
+    double outcomes = kj_check_straight(ir, "", NULL) == KJ_OK ? 1 : count_outcomes(ir);
+    bool is_noisy = b->context->is_noisy && kj_has_noise(ir);
     double exact = outcomes * (is_noisy ? kj_region_cost(2 * ir->qubits, ops) : pure),
            shots = ldexp(1, b->log_shots);
     return kj_has_shots(query) ? fmin(exact, shots * pure) + shots * ir->qubits : exact;

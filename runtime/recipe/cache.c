@@ -42,7 +42,7 @@ kj_status kj_recipe_find(kj_recipe_book *book, const kj_context *context, const 
         qubits = NULL;
     bool plain = !qubits && !query->wrt && query->method == KJ_ADJOINT && !query->subject &&
                  !query->sampled && !query->resumes && !query->of_parities &&
-                 !(context->is_noisy && kj_has_shots(query));
+                 query->log_shots == KJ_USUAL_LOG_SHOTS && !(context->is_noisy && kj_has_shots(query));
     _Atomic(kj_shared *) *slot = &book->plain[query->readout][query->given];
     kj_shared *found = plain ? *slot : NULL, *none = NULL;
     if (found) {

@@ -211,3 +211,20 @@ def test_a_listing_says_why_it_has_no_kernels():
     for q in range(49):
         circuit.cx(q, q + 1)
     assert "samples with no kernels" in kj.compile(circuit).emit("llvm")
+
+
+def test_auto_leaves_the_engine_when_the_shots_would_cost_more_than_the_branches():
+    rng, c = np.random.default_rng(0), kj.Circuit(16)
+    for layer in range(8):
+        for q in range(16):
+            c.ry(rng.normal(), q).rz(rng.normal(), q)
+        for q in range(15):
+            c.cx(q, q + 1)
+        if layer % 2 == 0:
+            c.measure(2 * layer + 2, 16 + layer // 2)
+    for q in range(16):
+        c.measure(q, q)
+    auto = kj.compile(c)
+    for shots, engine in (500, "clifford"), (30_000, "statevector"), (500, "clifford"):
+        expected = kj.compile(c, engine=engine).sample(shots=shots, seed=1)
+        assert np.array_equal(auto.sample(shots=shots, seed=1), expected)
