@@ -118,7 +118,7 @@ def test_the_manylinux_wheel(tmp_path):
 
 
 def test_the_bundle_for_a_gpu(tmp_path):
-    """On the stand-in for the driver, in an empty folder, with no package but NumPy."""
+    """On the stand-in for the driver, in an empty folder, with no network and no package but NumPy."""
     bundle = ROOT / "build/dist/ketjit-gpu.tar.gz"
     assert bundle.stat().st_size < 40 << 20
     run("tar", "-xf", bundle, cwd=tmp_path)
@@ -126,7 +126,8 @@ def test_the_bundle_for_a_gpu(tmp_path):
     run(tmp_path / "venv/bin/python", "-m", "pip", "install", "numpy")
 
     def outcomes(driver):
-        command = [tmp_path / "venv/bin/python", "ketjit-gpu", "--qubits=10"]
+        offline = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+        command = [*offline, tmp_path / "venv/bin/python", "ketjit-gpu", "--qubits=10"]
         done = attempt(*command, cwd=tmp_path, LD_LIBRARY_PATH=str(driver), KETJIT_CACHE_DIR="")
         steps = json.loads((tmp_path / "ketjit-gpu.json").read_text())["steps"]
         return done.returncode, [step["outcome"] for step in steps]
