@@ -54,6 +54,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     kj_error *error = NULL;
     kj_text *text;
     kj_circuit *circuit = NULL;
+    /* Bitcode goes to LLVM's reader, in a helper that the fuzzers are built without. tests/qir damages that.
+     */
+    if (size >= 4 && (memcmp(data, "BC\xC0\xDE", 4) == 0 || memcmp(data, "\xDE\xC0\x17\x0B", 4) == 0))
+        return 0;
     if (kj_text_decode((const char *)data, size, "input", &text, NULL) != KJ_OK)
         return 0;
     /* Includes are looked for in a folder that is not there, and must not name any other. */
