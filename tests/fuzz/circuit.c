@@ -1,5 +1,6 @@
 /* OpenQASM, Stim and saved IR. What is read must be saved, written as OpenQASM, drawn and run without a
  * fault. */
+#include <stdbool.h>
 #include <string.h>
 
 #include "tests/fuzz/fuzz.h"
@@ -54,16 +55,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     kj_error *error = NULL;
     kj_text *text;
     kj_circuit *circuit = NULL;
-    /* Bitcode goes to LLVM's reader, in a helper that the fuzzers are built without. tests/qir damages that.
-     */
-    if (size >= 4 && (memcmp(data, "BC\xC0\xDE", 4) == 0 || memcmp(data, "\xDE\xC0\x17\x0B", 4) == 0))
-        return 0;
     if (kj_text_decode((const char *)data, size, "input", &text, NULL) != KJ_OK)
         return 0;
     /* Includes are looked for in a folder that is not there, and must not name any other. */
     const char *decoded = kj_text_data(text);
-    if (!strstr(decoded, "\"/") && !strstr(decoded, "'/"))
-        accepts(kj_circuit_parse((const char *)data, size, "no such folder/input", &circuit, &error), &error);
+    if (!strstr(decoded, "\"/") && !strstr(decoded, "'/")) {
+        kj_status status =
+            kj_circuit_parse((const char *)data, size, "no such folder/input", &circuit, &error);
+        /* What looks like QIR goes to LLVM's readers, in a helper that the fuzzers are built without. */
+        bool is_qir = status == KJ_FAILED && strstr(kj_error_message(error), "ketjit-qir is missing");
+        accepts(is_qir ? KJ_OK : status, &error);
+    }
     kj_text_free(text);
     if (circuit && kj_circuit_operations(circuit) <= MAX_OPERATIONS) {
         if (must(kj_circuit_print(circuit, &text, &error), &error))
