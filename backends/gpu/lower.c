@@ -125,21 +125,15 @@ static void set_part(stage_lowering *l, uint32_t place, size_t index, const void
         memcpy(l->bytes.bytes.items + place + index * bytes, value, bytes);
 }
 
-static bool fails(uint32_t test, uint32_t entry)
-{
-    return kj_parity(test & (entry | KJ_TEST_CONSTANT));
-}
-
 static uint32_t find_weights(const kj_plan *plan, const kj_form *form, const kj_member *member,
                              uint32_t index)
 {
     uint32_t weights = 0;
     for (uint32_t class = 0; class < 1U << form->class_bits; class++) {
         uint32_t entry = index << form->class_bits | class;
-        bool counts = true;
-        for (uint32_t i = 0; i < member->test_count; i++)
-            counts &= !fails(plan->tests.items[member->first_test + i], entry);
-        weights |= ((uint32_t)counts | (uint32_t)fails(member->sign, entry) << KJ_MAX_REGISTERS) << class;
+        bool counts = !kj_member_is_idle(plan, member, 0, entry);
+        weights |= ((uint32_t)counts | (uint32_t)kj_test_fails(member->sign, entry) << KJ_MAX_REGISTERS)
+                   << class;
     }
     return weights;
 }

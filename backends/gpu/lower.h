@@ -4,6 +4,7 @@
 
 #include "backends/gpu/kernel.h"
 #include "backends/native.h"
+#include "support/bits.h"
 #include "support/table.h"
 
 typedef struct kj_gpu_plan {
@@ -18,6 +19,21 @@ uint32_t kj_gpu_tile_qubits(bool single, uint64_t shared_bytes, uint64_t threads
  * result is false. */
 bool kj_gpu_lower(const kj_fragment *fragment, uint32_t most_tile_qubits, bool defers, kj_gpu_plan *plan);
 void kj_gpu_plan_release(kj_gpu_plan *plan);
+
+/* A member's tests, with one lane. */
+static inline bool kj_test_fails(uint32_t test, uint32_t entry)
+{
+    return kj_parity(test & (entry | KJ_TEST_CONSTANT));
+}
+
+static inline bool kj_member_is_idle(const kj_plan *plan, const kj_member *member, uint32_t first_test,
+                                     uint32_t entry)
+{
+    for (uint32_t i = first_test; i < member->test_count; i++)
+        if (kj_test_fails(plan->tests.items[member->first_test + i], entry))
+            return true;
+    return false;
+}
 
 static inline const kj_gpu_stage *kj_gpu_distinct_stage(const kj_gpu_plan *plan, uint32_t number)
 {

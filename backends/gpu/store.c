@@ -160,26 +160,26 @@ static kj_status draw(const kj_team *team, kj_draws *draws, uint64_t first_shot,
     uint32_t qubits = draws->state.qubits;
     if (!draws->sampler)
         build_tree(&q, draws);
-    uint64_t items = count, bytes = items * sizeof *indices, rows = draws->quotas ? rows_of(draws->state) : 1;
+    uint64_t bytes = count * sizeof *indices, rows = draws->quotas ? rows_of(draws->state) : 1;
     kj_address found = kj_queue_borrow(&q, bytes), weights = kj_queue_borrow(&q, bytes);
     const kj_quota *quotas = draws->quotas ? draws->quotas : &(kj_quota){draws->stream, count};
     for (uint64_t row = 0, item = 0; row < rows; row++)
         for (uint64_t shot = 0; shot < quotas[row].shots; shot++)
             memcpy(&indices[item++], &(double){kj_random_uniform(quotas[row].stream, first_shot + shot)},
                    sizeof(double));
-    kj_queue_send_sums(&q, weights, indices, items);
+    kj_queue_send_sums(&q, weights, indices, count);
     for (uint64_t row = 0, item = 0; row < rows; row++)
         for (uint64_t shot = 0; shot < quotas[row].shots; shot++)
             indices[item++] = row;
     kj_queue_send(&q, found, indices, bytes);
     kj_queue_each(
         &q, KJ_GPU_DESCEND,
-        &(kj_gpu_arguments){{find_level(draws, count_levels(qubits)), found, weights}, {items, 0, true}});
+        &(kj_gpu_arguments){{find_level(draws, count_levels(qubits)), found, weights}, {count, 0, true}});
     for (uint32_t level = count_levels(qubits); level--;)
         kj_queue_each(
             &q, level ? KJ_GPU_DESCEND : KJ_GPU_DRAW,
             &(kj_gpu_arguments){{find_level(draws, level), found, weights},
-                                {items, level_bits(qubits, level) - level_bits(qubits, level + 1)}});
+                                {count, level_bits(qubits, level) - level_bits(qubits, level + 1)}});
     kj_queue_read(&q, indices, found, bytes);
     return kj_queue_end(&q);
 }

@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+#include "backends/gpu/lower.h"
 #include "support/bits.h"
 
 typedef struct complex_number {
@@ -60,27 +61,14 @@ static complex_number turn_of(const table_tracer *t, uint32_t slot)
     return (complex_number){half->cosine, half->sine};
 }
 
-static bool fails(uint32_t test, uint32_t entry)
-{
-    return kj_parity(test & (entry | KJ_TEST_CONSTANT));
-}
-
-static bool is_idle(const kj_plan *plan, const kj_member *member, uint32_t first_test, uint32_t entry)
-{
-    for (uint32_t i = first_test; i < member->test_count; i++)
-        if (fails(plan->tests.items[member->first_test + i], entry))
-            return true;
-    return false;
-}
-
 static void trace_rotation(const table_tracer *t, const kj_member *member, uint32_t entries, kj_traced *table)
 {
     complex_number turn = turn_of(t, member->argument);
     for (size_t entry = 0; entry < entries; entry++) {
-        bool idle = is_idle(t->plan, member, 0, (uint32_t)entry);
-        table[2 * entry] = kj_scaled(turn.imaginary, idle                                   ? 0
-                                                     : fails(member->sign, (uint32_t)entry) ? -1
-                                                                                            : 1);
+        bool idle = kj_member_is_idle(t->plan, member, 0, (uint32_t)entry);
+        table[2 * entry] = kj_scaled(turn.imaginary, idle                                           ? 0
+                                                     : kj_test_fails(member->sign, (uint32_t)entry) ? -1
+                                                                                                    : 1);
         table[2 * entry + 1] = idle ? kj_known(1) : turn.real;
     }
 }
@@ -99,13 +87,13 @@ static void add_members(const table_tracer *t, const kj_action *action, kj_trace
             kj_tape_sum sum = {0};
             kj_tape_add(t->tape, &sum, table[2 * (entry & (size - 1) / 2)], kj_known(1));
             for (const kj_member *member = first; member < next; member++) {
-                if (is_idle(t->plan, member, 0, (uint32_t)entry))
+                if (kj_member_is_idle(t->plan, member, 0, (uint32_t)entry))
                     continue;
                 kj_traced value = member->kind == KJ_MEMBER_WEIGHT ? angle_of(t, member->argument)
                                                                    : turns_of(t, member->argument);
                 double factor = member->kind == KJ_MEMBER_PHASE ? 2 : 1;
                 kj_tape_add(t->tape, &sum, value,
-                            kj_known(fails(member->sign, (uint32_t)entry) ? -factor : factor));
+                            kj_known(kj_test_fails(member->sign, (uint32_t)entry) ? -factor : factor));
             }
             table[2 * entry] = kj_tape_total(t->tape, sum);
         }
@@ -188,8 +176,8 @@ static void trace_matrix(const table_tracer *t, const kj_form *form, const kj_me
     for (uint32_t entry = 0; entry < entries; entry++) {
         uint32_t row = 0;
         for (uint32_t i = 0; i < form->targets; i++)
-            row |= (uint32_t)fails(t->plan->tests.items[member->first_test + i], entry) << i;
-        bool idle = is_idle(t->plan, member, form->targets, entry);
+            row |= (uint32_t)kj_test_fails(t->plan->tests.items[member->first_test + i], entry) << i;
+        bool idle = kj_member_is_idle(t->plan, member, form->targets, entry);
         for (uint32_t term = 0; term < size; term++) {
             *table++ = idle ? kj_known(!term) : matrix[row * size + (row ^ term)].real;
             *table++ = idle ? kj_known(0) : matrix[row * size + (row ^ term)].imaginary;
@@ -216,7 +204,7 @@ static void trace_action(table_tracer *t, const kj_form *form, const kj_action *
         trace_matrix(t, form, member, entries, table);
     } else if (form->kind == KJ_FORM_SELECT) {
         for (uint32_t entry = 0; entry < entries; entry++)
-            t->is_mask[first + entry] = !is_idle(t->plan, member, 0, entry);
+            t->is_mask[first + entry] = !kj_member_is_idle(t->plan, member, 0, entry);
     } else if (form->kind == KJ_FORM_TURN && member->kind == KJ_MEMBER_ROTATION) {
         trace_rotation(t, member, entries, table);
     } else {

@@ -27,12 +27,6 @@ typedef struct rotation {
     number p, q, r, s;
 } rotation;
 
-/* The operator of C would also handle infinities, in a call. */
-static inline number times(number a, number b)
-{
-    return CMPLX(creal(a) * creal(b) - cimag(a) * cimag(b), creal(a) * cimag(b) + cimag(a) * creal(b));
-}
-
 static number read_number(const double *parts)
 {
     return CMPLX(parts[0], parts[1]);
@@ -44,14 +38,9 @@ static void write_number(double *parts, number value)
     parts[1] = cimag(value);
 }
 
-static inline double square(number a)
-{
-    return creal(a) * creal(a) + cimag(a) * cimag(a);
-}
-
 static inline number phase_of(number a)
 {
-    return square(a) > 0x1p-1000 ? a * (1 / sqrt(square(a))) : 1;
+    return kj_norm(a) > 0x1p-1000 ? a * (1 / sqrt(kj_norm(a))) : 1;
 }
 
 static rotation inverse(rotation g)
@@ -62,16 +51,16 @@ static rotation inverse(rotation g)
 /* The rotation that takes (x, y) to (length, 0). */
 static rotation givens(number x, number y)
 {
-    if (square(x) + square(y) < 0x1p-1000)
+    if (kj_norm(x) + kj_norm(y) < 0x1p-1000)
         return (rotation){1, 0, 0, 1};
-    double scale = 1 / sqrt(square(x) + square(y));
+    double scale = 1 / sqrt(kj_norm(x) + kj_norm(y));
     return (rotation){conj(x) * scale, conj(y) * scale, -y * scale, x * scale};
 }
 
 static void rotate(rotation g, number *x, number *y)
 {
-    number first = times(g.p, *x) + times(g.q, *y);
-    *y = times(g.r, *x) + times(g.s, *y);
+    number first = kj_times(g.p, *x) + kj_times(g.q, *y);
+    *y = kj_times(g.r, *x) + kj_times(g.s, *y);
     *x = first;
 }
 
@@ -86,9 +75,9 @@ static rotation rotate_rows(rotation g, number *upper, number *lower)
 /* Jacobi's rotation, whose inverse makes the first two columns of these two rows orthogonal. */
 static rotation jacobi(const number *upper, const number *lower)
 {
-    double gap = (square(upper[0]) + square(lower[0]) - square(upper[1]) - square(lower[1])) / 2;
-    number overlap = times(upper[0], conj(upper[1])) + times(lower[0], conj(lower[1]));
-    return givens(gap + copysign(sqrt(gap * gap + square(overlap)), gap), overlap);
+    double gap = (kj_norm(upper[0]) + kj_norm(lower[0]) - kj_norm(upper[1]) - kj_norm(lower[1])) / 2;
+    number overlap = kj_times(upper[0], conj(upper[1])) + kj_times(lower[0], conj(lower[1]));
+    return givens(gap + copysign(sqrt(gap * gap + kj_norm(overlap)), gap), overlap);
 }
 
 /* Fills layers[layer][the other qubit's value], and destroys the matrix, whose low bit is the qubit a. */
@@ -96,14 +85,14 @@ static void decompose(number w[4][4], rotation layers[3][2])
 {
     /* The two halves of the first two columns have the same singular vectors, and the smaller shows them
      * best. */
-    int smaller = square(w[0][0]) + square(w[0][1]) + square(w[1][0]) + square(w[1][1]) < 1 ? 0 : 2;
+    int smaller = kj_norm(w[0][0]) + kj_norm(w[0][1]) + kj_norm(w[1][0]) + kj_norm(w[1][1]) < 1 ? 0 : 2;
     rotation first = layers[0][0] = jacobi(w[smaller], w[smaller + 1]);
     for (int row = 0; row < 4; row++)
         rotate((rotation){conj(first.p), conj(first.q), conj(first.r), conj(first.s)}, &w[row][0],
                &w[row][1]);
     for (size_t half = 0; half < 2; half++) {
         number *upper = w[2 * half], *lower = w[2 * half + 1];
-        bool by_first = square(upper[0]) + square(lower[0]) >= square(upper[1]) + square(lower[1]);
+        bool by_first = kj_norm(upper[0]) + kj_norm(lower[0]) >= kj_norm(upper[1]) + kj_norm(lower[1]);
         layers[2][half] = rotate_rows(
             by_first ? givens(upper[0], lower[0]) : givens(conj(lower[1]), -conj(upper[1])), upper, lower);
     }
@@ -115,22 +104,22 @@ static void decompose(number w[4][4], rotation layers[3][2])
 /* `x` and `y` are the scales, and `for_x` and `for_y` get each row's tau and tangent. */
 static void make_fast(rotation g, double rounding, number *x, number *y, double *for_x, double *for_y)
 {
-    number determinant = phase_of(times(g.p, g.s) - times(g.q, g.r)),
-           between = times(phase_of(*y), conj(phase_of(*x)));
-    double cosine = sqrt(square(g.p)), sine = sqrt(square(g.q)), least = rounding / fmin(cosine, sine);
-    number turn = least >= 0.5 ? 1 : phase_of(times(times(g.q, conj(g.p)), between));
+    number determinant = phase_of(kj_times(g.p, g.s) - kj_times(g.q, g.r)),
+           between = kj_times(phase_of(*y), conj(phase_of(*x)));
+    double cosine = sqrt(kj_norm(g.p)), sine = sqrt(kj_norm(g.q)), least = rounding / fmin(cosine, sine);
+    number turn = least >= 0.5 ? 1 : phase_of(kj_times(kj_times(g.q, conj(g.p)), between));
     if (fabs(creal(turn)) < least && least < 0.5)
         turn = CMPLX(least, copysign(sqrt(1 - least * least), cimag(turn)));
     if (cosine < sine)
-        g.p = times(times(phase_of(g.q), between), conj(turn)) * fmax(cosine, rounding);
+        g.p = kj_times(kj_times(phase_of(g.q), between), conj(turn)) * fmax(cosine, rounding);
     else
-        g.q = times(times(phase_of(g.p), conj(between)), turn) * sine;
+        g.q = kj_times(kj_times(phase_of(g.p), conj(between)), turn) * sine;
     for_x[0] = 0;
     for_y[0] = cimag(turn) / creal(turn);
-    number turned = times(*y, conj(turn)) * creal(turn);
-    number new_x = times(g.p, *x), new_y = times(times(determinant, conj(g.p)), turned);
-    for_x[1] = creal(times(times(g.q, turned), conj(new_x))) / square(new_x);
-    for_y[1] = -creal(times(times(times(determinant, conj(g.q)), *x), conj(new_y))) / square(new_y);
+    number turned = kj_times(*y, conj(turn)) * creal(turn);
+    number new_x = kj_times(g.p, *x), new_y = kj_times(kj_times(determinant, conj(g.p)), turned);
+    for_x[1] = creal(kj_times(kj_times(g.q, turned), conj(new_x))) / kj_norm(new_x);
+    for_y[1] = -creal(kj_times(kj_times(kj_times(determinant, conj(g.q)), *x), conj(new_y))) / kj_norm(new_y);
     *x = new_x;
     *y = new_y;
 }
@@ -144,14 +133,14 @@ static double find_error(const double *matrix, uint32_t outer, double rows[4][KJ
         values[column] = 1;
         for (size_t layer = 0; layer < KJ_MESH_LAYERS; layer++) {
             for (size_t row = 0; row < 4; row++)
-                turned[row] = times(values[row], CMPLX(1, rows[row][2 * layer]));
+                turned[row] = kj_times(values[row], CMPLX(1, rows[row][2 * layer]));
             for (size_t row = 0; row < 4; row++)
                 values[row] =
                     turned[row] + rows[row][2 * layer + 1] * turned[row ^ 1U << (outer ^ layer % 2)];
         }
         for (size_t row = 0; row < 4; row++) {
             const double *scale = &rows[row][KJ_MESH_SCALE], *wanted = matrix + 2 * (4 * row + column);
-            largest = fmax(largest, square(times(values[row], read_number(scale)) - read_number(wanted)));
+            largest = fmax(largest, kj_norm(kj_times(values[row], read_number(scale)) - read_number(wanted)));
         }
     }
     return largest;
@@ -176,7 +165,7 @@ double kj_factor_mesh(const double *matrix, uint32_t outer, double rounding, dou
     double least = 1, tolerance = 16 * rounding + 0x1p-46;
     for (size_t row = 0; row < 4; row++) {
         write_number(&rows[row][KJ_MESH_SCALE], scales[row]);
-        least = fmin(least, square(scales[row]));
+        least = fmin(least, kj_norm(scales[row]));
     }
     return find_error(matrix, outer, rows) <= tolerance * tolerance ? 1 / sqrt(least) : INFINITY;
 }
@@ -186,8 +175,8 @@ void kj_take_gauges(const kj_action *action, double (*gauges)[4], double *matrix
     for (size_t target = 0; target < 2; target++)
         for (size_t i = 0; action->taken[target] && i < 16; i++)
             write_number(matrix + 2 * i,
-                         times(read_number(matrix + 2 * i),
-                               read_number(gauges[action->taken[target] - 1] + 2 * (i >> target & 1))));
+                         kj_times(read_number(matrix + 2 * i),
+                                  read_number(gauges[action->taken[target] - 1] + 2 * (i >> target & 1))));
 }
 
 void kj_leave_gauges(const kj_action *action, double (*gauges)[4], double *matrix,
@@ -201,9 +190,9 @@ void kj_leave_gauges(const kj_action *action, double (*gauges)[4], double *matri
             for (size_t other = 0; other < 2; other++) {
                 size_t row = value << target | other << !target;
                 double *scale = &rows[row][KJ_MESH_SCALE];
-                write_number(scale, times(read_number(scale), conj(phase)));
+                write_number(scale, kj_times(read_number(scale), conj(phase)));
                 for (double *entry = matrix + 8 * row; entry < matrix + 8 * (row + 1); entry += 2)
-                    write_number(entry, times(read_number(entry), conj(phase)));
+                    write_number(entry, kj_times(read_number(entry), conj(phase)));
             }
         }
     }

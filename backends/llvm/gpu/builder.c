@@ -232,6 +232,16 @@ LLVMValueRef kj_gpu_cast(const kj_gpu *g, LLVMValueRef value, LLVMTypeRef type)
                : LLVMBuildFPCast(g->e.builder, value, type, "");
 }
 
+LLVMValueRef kj_gpu_fused(const kj_gpu *g, LLVMValueRef a, LLVMValueRef b, LLVMValueRef c)
+{
+    return kj_emit_intrinsic(&g->e, "llvm.fma", LLVMTypeOf(a), (LLVMValueRef[]){a, b, c}, 3);
+}
+
+LLVMValueRef kj_gpu_field(const kj_gpu *g, LLVMValueRef record, size_t offset)
+{
+    return kj_gpu_cast(g, kj_emit_load(&g->e, g->e.word, record, offset, sizeof(uint32_t)), g->e.wide);
+}
+
 LLVMValueRef kj_gpu_element(const kj_gpu *g, LLVMValueRef array, LLVMValueRef index, uint64_t element_bytes)
 {
     index = element_bytes == 1 ? index : kj_gpu_op_by(g, LLVMMul, index, element_bytes);

@@ -52,6 +52,11 @@ LLVMValueRef kj_gpu_power(const kj_gpu *g, LLVMValueRef bits);
 /* Widens or narrows an integer or a real. */
 LLVMValueRef kj_gpu_cast(const kj_gpu *g, LLVMValueRef value, LLVMTypeRef type);
 
+/* a b + c, of reals, with one rounding. */
+LLVMValueRef kj_gpu_fused(const kj_gpu *g, LLVMValueRef a, LLVMValueRef b, LLVMValueRef c);
+
+/* A record's field of 32 bits, widened. */
+LLVMValueRef kj_gpu_field(const kj_gpu *g, LLVMValueRef record, size_t offset);
 /* The place of element `index` of an array. */
 LLVMValueRef kj_gpu_element(const kj_gpu *g, LLVMValueRef array, LLVMValueRef index, uint64_t element_bytes);
 kj_registers kj_gpu_zeros(const kj_gpu *g);

@@ -20,11 +20,6 @@ static LLVMValueRef read_word(const interpreter *in, LLVMValueRef record, size_t
     return kj_emit_load(&in->g->e, in->g->e.word, record, offset, sizeof(uint32_t));
 }
 
-static LLVMValueRef read_number(const interpreter *in, LLVMValueRef record, size_t offset)
-{
-    return kj_gpu_cast(in->g, read_word(in, record, offset), in->g->e.wide);
-}
-
 /* As a word. */
 static LLVMValueRef read_form(const interpreter *in, size_t offset)
 {
@@ -180,11 +175,11 @@ static void run_expect(interpreter *in)
         s.sums[r] = kj_gpu_select(g, kj_gpu_has(g, active, kj_bit(r)), product, zero);
     }
     kj_gpu_end_if(g, &guard);
-    s.table = read_number(in, in->action, offsetof(kj_gpu_action, table));
-    s.weights = read_number(in, in->action, offsetof(kj_gpu_action, weights));
-    s.first_result = read_number(in, in->action, offsetof(kj_gpu_action, first_result));
-    s.results = read_number(in, in->action, offsetof(kj_gpu_action, results));
-    s.indices = read_number(in, in->action, offsetof(kj_gpu_action, indices));
+    s.table = kj_gpu_field(in->g, in->action, offsetof(kj_gpu_action, table));
+    s.weights = kj_gpu_field(in->g, in->action, offsetof(kj_gpu_action, weights));
+    s.first_result = kj_gpu_field(in->g, in->action, offsetof(kj_gpu_action, first_result));
+    s.results = kj_gpu_field(in->g, in->action, offsetof(kj_gpu_action, results));
+    s.indices = kj_gpu_field(in->g, in->action, offsetof(kj_gpu_action, indices));
     kj_emit_results(g, &in->tile, &s);
 }
 
@@ -233,7 +228,7 @@ static void run_actions(interpreter *in)
 static void find_cursor(interpreter *in, LLVMValueRef tile_count_bits)
 {
     const kj_gpu *g = in->g;
-    LLVMValueRef thread_bits = read_number(in, in->sweep, offsetof(kj_gpu_sweep, thread_bits));
+    LLVMValueRef thread_bits = kj_gpu_field(in->g, in->sweep, offsetof(kj_gpu_sweep, thread_bits));
     in->steps = kj_gpu_element(g, in->tile.stage, read_word(in, in->sweep, offsetof(kj_gpu_sweep, steps)), 1);
     in->has_work = kj_gpu_is(g, LLVMIntULT, g->thread, kj_gpu_power(g, thread_bits));
     for (size_t word = 0; word < CURSOR_WORDS; word++)
@@ -281,7 +276,7 @@ static void move_registers(interpreter *in, int word)
 void kj_emit_interpreter(kj_gpu *g)
 {
     interpreter in = {.g = g};
-    LLVMValueRef tile_count_bits = read_number(&in, g->pointers[1], offsetof(kj_gpu_stage, tile_count_bits));
+    LLVMValueRef tile_count_bits = kj_gpu_field(g, g->pointers[1], offsetof(kj_gpu_stage, tile_count_bits));
     in.tile = kj_emit_tile(g, tile_count_bits, g->amplitude_bytes << g->target.tile_qubits);
     LLVMValueRef sweeps = kj_emit_offset(&g->e, in.tile.stage, kj_gpu_number(g, sizeof(kj_gpu_stage)));
     kj_gpu_flow loop =

@@ -33,11 +33,6 @@ static pair add_exactly(const kj_gpu *g, LLVMValueRef a, LLVMValueRef b)
     return (pair){sum, kj_gpu_op(g, LLVMFAdd, lost_of_a, kj_gpu_op(g, LLVMFSub, b, from_b))};
 }
 
-static LLVMValueRef fused(const kj_gpu *g, LLVMValueRef a, LLVMValueRef b, LLVMValueRef c)
-{
-    return kj_emit_intrinsic(&g->e, "llvm.fma", g->e.vector, (LLVMValueRef[]){a, b, c}, 3);
-}
-
 LLVMValueRef kj_gpu_widen(const kj_gpu *g, LLVMValueRef real)
 {
     return kj_gpu_has_paired_sums(g->target) ? bits_of(g, real) : kj_gpu_cast(g, real, g->sum);
@@ -64,9 +59,9 @@ LLVMValueRef kj_gpu_multiply_sums(const kj_gpu *g, LLVMValueRef a, LLVMValueRef 
     if (!kj_gpu_has_paired_sums(g->target))
         return kj_gpu_op(g, LLVMFMul, a, b);
     pair x = unpack(g, a), y = unpack(g, b);
-    LLVMValueRef high = fused(g, x.high, y.high, LLVMConstNull(g->e.vector));
-    LLVMValueRef low = fused(g, x.high, y.high, LLVMBuildFNeg(g->e.builder, high, ""));
-    return pack(g, add_exactly(g, high, fused(g, x.low, y.high, fused(g, x.high, y.low, low))));
+    LLVMValueRef high = kj_gpu_fused(g, x.high, y.high, LLVMConstNull(g->e.vector));
+    LLVMValueRef low = kj_gpu_fused(g, x.high, y.high, LLVMBuildFNeg(g->e.builder, high, ""));
+    return pack(g, add_exactly(g, high, kj_gpu_fused(g, x.low, y.high, kj_gpu_fused(g, x.high, y.low, low))));
 }
 
 LLVMValueRef kj_gpu_wide_dot(const kj_gpu *g, kj_complex a, kj_complex b)

@@ -21,16 +21,6 @@ static LLVMValueRef read_number(const kj_gpu *g, LLVMValueRef record, size_t off
     return kj_emit_load(&g->e, g->e.wide, record, offset, sizeof(uint64_t));
 }
 
-static LLVMValueRef read_word(const kj_gpu *g, LLVMValueRef record, size_t offset)
-{
-    return kj_gpu_cast(g, kj_emit_load(&g->e, g->e.word, record, offset, sizeof(uint32_t)), g->e.wide);
-}
-
-static LLVMValueRef fused(const kj_gpu *g, LLVMValueRef a, LLVMValueRef b, LLVMValueRef c)
-{
-    return kj_emit_intrinsic(&g->e, "llvm.fma", g->sum, (LLVMValueRef[]){a, b, c}, 3);
-}
-
 static LLVMValueRef fraction(const kj_gpu *g, LLVMValueRef x)
 {
     return kj_gpu_op(g, LLVMFSub, x, kj_emit_intrinsic(&g->e, "llvm.rint", g->sum, &x, 1));
@@ -39,9 +29,9 @@ static LLVMValueRef fraction(const kj_gpu *g, LLVMValueRef x)
 /* With 1 / 2 pi to twice a double's length, an angle up to 10^15 loses nothing. */
 static LLVMValueRef emit_turns(const kj_gpu *g, LLVMValueRef x)
 {
-    LLVMValueRef first = real(g, 0x1.45f306dc9c883p-3), high = fused(g, x, first, real(g, 0));
-    LLVMValueRef low = fused(g, x, first, LLVMBuildFNeg(g->e.builder, high, ""));
-    low = fused(g, x, real(g, -0x1.6b01ec5417056p-57), low);
+    LLVMValueRef first = real(g, 0x1.45f306dc9c883p-3), high = kj_gpu_fused(g, x, first, real(g, 0));
+    LLVMValueRef low = kj_gpu_fused(g, x, first, LLVMBuildFNeg(g->e.builder, high, ""));
+    low = kj_gpu_fused(g, x, real(g, -0x1.6b01ec5417056p-57), low);
     return fraction(g, kj_gpu_op(g, LLVMFAdd, fraction(g, high), low));
 }
 
@@ -59,8 +49,8 @@ static LLVMValueRef emit_sine(const kj_gpu *g, LLVMValueRef turns)
     x = kj_gpu_op(g, LLVMFMul, x, real(g, 2 * KJ_PI));
     LLVMValueRef square = kj_gpu_op(g, LLVMFMul, x, x), sum = real(g, 1);
     for (int power = LAST_POWER; power > 1; power -= 2)
-        sum =
-            fused(g, kj_gpu_op(g, LLVMFMul, square, real(g, -1.0 / (power * (power - 1)))), sum, real(g, 1));
+        sum = kj_gpu_fused(g, kj_gpu_op(g, LLVMFMul, square, real(g, -1.0 / (power * (power - 1)))), sum,
+                           real(g, 1));
     return kj_gpu_op(g, LLVMFMul, x, sum);
 }
 
@@ -97,7 +87,7 @@ static LLVMValueRef emit_function(const kj_gpu *g, kj_tape_function function, LL
 /* The place of the value whose op's number is in that field. */
 static LLVMValueRef value_at(const kj_gpu *g, LLVMValueRef frame, LLVMValueRef record, size_t offset)
 {
-    return kj_gpu_element(g, frame, read_word(g, record, offset), sizeof(double));
+    return kj_gpu_element(g, frame, kj_gpu_field(g, record, offset), sizeof(double));
 }
 
 static void emit_op(const kj_gpu *g, LLVMValueRef op, LLVMValueRef frame)
@@ -105,16 +95,16 @@ static void emit_op(const kj_gpu *g, LLVMValueRef op, LLVMValueRef frame)
     LLVMValueRef value = read_real(g, op, offsetof(kj_gpu_tape_op, constant));
     LLVMValueRef terms =
         kj_emit_offset(&g->e, g->pointers[0], read_number(g, op, offsetof(kj_gpu_tape_op, terms)));
-    kj_gpu_flow loop = kj_gpu_loop(g, read_word(g, op, offsetof(kj_gpu_tape_op, term_count)), &value, 1);
+    kj_gpu_flow loop = kj_gpu_loop(g, kj_gpu_field(g, op, offsetof(kj_gpu_tape_op, term_count)), &value, 1);
     LLVMValueRef term = kj_gpu_element(g, terms, loop.index, sizeof(kj_tape_term));
     LLVMValueRef left = read_real(g, value_at(g, frame, term, offsetof(kj_tape_term, left)), 0);
     LLVMValueRef right = read_real(g, value_at(g, frame, term, offsetof(kj_tape_term, right)), 0);
-    value = fused(g, kj_gpu_op(g, LLVMFMul, read_real(g, term, offsetof(kj_tape_term, factor)), left), right,
-                  value);
+    value = kj_gpu_fused(g, kj_gpu_op(g, LLVMFMul, read_real(g, term, offsetof(kj_tape_term, factor)), left),
+                         right, value);
     kj_gpu_end_loop(g, &loop);
 
-    LLVMValueRef wanted = read_word(g, op, offsetof(kj_gpu_tape_op, function));
-    LLVMValueRef place = read_word(g, op, offsetof(kj_gpu_tape_op, place));
+    LLVMValueRef wanted = kj_gpu_field(g, op, offsetof(kj_gpu_tape_op, function));
+    LLVMValueRef place = kj_gpu_field(g, op, offsetof(kj_gpu_tape_op, place));
     for (kj_tape_function function = KJ_TAPE_RECIPROCAL; function <= KJ_TAPE_STORE_ONES; function++) {
         kj_gpu_flow guard = kj_gpu_if(g, kj_gpu_is_by(g, LLVMIntEQ, wanted, function), &value, 1);
         value = emit_function(g, function, value, place);

@@ -105,16 +105,6 @@ static void fuse(const kj_active_stage *stage, double zero, double complex one, 
     }
 }
 
-static double complex times(double complex a, double complex b)
-{
-    return CMPLX(creal(a) * creal(b) - cimag(a) * cimag(b), creal(a) * cimag(b) + cimag(a) * creal(b));
-}
-
-static double squared(double complex a)
-{
-    return creal(a) * creal(a) + cimag(a) * cimag(a);
-}
-
 /* Runs the steps, into `current`. */
 static stage_outcomes advance(const kj_active_states *a, const kj_active_stage *stage,
                               const double complex *from, uint32_t signs)
@@ -126,11 +116,11 @@ static stage_outcomes advance(const kj_active_states *a, const kj_active_stage *
     for (uint32_t i = stage->first_term; i < stage->end_term; i++) {
         kj_active_term term = part->terms.items[i];
         a->turns[term.step] =
-            times(a->turns[term.step], signs & term.sign_mask ? conj(a->rotors[i]) : a->rotors[i]);
+            kj_times(a->turns[term.step], signs & term.sign_mask ? conj(a->rotors[i]) : a->rotors[i]);
     }
     for (uint32_t i = stage->first_step, count; i < stage->end_step; i += KJ_MAX(count, 1)) {
         const kj_active_step *step = &part->steps.items[i];
-        double complex turn = a->turns[i], one = -M_SQRT1_2 * times(turn, turn);
+        double complex turn = a->turns[i], one = -M_SQRT1_2 * kj_times(turn, turn);
         uint32_t masks[KJ_MAX_PHASES];
         for (count = 0; count < KJ_MAX_PHASES && i + count < stage->end_step && !step[count].axis.x &&
                         !grows(step + count);
@@ -153,8 +143,8 @@ static stage_outcomes advance(const kj_active_states *a, const kj_active_stage *
         return o;
     kj_moments m = kj_active_weigh(a->current, stage->width - o.is_fused, o.rest);
     for (unsigned i = 0; i < 2; i++)
-        o.weights[i] = o.is_fused ? (squared(o.own[i]) + squared(o.factors[i])) * m.norm +
-                                        2 * creal(times(conj(o.own[i]), o.factors[i])) * m.mean
+        o.weights[i] = o.is_fused ? (kj_norm(o.own[i]) + kj_norm(o.factors[i])) * m.norm +
+                                        2 * creal(kj_times(conj(o.own[i]), o.factors[i])) * m.mean
                                   : (m.norm + (i ? -m.mean : m.mean)) / 2;
     double chance = o.weights[1] / (o.weights[0] + o.weights[1]);
     o.chance = chance < LEAST_CHANCE ? 0 : chance > 1 - LEAST_CHANCE ? 1 : a->explores ? 0.5 : chance;
@@ -165,9 +155,9 @@ static void leave(const kj_active_states *a, const kj_active_stage *stage, const
                   bool outcome, double complex *to)
 {
     if (o->is_fused) { /* The global phase is chosen to make `own` real. */
-        double size = sqrt(squared(o->own[outcome])), scale = 1 / sqrt(o->weights[outcome]);
-        double complex factor =
-            size > 0 ? times(o->factors[outcome], conj(o->own[outcome])) * (1 / size) : o->factors[outcome];
+        double size = sqrt(kj_norm(o->own[outcome])), scale = 1 / sqrt(o->weights[outcome]);
+        double complex factor = size > 0 ? kj_times(o->factors[outcome], conj(o->own[outcome])) * (1 / size)
+                                         : o->factors[outcome];
         kj_active_apply(a->current, to, stage->width - 1, o->rest, scale * size, scale * factor);
     } else if (measures(stage)) {
         kj_active_collapse(a->current, to, stage->width, stage->measured, outcome, o->weights[outcome]);
