@@ -141,8 +141,13 @@ def test_a_message_past_2_gib_needs_little_more_than_the_shard(tmp_path):
     qubits, shard = 30, 2**32
     text = HEADER + f"qubit[{qubits}] q; ry(1) q[0]; for int i in [1:{qubits - 1}] cx q[i - 1], q[i]; x q[3];"
     last = 2**qubits - 1 - 8
-    measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True)\n"
-    measure += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss * 1024, file=sys.stderr)"
+    # A file for each rank, since mpirun may join what two of them print into one line.
+    measure = textwrap.dedent("""
+        import os, pathlib, resource, subprocess, sys
+        subprocess.run(sys.argv[2:], check=True)
+        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
+        pathlib.Path(sys.argv[1], "peak-" + os.environ["OMPI_COMM_WORLD_RANK"]).write_text(str(peak))
+    """)
     words = [
         "run",
         save(tmp_path, "ghz.qasm", text),
@@ -151,13 +156,11 @@ def test_a_message_past_2_gib_needs_little_more_than_the_shard(tmp_path):
         "--json",
     ]
     words += ["--disable=known,idle,pieces,cones,grow", "--backend=mpi"]
-    done = mpirun("-n", 2, sys.executable, "-c", measure, KETJIT, *words)
-    assert done.returncode == 0, done.stderr
-    result = json.loads(done.stdout)
+    result = json.loads(succeeded(mpirun("-n", 2, sys.executable, "-c", measure, tmp_path, KETJIT, *words)))
     found = [complex(*parts) for parts in result["amplitudes"].values()]
     assert found == pytest.approx([math.cos(0.5), math.sin(0.5), 0], abs=1e-6)
     assert result["stats"]["bytes_exchanged"] >= 2 * 2**31
-    peaks = list(map(int, done.stderr.split()))
+    peaks = [int(path.read_text()) for path in tmp_path.glob("peak-*")]
     assert len(peaks) == 2
     assert all(shard <= peak <= 1.1 * shard for peak in peaks)
 
