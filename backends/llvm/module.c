@@ -5,6 +5,7 @@
 
 #include "backends/llvm/cpu/sweep.h"
 #include "backends/llvm/gpu/generate.h"
+#include "backends/llvm/gpu/labels.h"
 #include "backends/llvm/targets.h"
 #include "support/hash.h"
 
@@ -55,8 +56,17 @@ static LLVMModuleRef emit_module(const kj_code_request *request, LLVMContextRef 
     return module;
 }
 
+/* False if it is SPIR-V that cannot be repaired. */
+static bool take_code(const kj_code_request *request, LLVMMemoryBufferRef buffer)
+{
+    if (request->gpu && request->gpu->language == KJ_SPIRV && request->kind == KJ_CODE_OBJECT)
+        return kj_renumber_labels(LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer), request->code);
+    kj_text_append(request->code, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+    return true;
+}
+
 /* The emitter writes finished vector code, so no pass runs but the code generator. */
-static kj_status generate(const kj_code_request *request, kj_error **error)
+static kj_status try_generating(const kj_code_request *request, unsigned tries, kj_error **error)
 {
     LLVMTargetMachineRef machine;
     KJ_TRY(request->gpu ? kj_llvm_gpu_machine(request->gpu->language, request->cpu, &machine, error)
@@ -79,10 +89,9 @@ static kj_status generate(const kj_code_request *request, kj_error **error)
         else
             failed = LLVMTargetMachineEmitToMemoryBuffer(machine, module, type, &message, &buffer);
     }
-    if (buffer) {
-        kj_text_append(request->code, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+    bool is_sound = !buffer || take_code(request, buffer);
+    if (buffer)
         LLVMDisposeMemoryBuffer(buffer);
-    }
 
     kj_status status = KJ_OK;
     if (failed || diagnostics.bytes.count)
@@ -90,11 +99,22 @@ static kj_status generate(const kj_code_request *request, kj_error **error)
                          failed ? message : kj_text_data(&diagnostics));
     else if (request->code->failed)
         status = kj_out_of_memory(error);
+    else if (!is_sound && tries > 1)
+        /* While this module lives, the next one's function is unlikely to have the same address. */
+        status = try_generating(request, tries - 1, error);
+    else if (!is_sound)
+        status = kj_fail(error, KJ_FAILED, "LLVM gave two blocks of a kernel the same SPIR-V id");
     LLVMDisposeMessage(message);
     LLVMDisposeModule(module);
     LLVMContextDispose(context);
     kj_text_release(&diagnostics);
     return status;
+}
+
+static kj_status generate(const kj_code_request *request, kj_error **error)
+{
+    enum { TRIES = 8 };
+    return try_generating(request, TRIES, error);
 }
 
 static kj_status report(LLVMErrorRef failure, kj_error **error)
