@@ -77,16 +77,30 @@ typedef struct kj_store {
     /* Optional. Says whether a caller's memory is inside the store's. If so, it can stand for an allocation,
      * and for host memory in `upload`, `fetch` and a job. */
     kj_status (*locate)(const void *memory, bool *inside, kj_error **error);
-    /* Optional, for a store that is slow to answer: the states to run and read at once. `amplitudes`,
-     * `marginal`, `draw` and `weigh` then take `more_rows`, and give each row's results in turn. */
+    /* Optional, for a store that is slow to answer: the states to run and read at once. `fetch`,
+     * `amplitudes`, `marginal`, `draw` and `weigh` then take `more_rows`, and give each row's results in
+     * turn. */
     uint64_t batch_bytes;
     /* With that. It reads all the rows before it writes any. */
     kj_status (*rearrange)(const kj_team *team, kj_held first, uint32_t qubit, const kj_row_move *moves,
                            uint64_t count, kj_error **error);
+    /* With that too, and between two allocations. `dropped` is the mask of one qubit, or 0. A row gets only
+     * the half in which that is its outcome's `from`, normalised. The higher qubits move down, and any that
+     * `to` has beyond them are 0. */
+    kj_status (*extract)(const kj_team *team, kj_held to, kj_held from, uint64_t dropped,
+                         const kj_row_move *moves, uint64_t count, kj_error **error);
     /* Optional. `wait` ends the work on a caller's stream, and `trim` frees the memory that is kept for
      * reuse. */
     kj_status (*wait)(void *stream, kj_error **error);
     void (*trim)(void);
+    /* For a backend that leaves work `unfinished`: see kj_team. */
+    void (*finish)(const kj_team *team);
 } kj_store;
+
+/* The states of this width in `batch_bytes`, which may be none. */
+static inline uint64_t kj_states_in_batch(const kj_store *store, uint32_t qubits, bool single)
+{
+    return qubits < 64 ? store->batch_bytes / kj_state_bytes(0, single) >> qubits : 0;
+}
 
 #endif

@@ -37,6 +37,9 @@ typedef struct kj_team {
     kj_watch *watch;
     const kj_group *group; /* the ranks that share each state, or NULL */
     void *stream;          /* the caller's, on a GPU */
+    /* If this is not NULL, a device need not wait for a run that only writes held states. It notes that work
+     * here, and the team's next call takes it over. The last resort is the store's `finish`. */
+    void **unfinished;
 } kj_team;
 
 typedef struct kj_work {
@@ -47,7 +50,15 @@ typedef struct kj_work {
     kj_team team;
     const void *const *tables; /* each op that has one finds its index in `numbers` */
     struct kj_trace *trace;    /* if not NULL, it stands for the bindings and the outputs: see tape.h */
+    /* If not NULL, each row has its own in place of `numbers`. Only a store with `batch_bytes` is sent any.
+     */
+    const double *const *row_numbers;
 } kj_work;
+
+static inline const double *kj_work_numbers(const kj_work *work, uint64_t row)
+{
+    return work->row_numbers ? work->row_numbers[row] : work->numbers;
+}
 
 /* An offer, for outputs of which the caller needs only the sum over the rows. A runner that takes it raises
  * `step`. It then leaves partial sums in rows 0, step, 2 step and so on, and may leave the others unwritten.

@@ -245,7 +245,7 @@ typedef struct kj_stage {
     uint32_t wide;                       /* if it is a wide op, which one, counted from 1 */
     uint32_t first_phase, phase_count;   /* each is a slot times 2, plus 1 to negate: exp(i a / 2) */
     uint32_t first_result, result_count; /* each is the output to add to */
-    uint32_t tile_count_bits;
+    uint32_t tile_count_bits, coefficient_bytes;
     uint16_t writes;          /* it leaves every live amplitude in the state */
     uint16_t in_place;        /* it stores only those that it changes, so the others must be there already */
     uint64_t live, tile;      /* masks of qubits, for display */

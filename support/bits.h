@@ -44,6 +44,12 @@ static inline unsigned kj_highest(uint64_t mask)
     return 63 - (unsigned)__builtin_clzll(mask);
 }
 
+/* The bits that number `count` things, for a count from 1 to 2^63. */
+static inline unsigned kj_ceil_log2(uint64_t count)
+{
+    return kj_highest(2 * count - 1);
+}
+
 /* Packs the bits of `value` under `mask` into the low bits. */
 static inline uint64_t kj_extract_bits(uint64_t value, uint64_t mask)
 {

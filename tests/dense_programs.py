@@ -3,18 +3,15 @@
 import numpy as np
 
 import ketjit as kj
+from whole_ops import random_unitary
 
 SWAP = np.eye(4)[[0, 2, 1, 3]]
 ISWAP = np.diag([1, 1j, 1j, 1]) @ SWAP
 HADAMARD = np.array([[1, 1], [1, -1]]) / np.sqrt(2)
 
 
-def haar(rng, size=4):
-    return np.linalg.qr(rng.normal(size=(size, size, 2)) @ [1, 1j])[0]
-
-
 def nudged(rng, matrix):
-    values, vectors = np.linalg.eigh((noise := haar(rng)) + noise.conj().T)
+    values, vectors = np.linalg.eigh((noise := random_unitary(rng, 2)) + noise.conj().T)
     return vectors * np.exp(1j * values * 10.0 ** -rng.integers(3, 18)) @ vectors.conj().T @ matrix
 
 
@@ -25,18 +22,18 @@ def singular(rng):
         phases @ SWAP,
         ISWAP,
         1j * np.eye(4)[rng.permutation(4)],
-        np.kron(haar(rng, 2), np.eye(2)),
-        np.kron(haar(rng, 2), haar(rng, 2)) @ SWAP,
+        np.kron(random_unitary(rng, 1), np.eye(2)),
+        np.kron(random_unitary(rng, 1), random_unitary(rng, 1)) @ SWAP,
         np.kron(HADAMARD, np.diag([1, 1j])) @ np.diag([1, 1, 1, -1]) @ np.kron(HADAMARD, HADAMARD),
     ]
     return choices[rng.integers(len(choices))]
 
 
 KINDS = {
-    "general": haar,
+    "general": lambda rng: random_unitary(rng, 2),
     "singular": singular,
     "nearly singular": lambda rng: nudged(rng, singular(rng)),
-    "rounded": lambda rng: haar(rng).round(11),
+    "rounded": lambda rng: random_unitary(rng, 2).round(11),
 }
 
 
@@ -46,7 +43,7 @@ def layers(kind, qubits, depth, seed=0):
     t = circuit.parameter("t")
     for layer in range(depth):
         for a, b in rng.permutation(qubits)[: qubits // 2 * 2].reshape(-1, 2).tolist():
-            matrix = (KINDS[kind] if layer else haar)(rng)
+            matrix = (KINDS[kind if layer else "general"])(rng)
             circuit.unitary(matrix, [a, b])
             steps.append((lambda _, matrix=matrix: matrix, a, b))
         # Phases are passed on through the first of these gates, but not the second.

@@ -119,8 +119,7 @@ static kj_status copy(void *stream, kj_address to, kj_address from, uint64_t byt
 
 static kj_status write_memory(void *stream, kj_address to, const void *from, uint64_t bytes, kj_error **error)
 {
-    KJ_TRY(copy(stream, to, (kj_address){(void *)from, 0}, bytes, error));
-    return finish(stream, error);
+    return copy(stream, to, (kj_address){(void *)from, 0}, bytes, error);
 }
 
 static kj_status read_memory(void *stream, void *to, kj_address from, uint64_t bytes, kj_error **error)

@@ -41,8 +41,9 @@ typedef struct kj_device {
     void (*release)(void *memory);
     /* As in kj_store, and optional. With it, the next two take a caller's memory on the device as well. */
     kj_status (*locate)(const void *memory, bool *inside, kj_error **error);
-    /* These two are done when they return. */
+    /* A device that has `pin` may go on reading the source until it is waited for. */
     kj_status (*write)(void *stream, kj_address to, const void *from, uint64_t bytes, kj_error **error);
+    /* It waits. */
     kj_status (*read)(void *stream, void *to, kj_address from, uint64_t bytes, kj_error **error);
     kj_status (*copy)(void *stream, kj_address to, kj_address from, uint64_t bytes, kj_error **error);
     kj_status (*finish)(void *stream, kj_error **error);
@@ -52,7 +53,7 @@ typedef struct kj_device {
     kj_status (*launch)(void *stream, void *kernel, kj_grid grid, const kj_gpu_arguments *arguments,
                         kj_error **error);
 
-    /* Optional: memory of the host's that `copy` takes, and reads without waiting. It is never freed. */
+    /* Optional: memory of the host's that `copy` takes on either side, with no wait. It is never freed. */
     kj_status (*pin)(uint64_t bytes, void **memory, kj_error **error);
     bool lacks_doubles;
 } kj_device;

@@ -25,13 +25,14 @@ typedef enum kj_gpu_kind {
     KJ_GPU_STAGE,
     KJ_GPU_INTERPRET, /* the same, for any stage */
     /* A wide op's matrices. An element's bits are a column within the block, the targets, the other bits of a
-     * point, and the row. Each bit below the row has a step: a kj_gpu_wide_step.
-     * states, matrices by columns, steps; column bits, targets, bits below the row, origin, bytes of a state
-     */
+     * point, and the row. The message has a kj_gpu_wide_step for each bit below the row. From
+     * KJ_GPU_WIDE_STEP_BYTES, it has a word for each row, which says where in it that row's matrices are, by
+     * columns.
+     * states, message; column bits, targets, bits below the row, origin, bytes of a state */
     KJ_GPU_WIDE,
     /* The other wide ops. An item's bits are the selectors, the other bits of a point, and the row. The steps
      * of the targets follow those of the point.
-     * states, table, steps; count, selectors or targets, bits below the row, origin, bytes of a state,
+     * states, message; count, selectors or targets, bits below the row, origin, bytes of a state,
      * kj_wide_kind */
     KJ_GPU_TABLE,
     /* Writes the first 2^bits amplitudes of states with every qubit 0.
@@ -46,6 +47,10 @@ typedef enum kj_gpu_kind {
     /* The same over sums, and it may add to what is there.
      * sums, sums; count, summed, skipped, origin, accumulates */
     KJ_GPU_ADD,
+    /* Sums the shares whose low bits are a part, if there are any, into [result][row][part]. Those three are
+     * an item's bits, and each result has a kj_gpu_shares.
+     * shares, sums, places; count, part bits, row bits, rows, accumulates */
+    KJ_GPU_COLLECT,
     /* Each shot appends to its index the bits of the entry at which its weight runs out. With
      * `scales`, the weight is a fraction of the first entry.
      * sums, indices, weights; count, bits, scales */
@@ -55,7 +60,7 @@ typedef enum kj_gpu_kind {
      * 0. state; count, skipped, from, to, flip, the bits of the scale as a real */
     KJ_GPU_COLLAPSE,
     /* An item's bits are an index within a state, and the number of a kj_gpu_move.
-     * source, destination, moves; count, qubits */
+     * source, destination, moves; count, qubits, the bits that the index is spread round in the source */
     KJ_GPU_MOVE,
     /* One phase of a tape (execute/tape.h), on CUDA alone. A block is a row. The tape starts with its
      * kj_gpu_tape_ops. A phase's list is the count of its levels, the first op of each, and the end of the
@@ -72,8 +77,13 @@ typedef struct kj_gpu_tape_op {
     uint32_t term_count, function, place, number;
 } kj_gpu_tape_op;
 
+/* Where one result's shares are, as [row][warp]. */
+typedef struct kj_gpu_shares {
+    uint64_t first, warp_bits;
+} kj_gpu_shares;
+
 /* Between two states, whose places are in amplitudes. At an index whose `tested` bits are `kept`, the
- * destination gets the scale times the source at index ^ `flip`, and elsewhere 0. */
+ * destination gets the scale times the source at the spread index ^ `flip`, and elsewhere 0. */
 typedef struct kj_gpu_move {
     uint64_t source, destination, tested, kept, flip;
     uint64_t scale; /* the bits of a real */
@@ -88,6 +98,8 @@ typedef struct kj_gpu_step {
 typedef struct kj_gpu_wide_step {
     uint64_t state, table;
 } kj_gpu_wide_step;
+
+enum { KJ_GPU_WIDE_STEP_BYTES = 64 * sizeof(kj_gpu_wide_step) };
 
 /* A sweep's steps are its origin, then one for each register bit, bit of the thread and bit of the tile. */
 enum { KJ_REGISTER_STEPS = 1, KJ_THREAD_STEPS = KJ_REGISTER_STEPS + KJ_MAX_REGISTER_BITS };

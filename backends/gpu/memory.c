@@ -11,6 +11,7 @@ enum {
     MOST_SPARES = 16,
     MOST_LARGE_SPARES = 2, /* a forward and a backward run's */
     LEAST_BYTES = 256,
+    SMALL_BYTES = 1 << 24,     /* up to this, a spare also serves any smaller request */
     UNCHECKED_BYTES = 1 << 20, /* asking costs more than a failure to allocate does */
     WORKING_BYTES = 1 << 27,   /* the most that tables and the warps' shares take */
     WORKING_SHARE = 32,        /* the sums of a readout take less than this part of the state */
@@ -49,14 +50,26 @@ static void shed(size_t most)
     }
 }
 
+/* The smallest that serves, or NULL. Tables differ in size from one level of a circuit to the next. */
+static allocation *find_spare(uint64_t bytes)
+{
+    allocation *best = NULL;
+    for (size_t i = allocations.count; i--;) {
+        allocation *a = &allocations.items[i];
+        if (a->spare && a->bytes >= bytes && a->bytes <= KJ_MAX(bytes, SMALL_BYTES) &&
+            (!best || a->bytes < best->bytes))
+            best = a;
+    }
+    return best;
+}
+
 static kj_status allocate_locked(uint64_t bytes, void **memory, kj_error **error)
 {
-    for (size_t i = allocations.count; i--;) {
-        if (allocations.items[i].spare && allocations.items[i].bytes == bytes) {
-            allocations.items[i].spare = false;
-            *memory = allocations.items[i].memory;
-            return KJ_OK;
-        }
+    allocation *spare = find_spare(bytes);
+    if (spare) {
+        spare->spare = false;
+        *memory = spare->memory;
+        return KJ_OK;
     }
     if (!KJ_RESERVE(allocations, 1))
         return kj_out_of_memory(error);
@@ -80,7 +93,7 @@ kj_status kj_gpu_allocate(uint64_t bytes, void **memory, kj_error **error)
     KJ_TRY(kj_gpu_check_process(error));
     /* Small sizes are rounded, so that they recur. */
     if (bytes < UNCHECKED_BYTES)
-        bytes = kj_bit(kj_highest(2 * KJ_MAX(bytes, LEAST_BYTES) - 1));
+        bytes = kj_bit(kj_ceil_log2(KJ_MAX(bytes, LEAST_BYTES)));
     pthread_mutex_lock(&lock);
     kj_status status = allocate_locked(bytes, memory, error);
     pthread_mutex_unlock(&lock);

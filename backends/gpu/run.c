@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "backends/gpu/memory.h"
+#include "backends/gpu/shares.h"
 #include "backends/gpu/tape.h"
 #include "backends/gpu/traced_tables.h"
 #include "backends/gpu/wide.h"
@@ -14,8 +15,7 @@
 
 /* A group stays within these and KJ_GPU_BATCH_BYTES, unless it is one row. */
 enum {
-    GROUP_HOST_BYTES = 1 << 24,
-    SHARE_BYTES = 1 << 26,
+    GROUP_HOST_BYTES = 1 << 26,
     TRACED_BYTES = 1 << 26,
     MOST_BLOCK_BITS = 24,
     PARALLEL_ROWS = 16,
@@ -28,12 +28,15 @@ typedef struct device_run {
     const kj_work *work;
     const kj_variant *variant;
     kj_queue q;
-    uint64_t state_bytes, table_bytes, binder_bytes;
-    uint64_t most_rows, message_bytes, share_count;
+    uint64_t state_bytes, binder_bytes;
+    uint64_t table_bytes; /* the most of any stage, for one row */
+    uint64_t most_rows, message_bytes;
+    kj_share_span results;
     bool in_place; /* the caller's states are on the device */
 
     char *binders, *message; /* on the host; a message is a stage and its tables */
-    kj_address states, tables, shares, scratch, totals;
+    kj_address states, tables;
+    kj_shares shares;
 
     /* Of a traced call. `bound` has every distinct stage, and then every table of each row. */
     kj_gpu_tape tape;
@@ -60,8 +63,7 @@ static uint64_t shares_of_block(const kj_gpu_stage *stage)
 
 static uint32_t most_block_bits(const kj_gpu_stage *stage)
 {
-    return KJ_MIN(kj_highest(SHARE_BYTES / sizeof(double) / KJ_MAX(shares_of_block(stage), 1)),
-                  MOST_BLOCK_BITS);
+    return KJ_MIN(kj_highest(KJ_MOST_SHARES / KJ_MAX(shares_of_block(stage), 1)), MOST_BLOCK_BITS);
 }
 
 /* A launch has whole rows or, of one row, 2^this tiles. */
@@ -70,31 +72,64 @@ static uint32_t launch_bits(const kj_gpu_stage *stage)
     return KJ_MIN(stage->tile_count_bits, most_block_bits(stage));
 }
 
+static bool takes_one_launch(const kj_gpu_stage *stage)
+{
+    return launch_bits(stage) == stage->tile_count_bits;
+}
+
+/* Of one launch. */
+static kj_share_span shares_of(const kj_gpu_stage *stage)
+{
+    uint32_t warp_bits = launch_bits(stage) + stage->thread_bits - KJ_WARP_BITS;
+    return (kj_share_span){stage->result_count, stage->result_count ? warp_bits : 0};
+}
+
+/* Whether a stage can run before the shares that are waiting have been summed. */
+static bool can_follow(kj_share_span waiting, const kj_gpu_stage *stage, uint64_t rows)
+{
+    return takes_one_launch(stage) &&
+           kj_count_shares(kj_join_shares(waiting, shares_of(stage)), rows) <= KJ_MOST_SHARES;
+}
+
+/* The interpreter reads a first real even for an action that has no table. */
+static uint64_t table_room(const kj_plan *plan, uint32_t coefficient_bytes)
+{
+    return kj_align(coefficient_bytes + kj_real_bytes(plan->layout));
+}
+
 static void measure(device_run *r)
 {
     const kj_plan *plan = r->plan;
+    const kj_trace *trace = r->work->trace;
+    uint64_t result_bytes = plan->results.count * sizeof(double), rows = r->work->batch.rows;
     r->state_bytes = (uint64_t)2 * kj_real_bytes(plan->layout) << plan->state_qubits;
-    r->binder_bytes = kj_align(sizeof(kj_binder) + kj_angles_bytes(plan) + plan->sweeps_at_once);
-    uint64_t host_bytes = r->table_bytes + r->binder_bytes + plan->results.count * sizeof(double);
-    uint64_t rows = KJ_MIN(KJ_GPU_BATCH_BYTES / r->state_bytes, GROUP_HOST_BYTES / host_bytes),
-             stage_bytes = 0;
-    rows = KJ_MIN(rows, r->work->batch.rows);
-    if (r->work->trace)
-        rows = KJ_MIN(rows, TRACED_BYTES / (r->work->trace->tape.ops.count * sizeof(double) +
+    rows = KJ_MIN(rows, KJ_GPU_BATCH_BYTES / r->state_bytes);
+    if (trace) {
+        rows = KJ_MIN(rows, TRACED_BYTES / (trace->tape.ops.count * sizeof(double) +
                                             plan->stages.count * r->table_bytes));
-    for (uint32_t i = 0; i < r->lowered->stages.ends.count; i++) {
-        const kj_gpu_stage *stage = kj_gpu_distinct_stage(r->lowered, i);
+    } else {
+        r->binder_bytes = kj_align(sizeof(kj_binder) + kj_angles_bytes(plan) + plan->sweeps_at_once);
+        rows = KJ_MIN(rows, GROUP_HOST_BYTES / (r->table_bytes + r->binder_bytes + result_bytes));
+    }
+    for (size_t i = 0; i < plan->stages.count; i++) {
+        const kj_gpu_stage *stage = find_stage(r->lowered, i);
+        if (!stage)
+            continue;
         rows = KJ_MIN(rows, kj_bit(most_block_bits(stage)) >> stage->tile_count_bits);
-        stage_bytes = KJ_MAX(stage_bytes, stage->bytes);
-        r->share_count = KJ_MAX(r->share_count, shares_of_block(stage) << launch_bits(stage));
+        r->stage_bytes = KJ_MAX(r->stage_bytes, stage->bytes);
+        r->results = kj_join_shares(r->results, shares_of(stage));
     }
     r->most_rows = KJ_MAX(rows, 1);
-    r->stage_bytes = stage_bytes;
-    r->share_count *= r->most_rows;
-    r->message_bytes = KJ_MAX(stage_bytes + r->most_rows * r->table_bytes,
-                              r->most_rows * plan->results.count * sizeof(double));
-    for (size_t i = 0; i < plan->wides.count; i++)
-        r->message_bytes = KJ_MAX(r->message_bytes, kj_gpu_wide_bytes(&plan->wides.items[i], plan->layout));
+    for (size_t i = 0; i < plan->wides.count; i++) {
+        kj_wide_room room = kj_gpu_fit_wide(&plan->wides.items[i], r->work, plan->layout.single, r->most_rows,
+                                            GROUP_HOST_BYTES);
+        r->most_rows = room.rows;
+        r->message_bytes = KJ_MAX(r->message_bytes, room.bytes);
+    }
+    if (!trace) {
+        uint64_t bytes = KJ_MAX(r->stage_bytes + r->most_rows * r->table_bytes, r->most_rows * result_bytes);
+        r->message_bytes = KJ_MAX(r->message_bytes, bytes);
+    }
 }
 
 static kj_binder *binder_of(const device_run *r, uint64_t row)
@@ -109,7 +144,7 @@ static void start_binder(void *context, uint64_t row, uint32_t worker)
     kj_binder *binder = binder_of(r, row);
     kj_work work = *r->work;
     work.batch = kj_batch_slice(work.batch, r->first_row + row, 1);
-    binder->numbers = work.numbers;
+    binder->numbers = work.numbers = kj_work_numbers(r->work, r->first_row + row);
     binder->careful = (bool *)(binder + 1) + kj_angles_bytes(r->plan);
     r->variant->start(binder);
     if (!kj_angles_start(&binder->angles, r->plan, &work, kj_double_128.trigonometry, binder + 1))
@@ -121,8 +156,8 @@ static void bind_row(void *context, uint64_t row, uint32_t worker)
     (void)worker;
     const device_run *r = context;
     kj_binder *binder = binder_of(r, row);
-    binder->coefficients =
-        r->message + (r->lowered_stage ? r->lowered_stage->bytes : 0) + row * r->table_bytes;
+    binder->coefficients = r->message + (r->lowered_stage ? r->lowered_stage->bytes : 0) +
+                           row * table_room(r->plan, r->stage->coefficient_bytes);
     r->variant->bind(r->plan, r->stage, binder);
 }
 
@@ -169,28 +204,28 @@ static void run_tiles(device_run *r, kj_loaded_kernel *kernel, kj_address place,
                       uint64_t stride)
 {
     const kj_gpu_stage *stage = r->lowered_stage;
-    uint32_t warp_bits = launch_bits(stage) + stage->thread_bits - KJ_WARP_BITS;
     uint64_t blocks = r->rows << launch_bits(stage);
+    kj_share_span span = shares_of(stage);
     kj_grid grid = {blocks, kernel ? kj_gpu_own_thread_bits(stage) : stage->thread_bits,
                     stage->scratch_bytes};
-    kj_address totals = kj_address_after(r->totals, r->stage->first_result * r->rows * sizeof(double));
+    if (!can_follow(r->shares.span, stage, r->rows))
+        kj_queue_sum_shares(&r->q, &r->shares, r->rows, false);
     for (uint64_t first = 0; first < r->rows << stage->tile_count_bits; first += blocks) {
-        kj_queue_launch(&r->q, KJ_GPU_INTERPRET, kernel, grid,
-                        &(kj_gpu_arguments){{r->states, place, r->shares},
-                                            {first, r->state_bytes, stride, r->rows << warp_bits, offset}});
-        if (stage->result_count)
-            kj_queue_sum(&r->q, (kj_sums){r->shares, totals, r->scratch, stage->result_count * r->rows,
-                                          kj_low_bits(warp_bits), first > 0});
+        kj_address shares = kj_place_shares(&r->shares, r->stage->first_result, span, r->rows);
+        kj_queue_launch(
+            &r->q, KJ_GPU_INTERPRET, kernel, grid,
+            &(kj_gpu_arguments){{r->states, place, shares},
+                                {first, r->state_bytes, stride, r->rows << span.warp_bits, offset}});
+        if (!takes_one_launch(stage))
+            kj_queue_sum_shares(&r->q, &r->shares, r->rows, first > 0);
     }
 }
 
-static void collect_outputs(device_run *r)
+/* From the totals, once they have arrived. */
+static void add_outputs(const device_run *r)
 {
     const kj_plan *plan = r->plan;
-    double *totals = (double *)r->message;
-    kj_queue_read_sums(&r->q, totals, r->totals, plan->results.count * r->rows);
-    if (r->q.status != KJ_OK || !plan->outputs)
-        return;
+    const double *totals = (const double *)r->message;
     double *outputs = r->work->outputs + r->first_row * plan->outputs;
     memset(outputs, 0, r->rows * plan->outputs * sizeof *outputs);
     for (size_t i = 0; i < plan->results.count; i++)
@@ -240,16 +275,18 @@ static void run_stage(device_run *r, size_t index)
     if (!r->work->trace)
         for_each_row(r, bind_row);
     if (r->stage->wide) {
-        kj_queue_wide(&r->q, &plan->wides.items[r->stage->wide - 1], r->work,
-                      &(kj_wide_place){r->states, r->tables, r->rows, r->state_bytes, r->message});
+        kj_queue_wide(
+            &r->q, &plan->wides.items[r->stage->wide - 1], r->work,
+            &(kj_wide_place){r->states, r->tables, r->first_row, r->rows, r->state_bytes, r->message});
     } else if (stage && r->work->trace) {
         uint64_t place = number * r->stage_bytes;
         run_tiles(r, r->kernels[number], kj_address_after(r->bound, place),
                   first_bound_table(r) + index * r->table_bytes - place, plan->stages.count * r->table_bytes);
     } else if (stage) {
         memcpy(r->message, stage, stage->bytes);
-        kj_queue_send(&r->q, r->tables, r->message, stage->bytes + r->rows * r->table_bytes);
-        run_tiles(r, needs_care(r) ? NULL : r->kernels[number], r->tables, stage->bytes, r->table_bytes);
+        uint64_t stride = table_room(plan, r->stage->coefficient_bytes);
+        kj_queue_send(&r->q, r->tables, r->message, stage->bytes + r->rows * stride);
+        run_tiles(r, needs_care(r) ? NULL : r->kernels[number], r->tables, stage->bytes, stride);
     }
 }
 
@@ -271,15 +308,21 @@ static void run_group(device_run *r)
             r->q.status = kj_explain(KJ_CANCELLED, r->q.error);
         run_stage(r, i);
     }
+    kj_queue_sum_shares(&r->q, &r->shares, r->rows, false);
     if (trace)
         kj_queue_run_tape(&r->q, &r->tape, KJ_TAPE_TOTALS, r->rows,
-                          (kj_gpu_rows){r->totals, sizeof(double), r->rows * sizeof(double)},
+                          (kj_gpu_rows){r->shares.totals, sizeof(double), r->rows * sizeof(double)},
                           rows_of(r, trace->results, trace->result_count));
     else
-        collect_outputs(r);
+        kj_queue_receive_sums(&r->q, (double *)r->message, r->shares.totals, plan->results.count * r->rows);
     if (r->work->states && !r->in_place)
         kj_queue_read(&r->q, (char *)r->work->states + r->first_row * r->state_bytes, r->states,
                       r->rows * r->state_bytes);
+    if (trace || !plan->outputs)
+        return;
+    kj_queue_wait(&r->q);
+    if (r->q.status == KJ_OK)
+        add_outputs(r);
 }
 
 kj_status kj_gpu_run(const kj_tiered_plan *tiered, const kj_job *job, kj_error **error)
@@ -293,8 +336,7 @@ kj_status kj_gpu_run(const kj_tiered_plan *tiered, const kj_job *job, kj_error *
         KJ_TRY(kj_gpu_store.locate(work->states, &r.in_place, error));
     if (work->states && !r.in_place)
         KJ_TRY(kj_gpu_check_states(plan->qubits, kj_amplitude_bytes(&job->fragment->settings), 1, error));
-    /* The interpreter reads a first real even for an action that has no table. */
-    r.table_bytes = kj_align(plan->coefficient_bytes + kj_real_bytes(plan->layout));
+    r.table_bytes = table_room(plan, plan->coefficient_bytes);
     if (work->trace) {
         kj_trace_tables(plan, work->numbers, r.table_bytes, work->trace);
         KJ_TRY(kj_tape_check(&work->trace->tape, error));
@@ -304,9 +346,7 @@ kj_status kj_gpu_run(const kj_tiered_plan *tiered, const kj_job *job, kj_error *
     r.states =
         r.in_place ? (kj_address){work->states, 0} : kj_queue_borrow(&r.q, r.most_rows * r.state_bytes);
     r.tables = kj_queue_borrow(&r.q, r.message_bytes);
-    r.shares = kj_queue_borrow(&r.q, r.share_count * sizeof(double));
-    r.scratch = kj_queue_borrow(&r.q, kj_sum_scratch_bytes(r.share_count));
-    r.totals = kj_queue_borrow(&r.q, plan->results.count * r.most_rows * sizeof(double));
+    r.shares = kj_queue_borrow_shares(&r.q, r.results, r.most_rows);
     if (work->trace)
         send_trace(&r);
     r.binders = work->team.machine->acquire(r.most_rows * r.binder_bytes + r.message_bytes);
@@ -319,19 +359,26 @@ kj_status kj_gpu_run(const kj_tiered_plan *tiered, const kj_job *job, kj_error *
         r.states.offset += r.in_place ? r.rows * r.state_bytes : 0;
     }
     work->team.machine->release(r.binders);
-    return kj_queue_end(&r.q);
+    kj_free(r.shares.waiting);
+    return kj_queue_leave(&r.q);
 }
 
 double kj_gpu_launches(const kj_gpu_plan *plan, bool given)
 {
     double launches = (double)(plan->plan.wides.count + !given);
+    kj_share_span waiting = {0};
     for (size_t i = 0; i < plan->plan.stages.count; i++) {
         const kj_gpu_stage *stage = find_stage(plan, i);
         if (!stage)
             continue;
-        uint32_t warp_bits = launch_bits(stage) + stage->thread_bits - KJ_WARP_BITS;
-        uint32_t sums = stage->result_count ? (KJ_MAX(warp_bits, 1) - 1) / KJ_SUM_BITS + 1 : 0;
+        if (!can_follow(waiting, stage, 1)) {
+            launches += kj_launches_to_sum(waiting);
+            waiting = (kj_share_span){0};
+        }
+        uint32_t sums = takes_one_launch(stage) ? 0 : kj_launches_to_sum(shares_of(stage));
         launches += (double)((1 + sums) * kj_bit(stage->tile_count_bits - launch_bits(stage)));
+        if (takes_one_launch(stage))
+            waiting = kj_join_shares(waiting, shares_of(stage));
     }
-    return launches;
+    return launches + kj_launches_to_sum(waiting);
 }

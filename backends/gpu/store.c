@@ -36,7 +36,7 @@ static kj_status upload(const kj_team *team, kj_held to, const void *amplitudes,
 static kj_status fetch(const kj_team *team, kj_held from, void *amplitudes, kj_error **error)
 {
     kj_queue q = kj_queue_begin(team, from.single, NULL, error);
-    kj_queue_read(&q, amplitudes, address_of(from), kj_state_bytes(from.qubits, from.single));
+    kj_queue_read(&q, amplitudes, address_of(from), rows_of(from) * kj_state_bytes(from.qubits, from.single));
     return kj_queue_end(&q);
 }
 
@@ -61,7 +61,7 @@ static kj_status pick(const kj_team *team, kj_held state, const uint64_t *indice
     kj_queue_send(&q, wanted, places, items * sizeof *places);
     kj_free(places);
     kj_queue_each(&q, KJ_GPU_PICK, &(kj_gpu_arguments){{address_of(state), wanted, found}, {items}});
-    kj_queue_read_sums(&q, parts, found, 2 * items);
+    kj_queue_receive_sums(&q, parts, found, 2 * items);
     return kj_queue_end(&q);
 }
 
@@ -86,7 +86,7 @@ static kj_status weigh_into(const kj_team *team, kj_held state, weighing w, doub
         totals = rest.to = kj_queue_borrow(&q, count * sizeof *sums);
         kj_queue_sum(&q, rest);
     }
-    kj_queue_read_sums(&q, sums, totals, count);
+    kj_queue_receive_sums(&q, sums, totals, count);
     return kj_queue_end(&q);
 }
 
@@ -121,11 +121,6 @@ static kj_status marginal(const kj_team *team, kj_held state, const uint32_t *qu
 
 /* A sampler is a tree of sums. Each level's entries sum runs of the one below, and the lowest is the state.
  */
-static uint32_t count_levels(uint32_t qubits)
-{
-    return (KJ_MAX(qubits, 1) - 1) / KJ_SUM_BITS + 1;
-}
-
 static uint32_t level_bits(uint32_t qubits, uint32_t level)
 {
     return qubits - KJ_MIN(qubits, level * KJ_SUM_BITS);
@@ -141,7 +136,7 @@ static kj_address find_level(const kj_draws *draws, uint32_t level)
 
 static void build_tree(kj_queue *q, kj_draws *draws)
 {
-    uint32_t qubits = draws->state.qubits, levels = count_levels(qubits);
+    uint32_t qubits = draws->state.qubits, levels = kj_sum_levels(qubits);
     if (q->status == KJ_OK)
         q->status = kj_gpu_allocate(find_level(draws, levels + 1).offset, &draws->sampler, q->error);
     for (uint32_t level = 0; level < levels; level++) {
@@ -174,8 +169,8 @@ static kj_status draw(const kj_team *team, kj_draws *draws, uint64_t first_shot,
     kj_queue_send(&q, found, indices, bytes);
     kj_queue_each(
         &q, KJ_GPU_DESCEND,
-        &(kj_gpu_arguments){{find_level(draws, count_levels(qubits)), found, weights}, {count, 0, true}});
-    for (uint32_t level = count_levels(qubits); level--;)
+        &(kj_gpu_arguments){{find_level(draws, kj_sum_levels(qubits)), found, weights}, {count, 0, true}});
+    for (uint32_t level = kj_sum_levels(qubits); level--;)
         kj_queue_each(
             &q, level ? KJ_GPU_DESCEND : KJ_GPU_DRAW,
             &(kj_gpu_arguments){{find_level(draws, level), found, weights},
@@ -255,8 +250,7 @@ static kj_status rearrange(const kj_team *team, kj_held first, uint32_t qubit, c
     }
     kj_queue q = kj_queue_begin(team, first.single, NULL, error);
     /* The size is rounded, so that it recurs. */
-    kj_address spare =
-        kj_queue_borrow(&q, kj_state_bytes(first.qubits, first.single) << kj_highest(2 * count - 1));
+    kj_address spare = kj_queue_borrow(&q, kj_state_bytes(first.qubits, first.single) << kj_ceil_log2(count));
     kj_address out = kj_queue_borrow(&q, 2 * count * sizeof *table),
                back = kj_address_after(out, count * sizeof *table);
     kj_queue_send(&q, out, table, 2 * count * sizeof *table);
@@ -267,6 +261,28 @@ static kj_status rearrange(const kj_team *team, kj_held first, uint32_t qubit, c
     kj_queue_each(
         &q, KJ_GPU_MOVE,
         &(kj_gpu_arguments){{spare, address_of(first), back}, {count << first.qubits, first.qubits}});
+    return kj_queue_end(&q);
+}
+
+static kj_status extract(const kj_team *team, kj_held to, kj_held from, uint64_t dropped,
+                         const kj_row_move *moves, uint64_t count, kj_error **error)
+{
+    kj_gpu_move *table = kj_allocate(count, sizeof *table);
+    if (!table)
+        return kj_out_of_memory(error);
+    for (uint64_t i = 0; i < count; i++)
+        table[i] = (kj_gpu_move){.source = (uint64_t)moves[i].from << from.qubits,
+                                 .destination = (uint64_t)moves[i].to << to.qubits,
+                                 .tested = ~kj_low_bits(from.qubits - kj_count_bits(dropped)),
+                                 .flip = moves[i].outcome.from ? dropped : 0,
+                                 .scale = bits_of_real(1 / sqrt(moves[i].outcome.weight), to.single)};
+    kj_queue q = kj_queue_begin(team, to.single, NULL, error);
+    kj_address sent = kj_queue_borrow(&q, count * sizeof *table);
+    kj_queue_send(&q, sent, table, count * sizeof *table);
+    kj_free(table);
+    kj_queue_each(&q, KJ_GPU_MOVE,
+                  &(kj_gpu_arguments){{address_of(from), address_of(to), sent},
+                                      {count << to.qubits, to.qubits, dropped}});
     return kj_queue_end(&q);
 }
 
@@ -281,6 +297,12 @@ static kj_status wait_for(void *stream, kj_error **error)
 {
     KJ_TRY(kj_gpu_check_process(error));
     return kj_gpu_device.finish(stream, error);
+}
+
+static void finish(const kj_team *team)
+{
+    kj_queue q = kj_queue_begin(team, true, NULL, NULL);
+    kj_queue_end(&q);
 }
 
 const kj_store kj_gpu_store = {kj_gpu_check_states,
@@ -298,5 +320,7 @@ const kj_store kj_gpu_store = {kj_gpu_check_states,
                                locate,
                                KJ_GPU_BATCH_BYTES,
                                rearrange,
+                               extract,
                                wait_for,
-                               kj_gpu_trim};
+                               kj_gpu_trim,
+                               finish};

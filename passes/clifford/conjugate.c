@@ -15,6 +15,7 @@ typedef struct conjugator {
     kj_wire *frame;        /* the X and the Z of each qubit */
     bool *reads_variables; /* by node */
     kj_words parts;        /* of the frame, that the op at hand changes */
+    kj_words angles;       /* as in kj_clifford_sampler */
 } conjugator;
 
 static void start(conjugator *c, kj_ir *ir, uint32_t limit, double shots)
@@ -47,6 +48,7 @@ static kj_status finish(conjugator *c, kj_status status, kj_error **error)
     kj_free(c->frame);
     kj_free(c->reads_variables);
     kj_free(c->parts.items);
+    kj_free(c->angles.items);
     return status;
 }
 
@@ -188,6 +190,8 @@ static kj_status follow(conjugator *c, const kj_op *op, kj_error **error)
     if (kj_collapses(op) && c->code.live != KJ_ONE)
         return kj_fail(error, KJ_INVALID, "the engine 'clifford' cannot run a '%s' under a condition",
                        kj_op_name(op));
+    if (op->kind == KJ_OP_ROTATION && c->ir->elements)
+        c->wires.failed |= !KJ_PUSH(c->angles, *kj_arguments(c->ir, op));
     if (op->kind == KJ_OP_ROTATION)
         rotate(c, op);
     else if (kj_is_unitary(op))
@@ -208,6 +212,7 @@ void kj_clifford_sampler_release(kj_clifford_sampler *sampler)
 {
     kj_free(sampler->program.ops.items);
     kj_free(sampler->program.targets.items);
+    kj_free(sampler->angles.items);
     kj_active_part_release(&sampler->active);
 }
 
@@ -228,7 +233,8 @@ kj_status kj_write_sampler(kj_ir *ir, uint32_t bits, uint32_t limit, double shot
         kj_wires_allocate(&c.wires);
     double work =
         AMPLITUDE_WORK * c.coordinates.work + shots * (double)c.wires.program.ops.count / SHOTS_PER_WORK;
-    *sampler = (kj_clifford_sampler){c.wires.program, c.coordinates.part, work};
+    *sampler = (kj_clifford_sampler){c.wires.program, c.coordinates.part, c.angles, work};
+    c.angles = (kj_words){0};
     c.wires.program = (kj_bit_program){0};
     c.coordinates.part = (kj_active_part){0};
     return finish(&c, status, error);

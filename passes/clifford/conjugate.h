@@ -20,7 +20,8 @@
 typedef struct kj_clifford_sampler {
     kj_bit_program program;
     kj_active_part active;
-    double work; /* as kj_region_cost counts it */
+    kj_words angles; /* of the rotations that a shot may reach, if the circuit has parameters */
+    double work;     /* as kj_region_cost counts it */
 } kj_clifford_sampler;
 
 void kj_clifford_sampler_release(kj_clifford_sampler *sampler);

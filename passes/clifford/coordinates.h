@@ -60,6 +60,16 @@ typedef struct kj_active_part {
 
 void kj_active_part_release(kj_active_part *part);
 
+static inline bool kj_step_activates(const kj_active_step *step)
+{
+    return step->axis.z >> step->width;
+}
+
+static inline bool kj_stage_measures(const kj_active_stage *stage)
+{
+    return stage->measured.x | stage->measured.z;
+}
+
 /* Running out of memory is noted in the wires. */
 typedef struct kj_coordinates {
     kj_tableau tableau;

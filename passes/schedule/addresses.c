@@ -150,6 +150,7 @@ bool kj_finish_stage(kj_planner *p, bool stores)
                        kj_sweep_turns(stage, &draft->sweep);
     }
     plan->tile_qubits = KJ_MAX(plan->tile_qubits, p->tile.count);
+    stage->coefficient_bytes = p->coefficient_bytes;
     plan->coefficient_bytes = KJ_MAX(plan->coefficient_bytes, p->coefficient_bytes);
     plan->sum_bytes = KJ_MAX(plan->sum_bytes, p->sum_bytes);
     return true;

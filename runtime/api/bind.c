@@ -141,31 +141,69 @@ static kj_status check_initial(kj_bound_call *bound, const kj_call *call, kj_err
     return KJ_OK;
 }
 
-static kj_held initial_state(const kj_bound_call *bound, uint64_t row)
-{
-    return (kj_held){(void *)kj_batch_initial(&bound->run.batch, row), 0, bound->program->ir.qubits,
-                     bound->program->context.options.settings.single, 0};
-}
-
 static uint64_t distinct_initial_rows(const kj_batch *batch)
 {
     return batch->initial_stride ? batch->rows : KJ_MIN(batch->rows, 1);
 }
 
+/* A row's initial state, and up to `most` in all if the store can read those that follow it at once. */
+static kj_held initial_states(const kj_bound_call *bound, uint64_t row, uint64_t most)
+{
+    const kj_batch *batch = &bound->run.batch;
+    kj_held held = {(void *)kj_batch_initial(batch, row), 0, bound->program->ir.qubits,
+                    bound->program->context.options.settings.single, 0};
+    uint64_t bytes = kj_state_bytes(held.qubits, held.single);
+    if (bound->starts_in_store && batch->initial_stride == bytes) {
+        most = KJ_MIN(most,
+                      kj_states_in_batch(bound->program->context.backend->store, held.qubits, held.single));
+        held.more_rows = KJ_MAX(KJ_MIN(most, batch->rows - row), 1) - 1;
+    }
+    return held;
+}
+
+static kj_status fetch_initial(kj_bound_call *bound, kj_error **error)
+{
+    const kj_program *program = bound->program;
+    kj_batch *batch = &bound->run.batch;
+    uint32_t size = kj_program_amplitude_bytes(program);
+    uint64_t rows = distinct_initial_rows(batch), bytes = size * kj_bit(program->ir.qubits);
+    KJ_TRY(kj_check_states(program->ir.qubits, size, (double)rows, error));
+    char *states = bound->states = kj_buffer_acquire(rows * bytes);
+    if (!states)
+        return kj_out_of_memory(error);
+    for (uint64_t row = 0; row < rows;) {
+        kj_held held = initial_states(bound, row, rows);
+        KJ_TRY(program->context.backend->store->fetch(&bound->run.team, held, states + row * bytes, error));
+        row += 1 + held.more_rows;
+    }
+    batch->initial = states;
+    batch->initial_stride = batch->initial_stride ? bytes : 0;
+    bound->starts_in_store = false;
+    return KJ_OK;
+}
+
+/* The engine `density` forms its matrices from states in host memory. */
+static bool may_use_density(const kj_context *context)
+{
+    return context->options.engine ? context->options.engine == &kj_density_engine : context->is_noisy;
+}
+
 static kj_status check_norms(const kj_bound_call *bound, kj_error **error)
 {
+    enum { NORMS_AT_ONCE = 1024 };
     const kj_program *program = bound->program;
     const kj_store *store = bound->starts_in_store ? program->context.backend->store : &kj_host_store;
     /* Loose enough for a state that was made in single precision, or has been through many steps. */
     bool single = program->context.options.settings.single;
-    double tolerance = single ? 1e-3 : 1e-5;
-    for (uint64_t row = 0; row < distinct_initial_rows(&bound->run.batch); row++) {
-        double weight;
-        KJ_TRY(store->marginal(&bound->run.team, initial_state(bound, row), NULL, 0, &weight, error));
-        if (!(fabs(sqrt(weight) - 1) <= tolerance))
-            return kj_fail(error, KJ_INVALID,
-                           "the initial state is not normalised: row %" PRIu64 " has norm %g", row,
-                           sqrt(weight));
+    double tolerance = single ? 1e-3 : 1e-5, weights[NORMS_AT_ONCE];
+    for (uint64_t row = 0; row < distinct_initial_rows(&bound->run.batch);) {
+        kj_held states = initial_states(bound, row, NORMS_AT_ONCE);
+        KJ_TRY(store->marginal(&bound->run.team, states, NULL, 0, weights, error));
+        for (uint64_t i = 0; i <= states.more_rows; i++, row++)
+            if (!(fabs(sqrt(weights[i]) - 1) <= tolerance))
+                return kj_fail(error, KJ_INVALID,
+                               "the initial state is not normalised: row %" PRIu64 " has norm %g", row,
+                               sqrt(weights[i]));
     }
     return KJ_OK;
 }
@@ -211,7 +249,8 @@ void kj_begin_call(kj_bound_call *bound, const kj_program *program, const kj_cal
     kj_run *run = &bound->run;
     run->batch = (kj_batch){0, call->rows, NULL, 0, call->initial, call->initial_stride};
     run->team = (kj_team){&kj_this_machine, program->context.options.threads, &bound->watch,
-                          program->context.group, call->stream};
+                          program->context.group, .stream = call->stream};
+    run->is_remote = program->context.backend->store->batch_bytes;
     run->seed = call->seed;
     run->call = call;
     run->context = &program->context;
@@ -221,14 +260,13 @@ void kj_begin_call(kj_bound_call *bound, const kj_program *program, const kj_cal
     run->weights = &program->weights;
 }
 
-kj_status kj_bind_call(kj_bound_call *bound, const kj_program *program, const kj_call *call, bool random,
-                       kj_error **error)
+static kj_status bind_inputs(kj_bound_call *bound, bool random, bool on_host, kj_error **error)
 {
-    kj_begin_call(bound, program, call, error);
+    const kj_program *program = bound->program;
     kj_run *run = &bound->run;
+    const kj_call *call = run->call;
     const kj_ir *ir = &program->ir;
     size_t count = ir->parameters.count;
-    call = run->call;
     run->batch.bindings = bound->bindings =
         count > KJ_LENGTH(bound->few) ? kj_allocate(count, sizeof(kj_binding)) : bound->few;
     run->batch.binding_count = (uint32_t)count;
@@ -246,6 +284,8 @@ kj_status kj_bind_call(kj_bound_call *bound, const kj_program *program, const kj
         KJ_TRY(load_state_input(bound, call, error));
     else if (call->initial)
         KJ_TRY(check_initial(bound, call, error));
+    if (bound->starts_in_store && (on_host || may_use_density(&program->context)))
+        KJ_TRY(fetch_initial(bound, error));
     if (run->batch.initial)
         KJ_TRY(check_norms(bound, error));
     if (random && !call->seeded && getentropy(&run->seed, sizeof run->seed) != 0)
@@ -255,25 +295,18 @@ kj_status kj_bind_call(kj_bound_call *bound, const kj_program *program, const kj
     return kj_watch_stopped(&bound->watch) ? kj_explain(KJ_CANCELLED, error) : KJ_OK;
 }
 
-kj_status kj_fetch_initial(kj_bound_call *bound, kj_error **error)
+kj_status kj_bind_call(kj_bound_call *bound, const kj_program *program, const kj_call *call, bool random,
+                       kj_error **error)
 {
-    if (!bound->starts_in_store)
-        return KJ_OK;
-    const kj_program *program = bound->program;
-    kj_batch *batch = &bound->run.batch;
-    uint32_t size = kj_program_amplitude_bytes(program);
-    uint64_t rows = distinct_initial_rows(batch), bytes = size * kj_bit(program->ir.qubits);
-    KJ_TRY(kj_check_states(program->ir.qubits, size, (double)rows, error));
-    char *states = bound->states = kj_buffer_acquire(rows * bytes);
-    if (!states)
-        return kj_out_of_memory(error);
-    for (uint64_t row = 0; row < rows; row++)
-        KJ_TRY(program->context.backend->store->fetch(&bound->run.team, initial_state(bound, row),
-                                                      states + row * bytes, error));
-    batch->initial = states;
-    batch->initial_stride = batch->initial_stride ? bytes : 0;
-    bound->starts_in_store = false;
-    return KJ_OK;
+    kj_begin_call(bound, program, call, error);
+    return bind_inputs(bound, random, false, error);
+}
+
+kj_status kj_bind_call_on_host(kj_bound_call *bound, const kj_program *program, const kj_call *call,
+                               bool random, kj_error **error)
+{
+    kj_begin_call(bound, program, call, error);
+    return bind_inputs(bound, random, true, error);
 }
 
 static bool samples_by_clifford(const kj_compiled_recipe *recipe)
@@ -290,7 +323,7 @@ static kj_status find_recipe(kj_bound_call *bound, const kj_query *query, kj_err
 {
     kj_query exact = *query;
     if (bound->run.shots)
-        exact.log_shots = (uint8_t)KJ_MIN(kj_highest(2 * KJ_MIN(bound->run.shots, kj_bit(40)) - 1), 40);
+        exact.log_shots = (uint8_t)kj_ceil_log2(KJ_MIN(bound->run.shots, kj_bit(40)));
     if (!bound->program->context.is_noisy) {
         KJ_TRY(kj_program_recipe(bound->program, query, &bound->recipe, error));
         if (exact.log_shots <= query->log_shots + 1 || !samples_by_clifford(bound->recipe))

@@ -25,8 +25,9 @@ void kj_begin_call(kj_bound_call *bound, const kj_program *program, const kj_cal
  * states are normalised. `random` says that the seed will be used. Call kj_end_call even after a failure. */
 kj_status kj_bind_call(kj_bound_call *bound, const kj_program *program, const kj_call *call, bool random,
                        kj_error **error);
-/* For work that reads the initial states on the host. */
-kj_status kj_fetch_initial(kj_bound_call *bound, kj_error **error);
+/* The same, for work that reads the initial states on the host. Any that are on a device are fetched. */
+kj_status kj_bind_call_on_host(kj_bound_call *bound, const kj_program *program, const kj_call *call,
+                               bool random, kj_error **error);
 kj_status kj_choose_recipe(kj_bound_call *bound, const kj_query *query, kj_error **error);
 kj_status kj_run_recipe(const kj_bound_call *bound, kj_error **error);
 /* Both of those, for a run that already has all its arguments. */

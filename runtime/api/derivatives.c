@@ -26,13 +26,12 @@ static kj_status begin(kj_bound_call *bound, const kj_program *program, const kj
                        kj_readout readout, kj_error **error)
 {
     kj_query query = kj_make_query(program, call, readout);
-    KJ_TRY(kj_bind_call(bound, program, call, query.sampled || query.method == KJ_SPSA, error));
+    KJ_TRY(kj_bind_call_on_host(bound, program, call, query.sampled || query.method == KJ_SPSA, error));
     if (kj_takes_method(readout))
         KJ_TRY(check_options(&bound->run.call->derivative, error));
     else if (query.sampled)
         return kj_fail(error, KJ_INVALID, "second derivatives are exact, and take no shots");
     bound->run.shots = bound->run.call->derivative.shots;
-    KJ_TRY(kj_fetch_initial(bound, error));
     return kj_choose_recipe(bound, &query, error);
 }
 

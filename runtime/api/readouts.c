@@ -6,6 +6,7 @@
 #include "ir/dynamic.h"
 #include "runtime/api/bind.h"
 #include "runtime/api/sinks.h"
+#include "runtime/rules/inputs.h"
 #include "runtime/system/buffers.h"
 #include "runtime/system/host_states.h"
 #include "runtime/system/memory_limits.h"
@@ -123,23 +124,8 @@ kj_status kj_program_density_matrix(const kj_program *program, const kj_call *ca
     return answer_into(&bound, status, KJ_READ_DENSITY, 2 * pow(4, qubit_count), matrices, length);
 }
 
-/* Runs one row's circuit on every basis state, in place. That leaves the columns as rows. */
-static kj_status write_unitary(const kj_bound_call *bound, kj_run row, char *matrix, kj_binding *bindings)
+static void transpose(char *matrix, size_t size, size_t entry)
 {
-    const kj_program *program = bound->program;
-    size_t size = kj_bit(program->ir.qubits), entry = kj_program_amplitude_bytes(program);
-    memset(matrix, 0, size * size * entry);
-    for (size_t i = 0; i < size; i++)
-        kj_state_add(matrix + i * size * entry, program->context.options.settings.single, 2 * i, 1);
-    kj_bound_call columns = *bound;
-    columns.run = row;
-    columns.run.batch = kj_batch_rebase(&row.batch, bindings);
-    for (uint32_t i = 0; i < row.batch.binding_count; i++)
-        bindings[i].stride = 0;
-    columns.run.batch.rows = size;
-    columns.run.batch.initial = columns.run.states = matrix;
-    columns.run.batch.initial_stride = size * entry;
-    KJ_TRY(kj_run_recipe(&columns, bound->error));
     enum { TILE = 16 };
     for (size_t band = 0; band < size; band += TILE) {
         for (size_t i = band; i < size; i++) {
@@ -152,6 +138,27 @@ static kj_status write_unitary(const kj_bound_call *bound, kj_run row, char *mat
             }
         }
     }
+}
+
+/* Runs each row's circuit on every basis state, in place. That leaves the columns as rows. `bindings` and
+ * `elements` are for kj_batch_repeat. */
+static kj_status run_basis_states(const kj_bound_call *bound, kj_run slice, char *matrices,
+                                  kj_binding *bindings, double *elements)
+{
+    const kj_program *program = bound->program;
+    size_t size = kj_bit(program->ir.qubits), entry = kj_program_amplitude_bytes(program);
+    kj_bound_call columns = *bound;
+    columns.run = slice;
+    columns.run.batch = kj_batch_repeat(&slice.batch, size, bindings, elements);
+    columns.run.batch.initial = columns.run.states =
+        memset(matrices, 0, slice.batch.rows * size * size * entry);
+    columns.run.batch.initial_stride = size * entry;
+    for (size_t i = 0; i < columns.run.batch.rows; i++)
+        kj_state_add(matrices + i * size * entry, program->context.options.settings.single, 2 * (i % size),
+                     1);
+    KJ_TRY(kj_run_recipe(&columns, bound->error));
+    for (uint64_t row = 0; row < slice.batch.rows; row++)
+        transpose(matrices + row * size * size * entry, size, entry);
     return KJ_OK;
 }
 
@@ -167,11 +174,20 @@ static kj_status write_unitaries(kj_bound_call *bound, char *matrices, uint64_t 
     kj_query query = kj_make_query(program, NULL, KJ_READ_STATE);
     query.given = true;
     KJ_TRY(kj_choose_recipe(bound, &query, error));
-    kj_binding *bindings = kj_allocate(bound->run.batch.binding_count, sizeof *bindings);
-    kj_status status = bindings ? KJ_OK : kj_out_of_memory(error);
-    for (uint64_t row = 0; status == KJ_OK && row < bound->run.batch.rows; row++)
-        status = write_unitary(bound, kj_run_slice(&bound->run, row, 1), matrices + row * (uint64_t)each,
-                               bindings);
+
+    const kj_run *run = &bound->run;
+    KJ_TRY(kj_check_entries(run, error));
+
+    /* A processor binds once for all the columns of one row. A device is better given many rows at once. */
+    double row_elements = ldexp(program->ir.elements, (int)program->ir.qubits);
+    uint64_t step = run->is_remote ? kj_slice_rows(run, run->batch.rows, row_elements * sizeof(double)) : 1;
+    kj_binding *bindings = kj_allocate(run->batch.binding_count, sizeof *bindings);
+    double *elements = kj_allocate(step > 1 ? step * (size_t)row_elements : 0, sizeof *elements);
+    kj_status status = bindings && elements ? KJ_OK : kj_out_of_memory(error);
+    for (uint64_t row = 0; status == KJ_OK && row < run->batch.rows; row += step)
+        status = run_basis_states(bound, kj_run_slice(run, row, step), matrices + row * (uint64_t)each,
+                                  bindings, elements);
+    kj_free(elements);
     kj_free(bindings);
     return status;
 }

@@ -56,3 +56,25 @@ kj_status kj_run_tasks(const kj_run *run, uint32_t threads, uint64_t count, kj_r
     }
     return KJ_OK;
 }
+
+typedef struct sliced_run {
+    uint64_t rows;
+    kj_run_code run;
+    const void *code;
+} sliced_run;
+
+static kj_status run_slice(void *context, const kj_run *run, uint64_t index, uint32_t worker,
+                           kj_error **error)
+{
+    (void)worker;
+    const sliced_run *s = context;
+    kj_run slice = kj_run_slice(run, index * s->rows, s->rows);
+    return s->run(s->code, &slice, error);
+}
+
+kj_status kj_run_slices(const kj_run *run, uint32_t threads, uint64_t rows, kj_run_code run_code,
+                        const void *code, kj_error **error)
+{
+    return kj_run_tasks(run, threads, (run->batch.rows + rows - 1) / rows, run_slice,
+                        &(sliced_run){rows, run_code, code}, error);
+}

@@ -16,4 +16,10 @@ uint32_t kj_task_threads(const kj_run *run, uint32_t qubits);
 kj_status kj_run_tasks(const kj_run *run, uint32_t threads, uint64_t count, kj_run_task task, void *context,
                        kj_error **error);
 
+typedef kj_status (*kj_run_code)(const void *code, const kj_run *run, kj_error **error);
+
+/* The same, with a task for each slice of at most `rows` rows. */
+kj_status kj_run_slices(const kj_run *run, uint32_t threads, uint64_t rows, kj_run_code run_code,
+                        const void *code, kj_error **error);
+
 #endif

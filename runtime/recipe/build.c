@@ -147,7 +147,6 @@ kj_status kj_add_static(kj_builder *b, const kj_ir *ir, const kj_query *query, k
 /* Any readout whose results are vectors. */
 static kj_status add_vectors(kj_builder *b, const kj_ir *ir, const kj_query *query, kj_error **error)
 {
-
     const kj_readout_traits *traits = &kj_readouts[query->readout];
     if (query->subject != KJ_OF_OBSERVABLES)
         return kj_add_sweeps(b, ir, query, error);
@@ -220,7 +219,8 @@ static kj_status add_answer(kj_builder *b, const kj_ir *ir, const kj_query *quer
     default: return add_vectors(b, ir, query, error);
     }
     KJ_TRY(add_vectors(b, ir, &product, error));
-    return kj_add_node(b, KJ_RULE_UNIT_VECTORS, ir, query, 0, NULL, error);
+    uint32_t amplitude_bytes = kj_amplitude_bytes(&b->context->options.settings);
+    return kj_add_node(b, KJ_RULE_UNIT_VECTORS, ir, query, KJ_STORE_STRUCT(b, amplitude_bytes), NULL, error);
 }
 
 kj_status kj_refuse_element(const kj_ir *ir, uint32_t element, const char *fault, kj_error **error)

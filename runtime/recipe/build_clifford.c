@@ -316,8 +316,8 @@ static bool is_promising(const kj_builder *b, const kj_ir *ir, const kj_query *q
         context->circuit->externs.count || !kj_is_enabled(&context->options.settings, KJ_SWITCH_CLIFFORD))
         return false;
     size_t rotations = kj_count_rotations(ir);
-    if (rotations == SIZE_MAX ||
-        (query->readout == KJ_READ_PROBABILITIES && query->qubit_count > ir->qubits / 2))
+    if (rotations == SIZE_MAX || (query->readout == KJ_READ_PROBABILITIES &&
+                                  (!query->qubit_count || query->qubit_count > ir->qubits / 2)))
         return false;
     if (query->readout == KJ_READ_SAMPLES && b->is_dynamic)
         return true;
@@ -334,8 +334,7 @@ kj_status kj_try_clifford(kj_builder *b, const kj_ir *ir, const kj_query *query,
 {
     bool is_named = b->engine == &kj_clifford_engine, is_whole = !pieces;
     *done = false;
-    if (b->is_conjugated || (query->readout == KJ_READ_PROBABILITIES && !query->qubit_count) ||
-        !(is_named || is_promising(b, ir, query, is_whole)))
+    if (b->is_conjugated || !(is_named || is_promising(b, ir, query, is_whole)))
         return KJ_OK;
     attempt a = {.b = b,
                  .limit = is_whole   ? KJ_SMALL_QUBITS

@@ -16,6 +16,7 @@
 #include "passes/reduce/defer.h"
 #include "runtime/recipe/build.h"
 #include "runtime/recipe/builder.h"
+#include "runtime/rules/dual.h"
 #include "runtime/rules/ratio.h"
 #include "support/bits.h"
 
@@ -195,7 +196,7 @@ static kj_status add_dual(kj_builder *b, const kj_ir *ir, const kj_query *query,
     if (status == KJ_OK)
         status = kj_add_dynamic(b, &dual, &means, error);
     if (status == KJ_OK) {
-        kj_span data = kj_store_span(b, parts, query->columns, sizeof *parts);
+        kj_dual_data data = {kj_store_span(b, parts, query->columns, sizeof *parts), kj_postselects(ir)};
         status = kj_add_node(b, KJ_RULE_DUAL, ir, query, KJ_STORE_STRUCT(b, data), NULL, error);
     }
     kj_chain chain = {

@@ -66,15 +66,26 @@ kj_status kj_try_slicing(const kj_builder *b, const kj_ir *ir, const kj_query *q
     return split(b, ir, query, true, partition, pays, error);
 }
 
+/* Up to this width, a device should apply a gate to a row sooner than the host can bind it. Pieces then save
+ * little, and each family of them costs a wait. */
+static bool is_small_for_device(const kj_context *context, uint32_t qubits)
+{
+    enum { SMALL_DEVICE_QUBITS = 16 };
+    return context->backend->store->batch_bytes && qubits <= SMALL_DEVICE_QUBITS &&
+           kj_is_enabled(&context->options.settings, KJ_SWITCH_WEIGH);
+}
+
 kj_status kj_try_split(const kj_builder *b, const kj_ir *ir, const kj_query *query, kj_partition *partition,
                        bool *pays, kj_error **error)
 {
     const kj_settings *settings = &b->context->options.settings;
     bool plain = query->readout == KJ_READ_SAMPLES || b->context->backend->as_written;
     *pays = false;
-    /* A state is as large as the work of making it, and the scheduler grows it late anyway. */
+    /* A state is as large as the work of making it, and the scheduler grows it late anyway. These cones
+     * hold only for unitary ops, and for the engine `density` even a reset has become a channel. */
     if (kj_takes_states(query) || query->readout == KJ_READ_STATE || query->readout == KJ_READ_DENSITY ||
-        !kj_is_worth_splitting(settings, ir->qubits, plain) || (b->context->is_noisy && kj_has_noise(ir)))
+        !kj_is_worth_splitting(settings, ir->qubits, plain) || is_small_for_device(b->context, ir->qubits) ||
+        kj_has_noise(ir))
         return KJ_OK;
     return split(b, ir, query, false, partition, pays, error);
 }

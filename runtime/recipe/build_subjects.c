@@ -29,6 +29,24 @@ static bool list_outcomes(const kj_query *query, kj_lists *strings, weight_list 
     return true;
 }
 
+/* A change of an input need not keep the state's norm. The trace is then no constant, but the sum of two
+ * projectors, which follow the other strings. */
+static bool measure_trace(kj_lists *strings, weight_list *weights)
+{
+    uint32_t first = kj_list_count(strings);
+    for (size_t i = 0, count = weights->count; i < count; i++) {
+        kj_weight weight = weights->items[i];
+        if (weight.string != KJ_IDENTITY)
+            continue;
+        weights->items[i].string = first;
+        weight.string = first + 1;
+        if (!KJ_PUSH(*weights, weight))
+            return false;
+    }
+    const kj_operand halves[] = {kj_make_operand(0, KJ_ROLE_IF_ZERO), kj_make_operand(0, KJ_ROLE_IF_ONE)};
+    return kj_lists_add(strings, &halves[0], 1) && kj_lists_add(strings, &halves[1], 1);
+}
+
 /* The matrix is the sum of <P> P / 2^k. With Y = i X Z, the Pauli with these flips and signs takes the column
  * j to the row j ^ flips. */
 static bool list_paulis(const kj_query *query, kj_lists *strings, weight_list *weights)
@@ -60,6 +78,10 @@ static kj_status write_as_strings(kj_builder *b, kj_query *query, kj_lists *stri
 {
     weight_list weights = {0};
     bool ok = (query->subject == KJ_OF_DENSITY ? list_paulis : list_outcomes)(query, strings, &weights);
+    bool has_trace = query->subject == KJ_OF_DENSITY || !query->qubit_count;
+    if (ok && has_trace && kj_readouts[query->readout].needs_unitary &&
+        (b->context->circuit->state_input || kj_varies_inputs(b, query)))
+        ok = measure_trace(strings, &weights);
     b->weights = KJ_STORE_ARRAY(b, weights);
     kj_free(weights.items);
     query->readout = query->readout == KJ_READ_DENSITY ? KJ_READ_EXPECTATIONS : query->readout;
@@ -94,10 +116,7 @@ kj_status kj_settle_subject(kj_builder *b, const kj_ir *ir, kj_query *query, kj_
     bool has_strings =
         (subject == KJ_OF_PROBABILITIES || subject == KJ_OF_DENSITY) && size <= MAX_STRING_QUBITS;
     bool has_state = reads || (query->method == KJ_ADJOINT && !b->is_dynamic);
-    /* A density matrix's strings take its trace to be 1, which a change of an input need not keep. */
-    bool free_trace = subject == KJ_OF_DENSITY && !reads &&
-                      (b->context->circuit->state_input || kj_varies_inputs(b, query));
-    if (has_strings && (!has_state || (!free_trace && (size <= FEW_QUBITS || !is_narrow))))
+    if (has_strings && (!has_state || size <= FEW_QUBITS || !is_narrow))
         return write_as_strings(b, query, strings, error);
     if (query->method != KJ_ADJOINT)
         return kj_fail(error, KJ_INVALID, "only the adjoint method differentiates the %s%s", names[subject],

@@ -198,6 +198,14 @@ static kj_status add_static(kj_builder *b, const kj_ir *ir, const kj_query *quer
     return status;
 }
 
+/* `is_dynamic` is also set for a static circuit whose engine is named. That may still decline the leaves. */
+static kj_status add_unless_dynamic(kj_builder *b, const kj_ir *ir, const kj_query *query, kj_error **error)
+{
+    KJ_TRY(
+        kj_check_static(ir, "this derivative needs one final state, so it cannot be taken through", error));
+    return add_static(b, ir, query, error);
+}
+
 kj_status kj_add_sweeps(kj_builder *b, const kj_ir *ir, const kj_query *query, kj_error **error)
 {
     if (!b->is_dynamic)
@@ -211,8 +219,7 @@ kj_status kj_add_sweeps(kj_builder *b, const kj_ir *ir, const kj_query *query, k
     else if (possible && !deferral.kept.count)
         status = add_static(b, &deferral.ir, query, error);
     else
-        status = kj_check_static(ir, "this derivative needs one final state, so it cannot be taken through",
-                                 error);
+        status = add_unless_dynamic(b, ir, query, error);
     kj_deferral_release(&deferral);
     return status;
 }

@@ -102,7 +102,7 @@ static inline kj_leaf *kj_leaf_of(const kj_recipe *recipe, const kj_recipe_node 
     return ((kj_leaf *const *)recipe->leaves)[node->data];
 }
 
-/* For an engine that computes with a leaf's angles itself, at the run's first row. `numbers` gets those that
+/* For an engine that computes with a leaf's angles itself, in a slice of one row. `numbers` gets those that
  * the tags name. `nodes` gets the value of each node, and has room after those for the elements. */
 void kj_evaluate_leaf(const kj_ir *ir, const kj_run *run, double *numbers, double *nodes);
 

@@ -6,13 +6,14 @@
 #include "runtime/system/memory_limits.h"
 
 /* A call on a few qubits takes under a microsecond, so its scratch comes from the stack. */
-enum { SLICE_BYTES = 1 << 22, STACK_DOUBLES = 128 };
+enum { SLICE_BYTES = 1 << 22, REMOTE_SLICE_BYTES = 1 << 26, STACK_DOUBLES = 128 };
 
-uint64_t kj_slice_rows(uint64_t rows, double row_bytes)
+uint64_t kj_slice_rows(const kj_run *run, uint64_t rows, double row_bytes)
 {
-    if ((double)rows * row_bytes <= SLICE_BYTES)
+    double most = run->is_remote ? REMOTE_SLICE_BYTES : SLICE_BYTES;
+    if ((double)rows * row_bytes <= most)
         return rows;
-    return row_bytes < SLICE_BYTES ? (uint64_t)(SLICE_BYTES / row_bytes) : 1;
+    return row_bytes < most ? (uint64_t)(most / row_bytes) : 1;
 }
 
 kj_run kj_run_slice(const kj_run *run, uint64_t first, uint64_t rows)
@@ -25,6 +26,9 @@ kj_run kj_run_slice(const kj_run *run, uint64_t first, uint64_t rows)
     for (kj_result result = 0; result < KJ_RESULTS; result++)
         slice.results[result].values = kj_result_row(run->results[result], first);
     slice.acceptance.values = kj_result_row(run->acceptance, first);
+    slice.streams = run->streams ? run->streams + first : NULL;
+    slice.numbers = slice.batch.rows ? kj_run_numbers(run, first) : run->numbers;
+    slice.row_numbers = run->row_numbers && slice.batch.rows > 1 ? run->row_numbers + first : NULL;
     slice.summation = NULL;
     kj_run_share(&slice, run, (double)first, (double)slice.batch.rows, (double)run->batch.rows);
     return slice;
@@ -37,7 +41,7 @@ kj_status kj_run_node(const kj_recipe_node *node, const kj_run *run, kj_error **
         return rule->run(node, run, NULL, error);
 
     kj_scratch_size size = rule->scratch(node, run);
-    uint64_t rows = kj_slice_rows(run->batch.rows, size.per_row * sizeof(double));
+    uint64_t rows = kj_slice_rows(run, run->batch.rows, size.per_row * sizeof(double));
     double bytes = (size.fixed + size.per_row * (double)rows) * sizeof(double);
     double few[STACK_DOUBLES], *scratch = few;
     if (bytes > sizeof few) {
@@ -75,6 +79,26 @@ kj_batch kj_batch_rebase(const kj_batch *batch, kj_binding *bindings)
     }
     return (kj_batch){
         0, batch->rows, bindings, batch->binding_count, kj_batch_initial(batch, 0), batch->initial_stride};
+}
+
+kj_batch kj_batch_repeat(const kj_batch *batch, uint64_t times, kj_binding *bindings, double *elements)
+{
+    kj_batch repeated = kj_batch_rebase(batch, bindings);
+    repeated.rows *= times;
+    repeated.initial_stride = 0;
+    for (kj_binding *binding = bindings; binding < bindings + batch->binding_count; binding++) {
+        if (batch->rows == 1 || !binding->stride || !binding->count) {
+            binding->stride = 0;
+            continue;
+        }
+        const double *values = binding->values;
+        binding->values = elements;
+        for (uint64_t row = 0; row < repeated.rows; row++)
+            memcpy(kj_take(&elements, binding->count), values + row / times * binding->stride,
+                   binding->count * sizeof *values);
+        binding->stride = binding->count;
+    }
+    return repeated;
 }
 
 void kj_pack_results(kj_run *run, const kj_recipe_node *node, double *memory)

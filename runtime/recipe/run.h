@@ -52,6 +52,8 @@ typedef struct kj_state_ref {
 
 typedef struct kj_context kj_context;
 
+enum { KJ_STREAM_DOUBLES = sizeof(kj_stream) / sizeof(double) };
+
 /* All that a node is given: the numbers that its query leaves out, and where its results go. A rule copies
  * its own run, and changes what differs for a child. Fields that the readout does not use are ignored. */
 typedef struct kj_run {
@@ -60,13 +62,18 @@ typedef struct kj_run {
     const kj_call *call; /* for its externs, and the options of its method */
     kj_batch batch;
     kj_team team;
+    bool is_remote; /* each run of the backend costs a wait for a device, so fewer and larger are better */
     double start, span; /* the part of the whole call that this is, for reports of progress */
 
-    const double *numbers;            /* the circuit's */
+    const double *numbers; /* the circuit's */
+    /* NULL, or on a device each row's own in place of those. They differ only in matrices and in the indices
+     * of tables. */
+    const double *const *row_numbers;
     const void *const *tables;        /* the circuit's, which some of the numbers index */
     const struct kj_weights *weights; /* the observables' */
     uint64_t seed, shots;
-    const kj_quota *quotas; /* if not NULL, each row of a held query has its own in place of those */
+    const kj_stream *streams; /* if not NULL, each row has its own in place of the seed's */
+    const kj_quota *quotas;   /* if not NULL, each row of a held query has its own in place of those */
     bool explores; /* only the possible samples matter, so an engine may make unlikely outcomes likely */
     const uint64_t *indices; /* of amplitudes */
     const uint32_t *qubits;  /* of probabilities */
@@ -134,12 +141,19 @@ static inline void kj_run_enter(const kj_run *run)
 /* The same, and reports that it has begun. Fails if it has been cancelled. */
 kj_status kj_run_poll(const kj_run *run, kj_error **error);
 
-/* How many of `rows` to take at once, if each needs this much temporary memory. */
-uint64_t kj_slice_rows(uint64_t rows, double row_bytes);
-/* At most `rows` rows, from `first`. `states` is not moved. */
+/* How many of `rows` to take at once, if each needs this much temporary memory. That depends on the backend,
+ * so no random stream may depend on it. */
+uint64_t kj_slice_rows(const kj_run *run, uint64_t rows, double row_bytes);
+/* At most `rows` rows, from `first`. `states` is not moved. One row has its own `numbers`, and no
+ * `row_numbers`. */
 kj_run kj_run_slice(const kj_run *run, uint64_t first, uint64_t rows);
 /* The same rows, with a `first_row` of 0. `bindings` is room for a copy of the batch's. */
 kj_batch kj_batch_rebase(const kj_batch *batch, kj_binding *bindings);
+
+/* Each row `times` times running, with the same initial state for all: with `times` 2, the rows x, y become
+ * x, x, y, y. `bindings` is as above. If the batch has several rows, `elements` is room for those of all the
+ * new ones. */
+kj_batch kj_batch_repeat(const kj_batch *batch, uint64_t times, kj_binding *bindings, double *elements);
 
 /* Points a run's results into `memory`, end to end in each row, which lets an engine write them in place. A
  * row has kj_packed_length doubles. */
@@ -153,9 +167,20 @@ static inline size_t kj_packed_length(const kj_recipe_node *node)
 /* Copies `length` doubles of each row, if they are wanted. */
 void kj_copy_results(kj_results to, kj_results from, uint64_t rows, size_t length);
 
+static inline const double *kj_run_numbers(const kj_run *run, uint64_t row)
+{
+    return run->row_numbers ? run->row_numbers[row] : run->numbers;
+}
+
 static inline kj_stream kj_run_stream(const kj_run *run, uint64_t row)
 {
-    return (kj_stream){run->seed, run->batch.first_row + row};
+    return run->streams ? run->streams[row] : (kj_stream){run->seed, run->batch.first_row + row};
+}
+
+static inline void kj_run_reseed(kj_run *run, uint64_t seed)
+{
+    run->seed = seed;
+    run->streams = NULL;
 }
 
 #endif

@@ -171,7 +171,7 @@ static kj_status weigh(const kj_register *r, const uint32_t *positions, uint32_t
 {
     kj_watch watch = {0};
     uint32_t threads = r->options.threads ? KJ_MIN(r->options.threads, KJ_MAX_THREADS) : kj_default_threads();
-    return kj_host_store.marginal(&(kj_team){&kj_this_machine, threads, &watch, NULL, NULL},
+    return kj_host_store.marginal(&(kj_team){&kj_this_machine, threads, .watch = &watch},
                                   (kj_held){r->state.bytes, 0, r->state.qubits, r->state.single, 0},
                                   positions, count, weights, error);
 }

@@ -1,13 +1,12 @@
 /* The rule `dual`: derivatives and variances of a circuit that cannot be deferred, from the expectations of
  * the circuit that passes/derive/dual.h makes of it. That is forward mode, so a gradient takes a run for each
- * column. Every mean is divided by that of the identity, which postselections make vary.
- *
- * Its data is a kj_span of uint32_t: for each column, its part of the initial state, or KJ_NO_PART. */
-#include "passes/derive/dual.h"
+ * column. */
+#include "runtime/rules/dual.h"
 
 #include <string.h>
 
 #include "ir/structure.h"
+#include "passes/derive/dual.h"
 #include "runtime/context.h"
 #include "runtime/rules/ratio.h"
 #include "runtime/system/buffers.h"
@@ -17,6 +16,7 @@
 
 typedef struct dual_run {
     const kj_recipe_node *node, *child;
+    const kj_dual_data *data;
     kj_run row;
     uint32_t order;
     double *elements, *directions; /* the child's elements, which end with the directions */
@@ -26,18 +26,18 @@ typedef struct dual_run {
 
 static void pad_initial(const dual_run *d)
 {
-    const kj_span *data = kj_data_of(d->row.recipe, d->node);
-    const uint32_t *parts = kj_items_of(d->row.recipe, *data);
+    const uint32_t *parts = kj_items_of(d->row.recipe, d->data->parts);
+    size_t columns = d->data->parts.count;
     bool single = d->row.context->options.settings.single;
     size_t bytes = kj_state_bytes(d->node->qubits, single);
     memcpy(memset(d->initial, 0, bytes << d->order), kj_batch_initial(&d->row.batch, 0), bytes);
-    for (size_t i = 0; i < d->order * data->count; i++)
-        if (parts[i % data->count] != KJ_NO_PART)
-            kj_state_add(d->initial + (bytes << i / data->count), single, parts[i % data->count],
-                         d->directions[i]);
+    for (size_t i = 0; i < d->order * columns; i++)
+        if (parts[i % columns] != KJ_NO_PART)
+            kj_state_add(d->initial + (bytes << i / columns), single, parts[i % columns], d->directions[i]);
 }
 
-/* Runs the child, and divides the means, as truncated series, by the identity's. */
+/* Runs the child, and divides the means, as truncated series, by the identity's. Postselections make that
+ * vary. Without them it is only a scale, since a derivative by the initial state may change the norm. */
 static kj_status find_means(const dual_run *d, const kj_run *part, kj_error **error)
 {
     kj_binding binding = {d->elements, 0, 0, d->child->elements};
@@ -48,9 +48,11 @@ static kj_status find_means(const dual_run *d, const kj_run *part, kj_error **er
     run.results[KJ_VALUES] = (kj_results){d->means, d->child->values};
     KJ_TRY(kj_run_node(d->child, &run, error));
     size_t terms = kj_bit(d->order), count = d->node->readout == KJ_READ_SUM_VARIANCE ? 0 : d->node->values;
-    const double *norm = d->means + count * terms;
+    double *norm = d->means + count * terms;
     if (!(*norm >= kj_least_probability(run.context->options.settings.single)))
         return kj_fail(error, KJ_INVALID, "the circuit's postselections have probability 0");
+    if (count && !d->data->postselects)
+        memset(norm + 1, 0, (terms - 1) * sizeof *norm);
     for (double *mean = d->means; mean < norm; mean += terms) {
         mean[0] /= norm[0];
         mean[1] = (mean[1] - mean[0] * norm[1]) / norm[0];
@@ -120,8 +122,10 @@ static kj_scratch_size size_scratch(const kj_recipe_node *node, const kj_run *ru
 
 static kj_status run_dual(const kj_recipe_node *node, const kj_run *run, double *scratch, kj_error **error)
 {
-    dual_run d = {
-        .node = node, .child = kj_child_of(run->recipe, node, 0), .order = kj_dual_order(node->readout)};
+    dual_run d = {.node = node,
+                  .child = kj_child_of(run->recipe, node, 0),
+                  .data = kj_data_of(run->recipe, node),
+                  .order = kj_dual_order(node->readout)};
     d.elements = kj_take(&scratch, d.child->elements);
     d.directions = d.elements + node->elements;
     d.means = scratch;

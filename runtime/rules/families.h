@@ -67,11 +67,14 @@ typedef struct kj_items_run {
 typedef struct kj_family_visitor {
     double (*item_scratch)(const kj_items_run *items);
     kj_status (*run)(kj_items_run *items, kj_error **error);
-    bool apart; /* no batch may mix members */
+    bool (*apart)(const kj_items_run *items); /* optional: whether no batch may mix members */
 } kj_family_visitor;
 
 /* Visits every item of every family that has a child in this round. */
 kj_status kj_run_round(kj_product_run *p, unsigned round, const kj_family_visitor *visitor, kj_error **error);
+
+/* Gives each item a random stream, which follows from its row, its piece and the label. */
+void kj_give_streams(kj_items_run *items, uint64_t label, kj_stream *streams);
 
 static inline uint64_t kj_item_row(const kj_items_run *items, uint64_t item)
 {

@@ -25,12 +25,13 @@ typedef struct factor_run {
     dual *values, *cotangents; /* [row][factor] */
     dual *before;              /* for each factor of one string, the product of those before it */
     unsigned round;
-    uint64_t batches; /* that have run, so that each has a seed of its own */
 } factor_run;
 
 static double item_scratch(const kj_items_run *items)
 {
-    return (double)kj_packed_length(items->child) + items->child->values + items->child->columns;
+    const kj_recipe_node *child = items->child;
+    return (double)kj_packed_length(child) + child->values + child->columns +
+           (child->readout == KJ_READ_ESTIMATES ? KJ_STREAM_DOUBLES : 0);
 }
 
 static void gather(const kj_items_run *items, uint64_t item, double *cotangents, double *tangents)
@@ -89,12 +90,11 @@ static kj_status run_items(kj_items_run *items, kj_error **error)
     double *tangents = kj_take(&scratch, count * child->columns);
     items->run.cotangents = (kj_rows){cotangents, child->values};
     items->run.tangents = (kj_rows){tangents, child->columns};
+    if (child->readout == KJ_READ_ESTIMATES)
+        kj_give_streams(items, 0, (kj_stream *)kj_take(&scratch, count * KJ_STREAM_DOUBLES));
     kj_pack_results(&items->run, child, scratch);
     for (uint64_t item = 0; child->readout != KJ_READ_EXPECTATIONS && item < count; item++)
         gather(items, item, cotangents + item * child->values, tangents + item * child->columns);
-    factor_run *f = (factor_run *)items->whole;
-    if (child->readout == KJ_READ_ESTIMATES)
-        items->run.seed = kj_random_bits(kj_run_stream(f->whole.run, 0), f->batches++);
     KJ_TRY(kj_run_node(child, &items->run, error));
     for (uint64_t item = 0; item < count; item++)
         scatter(items, item);
@@ -159,7 +159,7 @@ static kj_scratch_size size_scratch(const kj_recipe_node *node, const kj_run *ru
 
 static kj_status run_product(const kj_recipe_node *node, const kj_run *run, double *scratch, kj_error **error)
 {
-    static const kj_family_visitor visitor = {item_scratch, run_items, false};
+    static const kj_family_visitor visitor = {item_scratch, run_items, NULL};
     const kj_readout_traits *traits = &kj_readouts[node->readout];
     uint64_t rows = run->batch.rows;
     factor_run f = {0};

@@ -36,6 +36,8 @@ typedef struct probing {
     size_t state_doubles; /* of a probe's own initial state, or 0 */
     kj_point point;
     double *states, *inputs, *values, *acceptances; /* for each probe of a batch */
+    kj_stream *streams;                             /* likewise */
+    const double **numbers;                         /* likewise */
     double *base_acceptance;
     double *base, *signs, *slopes, *jacobian;
 } probing;
@@ -64,6 +66,12 @@ static uint64_t direction_count(const probing *p)
     return p->data->method == KJ_SPSA ? KJ_MAX(p->run->call->derivative.directions, 1) : p->node->columns;
 }
 
+/* The scratch that each probe of a batch takes. */
+static double probe_doubles(const probing *p)
+{
+    return (double)p->state_doubles + p->child->elements + p->node->values + 2 + KJ_STREAM_DOUBLES;
+}
+
 static probing plan_probes(const kj_recipe_node *node, const kj_run *run)
 {
     probing p = {.node = node,
@@ -82,9 +90,8 @@ static probing plan_probes(const kj_recipe_node *node, const kj_run *run)
         p.slope_count = node->columns;
         p.probes = 1 + p.stencil_points * direction_count(&p);
     }
-    size_t probe_doubles = p.state_doubles + p.child->elements + node->values + 2;
-    p.most = kj_slice_rows((uint64_t)fmin((double)run->batch.rows * (double)p.probes, 0x1p62),
-                           (double)probe_doubles * sizeof(double));
+    p.most = kj_slice_rows(run, (uint64_t)fmin((double)run->batch.rows * (double)p.probes, 0x1p62),
+                           probe_doubles(&p) * sizeof(double));
     return p;
 }
 
@@ -130,6 +137,9 @@ static void place_probe(const probing *p, uint64_t place, uint64_t row, uint64_t
         memcpy(p->states + place * p->state_doubles, kj_batch_initial(&p->run->batch, row),
                p->state_doubles * sizeof(double));
     p->acceptances[place] = 1;
+    p->numbers[place] = kj_run_numbers(p->run, row);
+    if (p->run->shots)
+        p->streams[place] = kj_stream_branch(kj_stream_branch(kj_run_stream(p->run, row), NOISE), index);
     if (!index)
         return;
     kj_shift probe = find_probe(p, index);
@@ -228,7 +238,7 @@ static kj_scratch_size size_scratch(const kj_recipe_node *node, const kj_run *ru
     probing p = plan_probes(node, run);
     double values = node->values,
            jacobian = p.data->method == KJ_PARAMETER_SHIFT ? values * node->columns : 0;
-    double batch = (double)p.most * ((double)p.state_doubles + p.child->elements + values + 1);
+    double batch = (double)p.most * probe_doubles(&p);
     return (kj_scratch_size){batch + 1 + values + node->columns + values * p.slope_count + jacobian +
                                  (double)kj_point_length(&p.chain),
                              0};
@@ -244,6 +254,8 @@ static kj_status run_shifts(const kj_recipe_node *node, const kj_run *run, doubl
     p.inputs = kj_take(&scratch, p.most * p.child->elements);
     p.values = kj_take(&scratch, p.most * node->values);
     p.acceptances = kj_take(&scratch, p.most);
+    p.streams = (kj_stream *)kj_take(&scratch, p.most * KJ_STREAM_DOUBLES);
+    p.numbers = (const double **)kj_take(&scratch, p.most);
     p.base_acceptance = kj_take(&scratch, 1);
     p.base = kj_take(&scratch, node->values);
     p.signs = kj_take(&scratch, node->columns);
@@ -253,6 +265,8 @@ static kj_status run_shifts(const kj_recipe_node *node, const kj_run *run, doubl
 
     kj_binding binding = {p.inputs, p.child->elements, 0, p.child->elements};
     kj_run part = *run;
+    part.streams = run->shots ? p.streams : NULL;
+    part.row_numbers = run->row_numbers ? p.numbers : NULL;
     part.results[KJ_VALUES] = (kj_results){p.values, node->values};
     part.acceptance = (kj_results){p.data->postselects ? p.acceptances : NULL, 1};
     for (uint64_t first = 0; first < total; first += p.most) {
@@ -263,7 +277,6 @@ static kj_status run_shifts(const kj_recipe_node *node, const kj_run *run, doubl
                                 1,
                                 p.state_doubles ? p.states : run->batch.initial,
                                 p.state_doubles * sizeof(double)};
-        part.seed = kj_random_bits(kj_stream_branch(kj_run_stream(run, 0), NOISE), first);
         kj_run_share(&part, run, (double)first, (double)count, (double)total);
         for (uint64_t i = 0; i < count; i++)
             place_probe(&p, i, (first + i) / p.probes, (first + i) % p.probes);

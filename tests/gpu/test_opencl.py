@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -10,8 +11,11 @@ import pytest
 
 import ketjit as kj
 import properties
+from gpu_programs import wide_active_part
+from pairings import random_states, random_unitaries
 
 KETJIT = Path(__file__).parents[2] / "build/ketjit"
+BELL = Path(__file__).parents[2] / "examples/bell.qasm"
 
 
 # PoCL takes seconds to compile each stage's own kernel, so fewer circuits have those.
@@ -24,12 +28,58 @@ def test_properties():
     properties.check_all("opencl", 6, specialize="never")
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_waves_of_a_clifford_sampler_give_the_shots_of_the_host(seed):
+    """Their states do not all fit at once, so some shots are dropped and run again."""
+    circuit = wide_active_part(seed)
+    gpu, cpu = (
+        kj.compile(circuit, backend=b, engine="clifford", specialize="never") for b in ("opencl", "cpu")
+    )
+    assert gpu.stats()["launches"] > 0
+    x = [[0.7], [2.0]]
+    assert np.array_equal(gpu.sample(x, 200, seed=seed), cpu.sample(x, 200, seed=seed))
+
+
+def test_rows_keep_their_own_states_and_matrices_in_a_batch_that_goes_in_parts():
+    """The states pass 64 MiB, and with the shifted copies, 256 MiB. <Z> turns as a closed form says."""
+    rows, circuit = 300, kj.Circuit(14).prepare_input("psi", range(14))
+    a, b = circuit.parameters("w", 2)
+    circuit.matrix_input("u", [3, 2, 1, 0]).ry(a, 0).ry(b, 0)
+    psi, u = random_states((rows, 1 << 14)), random_unitaries((rows,), 16)
+    w = np.random.default_rng(0).normal(size=(rows, 2))
+    order = [int(f"{i:04b}"[::-1], 2) for i in range(16)]
+    moved = psi.reshape(rows, -1, 16) @ u[:, order][:, :, order].transpose(0, 2, 1)
+    zero, one = moved.reshape(rows, -1, 2).transpose(2, 0, 1)
+    z, x = (abs(zero) ** 2 - abs(one) ** 2).sum(axis=1), 2 * (zero.conj() * one).real.sum(axis=1)
+    slope = -np.sin(w.sum(axis=1)) * z - np.cos(w.sum(axis=1)) * x
+    program = kj.compile(circuit, ["Z0"], backend="opencl", specialize="never", disable="cones,pieces")
+    found = program.jacobian({"psi": psi, "u": u, "w": w}, "parameter-shift", ["w"])
+    np.testing.assert_allclose(found[:, 0], np.stack([slope, slope], axis=1), rtol=0, atol=1e-12)
+
+
 def test_with_no_device_the_command_says_why(tmp_path):
     environment = {"OCL_ICD_VENDORS": str(tmp_path)}
     listing = subprocess.run(
         [KETJIT, "backends"], env=environment, capture_output=True, text=True, check=True
     )
     assert "unavailable  OpenCL finds no device" in listing.stdout
+
+
+def test_a_build_that_fails_is_an_error(tmp_path):
+    """PoCL reads SPIR-V in a process of its own, which dies here."""
+    (real,) = (KETJIT.parent / "pocl/bin").glob("llvm-spirv-*")
+    translator = tmp_path / "translator"
+    translator.write_text(f"""#!/bin/sh
+        case " $* " in *" -r "*) kill -9 $$ ;; esac
+        exec {shlex.quote(str(real))} "$@"
+    """)
+    translator.chmod(0o755)
+    caches = {"POCL_CACHE_DIR": str(tmp_path / "pocl"), "KETJIT_CACHE_DIR": str(tmp_path / "ketjit")}
+    environment = os.environ | caches | {"POCL_PATH_LLVM_SPIRV": str(translator)}
+    command = [KETJIT, "run", BELL, "--backend=opencl", "--engine=statevector", "--json"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode > 0
+    assert "OpenCL refused a kernel" in done.stderr
 
 
 def test_our_declarations_are_those_of_opencl(check_declarations):
@@ -86,10 +136,9 @@ def test_a_device_without_doubles_takes_single_precision(tmp_path):
     subprocess.run(["gcc", "-shared", "-fPIC", *flags, "-xc", "-"], input=source, text=True, check=True)
 
     def run(precision):
-        bell = KETJIT.parents[1] / "examples/bell.qasm"
         flags = ["--backend=opencl", "--engine=statevector", f"--precision={precision}", "--json"]
         environment = os.environ | {"LD_LIBRARY_PATH": str(tmp_path)}
-        return subprocess.run([KETJIT, "run", bell, *flags], env=environment, capture_output=True, text=True)
+        return subprocess.run([KETJIT, "run", BELL, *flags], env=environment, capture_output=True, text=True)
 
     assert set(json.loads(run("single").stdout)["counts"]) == {"00", "11"}
     assert "the device has no double precision" in run("double").stderr

@@ -228,3 +228,20 @@ def test_auto_leaves_the_engine_when_the_shots_would_cost_more_than_the_branches
     for shots, engine in (500, "clifford"), (30_000, "statevector"), (500, "clifford"):
         expected = kj.compile(c, engine=engine).sample(shots=shots, seed=1)
         assert np.array_equal(auto.sample(shots=shots, seed=1), expected)
+
+
+@pytest.mark.parametrize("angle", ["t + value(v1)", "sqrt(-t)"])
+def test_an_angle_that_no_shot_reaches_needs_no_value(angle):
+    head = "ketjit-ir 1\nqubits 1\nbits 1\nvariables 2\nparameter t\n"
+    body = f"if v0 {{\nrotation({angle}) X0\n}}\nrotation(sqrt(t)) Y0\nmeasure q0 -> c0\n"
+    program = kj.compile(kj.Circuit.from_qasm(head + body), engine="clifford")
+    assert program.counts([np.pi**2], 20) == {"1": 20}
+    with pytest.raises(kj.InputError, match="NaN or infinite"):
+        program.counts([-1], 20)
+
+
+@pytest.mark.parametrize("axis", ["Z0", "X1"])
+def test_an_angle_that_changes_no_outcome_must_still_have_a_value(axis):
+    text = f"ketjit-ir 1\nqubits 2\nbits 1\nparameter t\nh q0\nrotation(sqrt(t)) {axis}\nmeasure q0 -> c0\n"
+    with pytest.raises(kj.InputError, match="NaN or infinite"):
+        kj.compile(kj.Circuit.from_qasm(text), engine="clifford").counts([-1], 5)

@@ -223,3 +223,9 @@ def test_too_many_shots_or_rows():
         product().sample(X, shots=2**62)
     with pytest.raises(kj.TooLargeError):
         product().expectation({"t": np.broadcast_to(0.0, (2**50,)), "w": [0, 0]})
+
+
+@pytest.mark.parametrize("readout", ["sample", "counts"])
+def test_an_initial_state_is_checked_even_with_no_shots(readout):
+    with pytest.raises(kj.InputError, match="not normalised"):
+        getattr(kj.compile(kj.Circuit(1).h(0)), readout)(None, 0, initial_state=[2, 0])

@@ -142,6 +142,19 @@ def test_pieces_of_one_shape_and_rows_draw_apart():
     assert abs(correlations).max() < 6 / np.sqrt(500)
 
 
+@pytest.mark.parametrize("shots", [50, 4300])
+def test_a_row_has_the_same_shots_in_any_batch(shots):
+    """The samples are so long that the larger count takes two rounds."""
+    circuit = kj.Circuit(22)
+    angle = circuit.parameter("t")
+    circuit.ry(angle, 3).ry(angle, 7).h(20).measure(3, 0).measure(7, 1).measure(20, 64_000)
+    program = kj.compile(circuit, engine="statevector")
+    assert "tensor_product" in program.emit("plan")
+    together = program.counts([[1.0], [np.pi], [0]], shots, seed=1)
+    assert together[0] == program.counts([1.0], shots, seed=1)
+    assert [{key[-2:] for key in row} for row in together] == [{"00", "01", "10", "11"}, {"11"}, {"00"}]
+
+
 def test_shots_past_one_round_are_fresh():
     samples = kj.compile(kj.Circuit(22).h(3).h(20).measure(3, 0).measure(20, 64_000)).counts(
         shots=8380, seed=1

@@ -74,16 +74,23 @@ static LLVMValueRef read_product(const kj_gpu *g, LLVMValueRef index)
     return kj_gpu_wide_dot(g, own, kj_gpu_turn(g, other, kj_gpu_has(g, g->numbers[5], 1)));
 }
 
+/* 0, or what is at the sum's place already. */
+static LLVMValueRef start_sum(const kj_gpu *g, LLVMValueRef accumulates, LLVMValueRef place)
+{
+    LLVMValueRef sum = LLVMConstNull(g->sum);
+    kj_gpu_flow guard = kj_gpu_if(g, kj_gpu_has(g, accumulates, 1), &sum, 1);
+    sum = read_number(g, g->sum, g->pointers[1], place);
+    kj_gpu_end_if(g, &guard);
+    return sum;
+}
+
 static void emit_sum(const kj_gpu *g, LLVMValueRef item, bool of_state)
 {
     LLVMValueRef summed = g->numbers[1],
                  first = kj_gpu_op(g, LLVMOr, spread(g, item, g->numbers[2]), g->numbers[3]);
     LLVMValueRef values[] = {LLVMConstNull(g->sum), kj_gpu_number(g, 0)}; /* the sum and the subset */
-    if (!of_state) {
-        kj_gpu_flow guard = kj_gpu_if(g, kj_gpu_has(g, g->numbers[4], 1), values, 1);
-        values[0] = read_number(g, g->sum, g->pointers[1], item);
-        kj_gpu_end_if(g, &guard);
-    }
+    if (!of_state)
+        values[0] = start_sum(g, g->numbers[4], item);
     kj_gpu_flow loop = kj_gpu_loop(g, kj_gpu_power(g, count_bits(g, summed)), values, 2);
     LLVMValueRef index = kj_gpu_op(g, LLVMOr, first, values[1]);
     values[0] = kj_gpu_add_sums(
@@ -91,6 +98,33 @@ static void emit_sum(const kj_gpu *g, LLVMValueRef item, bool of_state)
     values[1] = kj_gpu_op(g, LLVMAnd, kj_gpu_op(g, LLVMSub, values[1], summed), summed);
     kj_gpu_end_loop(g, &loop);
     write_number(g, values[0], g->pointers[1], item);
+}
+
+static void emit_collect(const kj_gpu *g, LLVMValueRef item)
+{
+    enum { PART_BITS = 1, ROW_BITS, ROWS, ACCUMULATES };
+    LLVMValueRef part_bits = g->numbers[PART_BITS], above = kj_gpu_op(g, LLVMLShr, item, part_bits);
+    LLVMValueRef part = low_part(g, item, part_bits), row = low_part(g, above, g->numbers[ROW_BITS]);
+    LLVMValueRef result = kj_gpu_op(g, LLVMLShr, above, g->numbers[ROW_BITS]);
+    kj_gpu_flow guard = kj_gpu_if(g, kj_gpu_is(g, LLVMIntULT, row, g->numbers[ROWS]), NULL, 0);
+    LLVMValueRef record = kj_gpu_element(g, g->pointers[2], result, sizeof(kj_gpu_shares));
+    LLVMValueRef first = read_number(g, g->e.wide, record, kj_gpu_number(g, 0));
+    LLVMValueRef warp_bits = read_number(g, g->e.wide, record, kj_gpu_number(g, 1));
+    first = kj_gpu_op(g, LLVMAdd, first, kj_gpu_op(g, LLVMOr, kj_gpu_op(g, LLVMShl, row, warp_bits), part));
+    LLVMValueRef place = kj_gpu_op(g, LLVMAdd, kj_gpu_op(g, LLVMMul, result, g->numbers[ROWS]), row);
+    place = kj_gpu_op(g, LLVMOr, kj_gpu_op(g, LLVMShl, place, part_bits), part);
+
+    /* (warps - part) / parts, rounded up. */
+    LLVMValueRef later_parts = low_part(g, LLVMBuildNot(g->e.builder, part, ""), part_bits);
+    LLVMValueRef terms =
+        kj_gpu_op(g, LLVMLShr, kj_gpu_op(g, LLVMAdd, kj_gpu_power(g, warp_bits), later_parts), part_bits);
+    LLVMValueRef sum = start_sum(g, g->numbers[ACCUMULATES], place);
+    kj_gpu_flow loop = kj_gpu_loop(g, terms, &sum, 1);
+    LLVMValueRef index = kj_gpu_op(g, LLVMAdd, first, kj_gpu_op(g, LLVMShl, loop.index, part_bits));
+    sum = kj_gpu_add_sums(g, sum, read_number(g, g->sum, g->pointers[0], index));
+    kj_gpu_end_loop(g, &loop);
+    write_number(g, sum, g->pointers[1], place);
+    kj_gpu_end_if(g, &guard);
 }
 
 /* Rounding may leave some weight over, and then the last entry that has any weight is taken. */
@@ -144,8 +178,8 @@ static void emit_move(const kj_gpu *g, LLVMValueRef item)
     kj_registers value = kj_gpu_zeros(g);
     LLVMValueRef tested = kj_gpu_op(g, LLVMAnd, index, fields[TESTED]);
     kj_gpu_flow guard = kj_gpu_if(g, kj_gpu_is(g, LLVMIntEQ, tested, fields[KEPT]), value.parts, 2);
-    kj_complex source =
-        read_amplitude(g, kj_gpu_op(g, LLVMOr, fields[SOURCE], kj_gpu_op(g, LLVMXor, index, fields[FLIP])));
+    LLVMValueRef within = kj_gpu_op(g, LLVMXor, spread(g, index, g->numbers[2]), fields[FLIP]);
+    kj_complex source = read_amplitude(g, kj_gpu_op(g, LLVMOr, fields[SOURCE], within));
     value.of[0] =
         kj_emit_multiple(&g->e, (kj_complex){0}, real_from_bits(g, fields[SCALE]), source, false, false);
     kj_gpu_end_if(g, &guard);
@@ -167,6 +201,7 @@ void kj_emit_plain(kj_gpu *g, kj_gpu_kind kind)
     case KJ_GPU_PICK: emit_pick(g, item); break;
     case KJ_GPU_WEIGH:
     case KJ_GPU_ADD: emit_sum(g, item, kind == KJ_GPU_WEIGH); break;
+    case KJ_GPU_COLLECT: emit_collect(g, item); break;
     case KJ_GPU_DESCEND:
     case KJ_GPU_DRAW: emit_descent(g, item, kind == KJ_GPU_DRAW); break;
     case KJ_GPU_MOVE: emit_move(g, item); break;

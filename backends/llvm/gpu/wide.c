@@ -11,9 +11,13 @@ typedef struct wide_element {
 static wide_element find_element(const kj_gpu *g, LLVMValueRef number)
 {
     LLVMValueRef offsets[] = {g->numbers[ORIGIN], kj_gpu_number(g, 0)};
-    kj_gpu_add_steps(g, g->pointers[2], g->numbers[POINT_BITS], number, offsets, 2);
+    kj_gpu_add_steps(g, g->pointers[1], g->numbers[POINT_BITS], number, offsets, 2);
     LLVMValueRef row = kj_gpu_op(g, LLVMLShr, number, g->numbers[POINT_BITS]);
     offsets[0] = kj_gpu_op(g, LLVMAdd, offsets[0], kj_gpu_op(g, LLVMMul, row, g->numbers[STATE_BYTES]));
+    LLVMValueRef start =
+        kj_emit_load(&g->e, g->e.wide, kj_gpu_element(g, g->pointers[1], row, sizeof(uint64_t)),
+                     KJ_GPU_WIDE_STEP_BYTES, sizeof(uint64_t));
+    offsets[1] = kj_gpu_op(g, LLVMAdd, offsets[1], start);
     return (wide_element){kj_emit_offset(&g->e, g->pointers[0], offsets[0]),
                           kj_emit_offset(&g->e, g->pointers[1], offsets[1])};
 }
@@ -64,7 +68,7 @@ void kj_emit_wide_matrix(const kj_gpu *g)
 /* One thread takes a whole column. */
 static void emit_gather(const kj_gpu *g, wide_element first)
 {
-    LLVMValueRef steps = kj_gpu_element(g, g->pointers[2], g->numbers[POINT_BITS], sizeof(kj_gpu_wide_step));
+    LLVMValueRef steps = kj_gpu_element(g, g->pointers[1], g->numbers[POINT_BITS], sizeof(kj_gpu_wide_step));
     kj_registers sum = kj_gpu_zeros(g);
     kj_gpu_flow loop = kj_gpu_loop(g, kj_gpu_power(g, g->numbers[TARGETS]), sum.parts, 2);
     LLVMValueRef offsets[] = {kj_gpu_number(g, 0), kj_gpu_number(g, 0)};

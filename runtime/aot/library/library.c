@@ -55,8 +55,8 @@ static kj_status check(const double *params)
 
 static kj_team make_team(kj_watch *watch)
 {
-    return (kj_team){&kj_this_machine, library->threads ? library->threads : kj_default_threads(), watch,
-                     NULL, NULL};
+    return (kj_team){&kj_this_machine, library->threads ? library->threads : kj_default_threads(),
+                     .watch = watch};
 }
 
 /* `run` has only its results. */

@@ -19,9 +19,6 @@ enum { MAX_EDGE_BITS = 18, SHARED_AMPLITUDES = 1 << 21, LEAST_SHARED_STATES = 4,
 #define NO_NODE UINT32_MAX
 #define NO_PLACE UINT64_MAX
 
-/* Rounding leaves less than this of an impossible outcome. */
-static const double LEAST_CHANCE = 1e-12;
-
 static size_t count_shared(const kj_active_part *part, uint64_t shots)
 {
     double most = ldexp((double)shots * (double)part->stages.count, (int)part->peak);
@@ -69,14 +66,22 @@ void kj_active_states_release(kj_active_states *a)
 
 /* One state */
 
-static bool measures(const kj_active_stage *stage)
+void kj_find_turns(const kj_active_part *part, const kj_active_stage *stage, const double complex *rotors,
+                   uint32_t signs, double complex *turns)
 {
-    return stage->measured.x | stage->measured.z;
+    for (uint32_t i = stage->first_step; i < stage->end_step; i++)
+        turns[i] = 1;
+    for (uint32_t i = stage->first_term; i < stage->end_term; i++) {
+        kj_active_term term = part->terms.items[i];
+        turns[term.step] = kj_times(turns[term.step], signs & term.sign_mask ? conj(rotors[i]) : rotors[i]);
+    }
 }
 
-static bool grows(const kj_active_step *step)
+double kj_chance_of_one(const double weights[2], bool single, bool explores)
 {
-    return step->axis.z >> step->width;
+    /* Rounding leaves less than this of an impossible outcome. */
+    double least = single ? 1e-9 : 1e-12, chance = weights[1] / (weights[0] + weights[1]);
+    return chance < least ? 0 : chance > 1 - least ? 1 : explores ? 0.5 : chance;
 }
 
 /* Each outcome's weight. If `is_fused`, its operator on the state in `current` is own + factor times `rest`.
@@ -111,26 +116,20 @@ static stage_outcomes advance(const kj_active_states *a, const kj_active_stage *
 {
     const kj_active_part *part = a->part;
     stage_outcomes o = {.rest = stage->measured};
-    for (uint32_t i = stage->first_step; i < stage->end_step; i++)
-        a->turns[i] = 1;
-    for (uint32_t i = stage->first_term; i < stage->end_term; i++) {
-        kj_active_term term = part->terms.items[i];
-        a->turns[term.step] =
-            kj_times(a->turns[term.step], signs & term.sign_mask ? conj(a->rotors[i]) : a->rotors[i]);
-    }
+    kj_find_turns(part, stage, a->rotors, signs, a->turns);
     for (uint32_t i = stage->first_step, count; i < stage->end_step; i += KJ_MAX(count, 1)) {
         const kj_active_step *step = &part->steps.items[i];
         double complex turn = a->turns[i], one = -M_SQRT1_2 * kj_times(turn, turn);
         uint32_t masks[KJ_MAX_PHASES];
         for (count = 0; count < KJ_MAX_PHASES && i + count < stage->end_step && !step[count].axis.x &&
-                        !grows(step + count);
+                        !kj_step_activates(step + count);
              count++)
             masks[count] = step[count].axis.z;
         if (count > 1)
             kj_active_phase(from, a->current, step->width, masks, a->turns + i, count);
-        else if (!grows(step))
+        else if (!kj_step_activates(step))
             kj_active_apply(from, a->current, step->width, step->axis, creal(turn), CMPLX(0, -cimag(turn)));
-        else if (i + 1 == stage->end_step && measures(stage) &&
+        else if (i + 1 == stage->end_step && kj_stage_measures(stage) &&
                  kj_active_pivot(stage->measured) == step->width)
             fuse(stage, M_SQRT1_2, one, &o);
         else
@@ -139,15 +138,14 @@ static stage_outcomes advance(const kj_active_states *a, const kj_active_stage *
     }
     if (from != a->current)
         memcpy(a->current, from, sizeof *from << (stage->width - o.is_fused));
-    if (!measures(stage))
+    if (!kj_stage_measures(stage))
         return o;
     kj_moments m = kj_active_weigh(a->current, stage->width - o.is_fused, o.rest);
     for (unsigned i = 0; i < 2; i++)
         o.weights[i] = o.is_fused ? (kj_norm(o.own[i]) + kj_norm(o.factors[i])) * m.norm +
                                         2 * creal(kj_times(conj(o.own[i]), o.factors[i])) * m.mean
                                   : (m.norm + (i ? -m.mean : m.mean)) / 2;
-    double chance = o.weights[1] / (o.weights[0] + o.weights[1]);
-    o.chance = chance < LEAST_CHANCE ? 0 : chance > 1 - LEAST_CHANCE ? 1 : a->explores ? 0.5 : chance;
+    o.chance = kj_chance_of_one(o.weights, false, a->explores);
     return o;
 }
 
@@ -159,7 +157,7 @@ static void leave(const kj_active_states *a, const kj_active_stage *stage, const
         double complex factor = size > 0 ? kj_times(o->factors[outcome], conj(o->own[outcome])) * (1 / size)
                                          : o->factors[outcome];
         kj_active_apply(a->current, to, stage->width - 1, o->rest, scale * size, scale * factor);
-    } else if (measures(stage)) {
+    } else if (kj_stage_measures(stage)) {
         kj_active_collapse(a->current, to, stage->width, stage->measured, outcome, o->weights[outcome]);
     } else {
         memcpy(to, a->current, sizeof *to << stage->width);
@@ -179,7 +177,7 @@ static uint32_t compute(kj_active_states *a, uint32_t number, uint64_t shot, kj_
                                : node < first ? &empty
                                               : a->shared + (node - first),
                                (uint32_t)place);
-    uint32_t width = stage->width - measures(stage);
+    uint32_t width = stage->width - kj_stage_measures(stage);
     *outcome = uniform < o.chance;
     if (edge && edge->place == place &&
         a->shared_used + 2 * kj_bit(width) + LINE_AMPLITUDES <= a->shared_size) {
@@ -271,7 +269,7 @@ void kj_run_active_stage(kj_active_states *a, uint32_t stage, uint64_t count, kj
     }
     kj_stream_skip(stream, count);
     a->usual = is_certain ? usual.children[usual.chance == 1] : NO_NODE;
-    if (a->part->stages.items[stage].width == measures(&a->part->stages.items[stage])) {
+    if (a->part->stages.items[stage].width == kj_stage_measures(&a->part->stages.items[stage])) {
         kj_active_states_restart(a, count);
         a->usual = stage + 1;
     }

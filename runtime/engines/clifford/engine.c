@@ -6,6 +6,7 @@
 #include "ir/structure.h"
 #include "passes/clifford/rotations.h"
 #include "runtime/system/memory_limits.h"
+#include "runtime/system/ranks.h"
 
 static void release(void *compiled)
 {
@@ -59,6 +60,9 @@ kj_status kj_estimate_clifford(const kj_ir *ir, const kj_query *query, uint32_t 
 
 static kj_status estimate(const kj_ir *ir, const kj_query *query, kj_estimate *estimate, kj_error **error)
 {
+    if (query->given || query->sweeps ||
+        !(query->readout == KJ_READ_SAMPLES || kj_readouts[query->readout].of_observables))
+        return kj_fail(error, KJ_INVALID, "the engine 'clifford' keeps no whole state to read");
     void *made;
     KJ_TRY(kj_estimate_clifford(ir, query, KJ_MAX_ACTIVE, estimate, &made, error));
     release(made);
@@ -68,9 +72,11 @@ static kj_status estimate(const kj_ir *ir, const kj_query *query, kj_estimate *e
 static kj_status check(const kj_context *context, const kj_estimate *estimate, const kj_query *query,
                        kj_error **error)
 {
-    return query->readout == KJ_READ_SAMPLES
-               ? kj_check_memory(estimate->bytes, "the active coordinates", error)
-               : kj_linear_check(context, KJ_MAX(estimate->width, 1), query, error);
+    if (query->readout != KJ_READ_SAMPLES)
+        return kj_linear_check(context, KJ_MAX(estimate->width, 1), query, error);
+    return kj_samples_remotely(context, estimate->width)
+               ? kj_check_store(context, estimate->width, 2, error)
+               : kj_check_memory(estimate->bytes, "the active coordinates", error);
 }
 
 static kj_status compile(const kj_context *context, const kj_ir *ir, const kj_query *query, void **compiled,
@@ -95,6 +101,23 @@ static kj_status run_code(const void *compiled, const kj_run *run, kj_error **er
     return (code->readout == KJ_READ_SAMPLES ? kj_sample_clifford : kj_run_paths)(code, run, error);
 }
 
+/* Prints the routines of the stages that run on a device, or with no emission adds up their costs. */
+static kj_status describe_stages(const kj_context *context, const kj_active_part *part,
+                                 const kj_emission *emission, kj_text *text, kj_cost *cost, kj_error **error)
+{
+    kj_status status = KJ_OK;
+    for (uint32_t i = 0;
+         status == KJ_OK && kj_samples_remotely(context, part->peak) && i < part->stages.count; i++) {
+        kj_linkage stage;
+        status = kj_link_stage(context, part, i, &stage, error);
+        if (status == KJ_OK && stage.routine)
+            status = emission ? kj_routine_emit(stage.routine, context, emission, text, error)
+                              : kj_routine_cost(stage.routine, context, cost, error);
+        kj_unlink(&stage);
+    }
+    return status;
+}
+
 static kj_status emit(const kj_context *context, const void *compiled, const kj_emission *emission,
                       kj_text *text, kj_error **error)
 {
@@ -106,7 +129,7 @@ static kj_status emit(const kj_context *context, const void *compiled, const kj_
                        "%zu stages\n",
                        sampler->program.ops.count, sampler->program.slots, sampler->active.peak,
                        sampler->active.steps.count, sampler->active.stages.count);
-    else if (code->readout == KJ_READ_SAMPLES)
+    else if (code->readout == KJ_READ_SAMPLES && !kj_samples_remotely(context, sampler->active.peak))
         kj_text_format(
             text, "%s/* The engine 'clifford' samples with no kernels. Name 'statevector' to see some. */\n",
             strcmp(emission->kind, "llvm") == 0 ? "; " : "");
@@ -117,7 +140,7 @@ static kj_status emit(const kj_context *context, const void *compiled, const kj_
     for (size_t i = 0; i < code->paths.count; i++)
         if (code->paths.items[i].code.linear.outputs.count)
             KJ_TRY(kj_linear_emit(context, &code->paths.items[i].code, emission, text, error));
-    return KJ_OK;
+    return describe_stages(context, &sampler->active, emission, text, NULL, error);
 }
 
 static kj_status find_cost(const kj_context *context, const void *compiled, kj_cost *cost, kj_error **error)
@@ -127,7 +150,7 @@ static kj_status find_cost(const kj_context *context, const void *compiled, kj_c
     for (size_t i = 0; i < code->paths.count; i++)
         if (code->paths.items[i].code.linear.outputs.count)
             KJ_TRY(kj_linear_cost(context, &code->paths.items[i].code, cost, error));
-    return KJ_OK;
+    return describe_stages(context, &code->sampler.active, NULL, NULL, cost, error);
 }
 
 const kj_engine kj_clifford_engine = {.name = "clifford",

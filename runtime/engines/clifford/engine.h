@@ -1,9 +1,9 @@
 /* The engine `clifford`, whose cost follows the rotations that are not Clifford gates, and not the qubits.
  *
  * It samples by a bit program on blocks of shots (shots.c), with a small state where one is active
- * (active.c). It finds exact means under noise by a linear circuit for each string (means.c). Without noise,
- * those are the means of a small ordinary circuit, so no code of this engine runs: see
- * runtime/recipe/build_clifford.c. */
+ * (active.c), or a large one on a device (wave.c). It finds exact means under noise by a linear circuit for
+ * each string (means.c). Without noise, those are the means of a small ordinary circuit, so no code of this
+ * engine runs: see runtime/recipe/build_clifford.c. */
 #ifndef KJ_RUNTIME_ENGINES_CLIFFORD_ENGINE_H
 #define KJ_RUNTIME_ENGINES_CLIFFORD_ENGINE_H
 
@@ -27,6 +27,8 @@ typedef struct kj_clifford_code {
 
 /* shots.c */
 kj_status kj_sample_clifford(const kj_clifford_code *code, const kj_run *run, kj_error **error);
+/* Whether the active states are the backend's, and not the host's. */
+bool kj_samples_remotely(const kj_context *context, uint32_t peak);
 /* What one thread needs, beside what is small. */
 double kj_sampler_bytes(const kj_clifford_code *code);
 
@@ -36,6 +38,11 @@ kj_status kj_write_paths(const kj_ir *ir, const kj_query *query, uint32_t limit,
 kj_status kj_run_paths(const kj_clifford_code *code, const kj_run *run, kj_error **error);
 
 /* active.c */
+
+/* Sets the entry of each of a stage's steps to exp(i a / 2), where a is its angle under these signs. */
+void kj_find_turns(const kj_active_part *part, const kj_active_stage *stage, const double complex *rotors,
+                   uint32_t signs, double complex *turns);
+double kj_chance_of_one(const double weights[2], bool single, bool explores);
 
 typedef struct kj_active_edge {
     uint64_t place;
@@ -67,5 +74,37 @@ void kj_active_states_restart(kj_active_states *a, uint64_t count);
 void kj_add_signs(kj_active_states *a, uint64_t count, const uint64_t *wire, uint64_t sign);
 void kj_run_active_stage(kj_active_states *a, uint32_t stage, uint64_t count, kj_stream *stream,
                          uint64_t *outcomes);
+
+/* wave.c */
+
+typedef struct kj_wave_shot {
+    uint32_t row;   /* that has its state */
+    uint32_t signs; /* of the next stage */
+    double uniform; /* that decides it */
+    bool outcome;   /* of the last stage */
+} kj_wave_shot;
+
+/* The active states of shots that take each stage together. */
+typedef struct kj_active_wave {
+    const kj_active_part *part;
+    const double complex *rotors;
+    kj_linkage *stages;
+    kj_wave_shot *shots;
+    uint64_t count;
+    uint32_t capacity_bits; /* of the amplitudes in each allocation */
+    void *states, *spare;
+    double *weights; /* of each row's two outcomes */
+    double complex *turns;
+} kj_active_wave;
+
+/* The routine of a stage, which has none if no coordinate is active. Unlink it in any case. */
+kj_status kj_link_stage(const kj_context *context, const kj_active_part *part, uint32_t stage,
+                        kj_linkage *linkage, kj_error **error);
+/* Takes a zeroed one with its first two fields, and makes room for `most` shots. Release it in any case. */
+kj_status kj_active_wave_start(kj_active_wave *wave, const kj_context *context, uint64_t most,
+                               kj_error **error);
+void kj_active_wave_release(kj_active_wave *wave, const kj_context *context);
+/* Sets the shots' outcomes. If their states do not all fit, it lowers the count and drops the rest. */
+kj_status kj_run_wave_stage(kj_active_wave *wave, const kj_run *run, uint32_t stage, kj_error **error);
 
 #endif

@@ -102,52 +102,39 @@ static kj_status compile(const kj_context *context, const kj_ir *ir, const kj_qu
     return status;
 }
 
-static kj_status run_and_read(const kj_density_code *code, const kj_linear_row *row, const kj_run *run,
-                              kj_error **error)
+static kj_status read_matrices(const void *code, const kj_run *run, kj_held matrices, kj_error **error)
 {
-    const kj_context *context = run->context;
-    kj_held matrix = {NULL, 0, code->code.linear.ir.qubits, context->options.settings.single, 0};
-    KJ_TRY(kj_allocate_store(context, matrix.qubits, 1, &matrix.states, error));
-    kj_status status = kj_linear_apply(row, matrix.states, error);
-    if (status == KJ_OK)
-        status = kj_read_density(code, run, matrix, error);
-    context->backend->store->release(matrix.states);
-    return status;
+    return kj_read_density(code, run, matrices, error);
 }
 
-static kj_status answer(const kj_density_code *code, kj_linear_row *row, const kj_run *run, kj_error **error)
+static kj_status answer(const kj_density_code *code, kj_linear_batch *batch, const kj_run *run,
+                        kj_error **error)
 {
     kj_readout readout = code->query->readout;
     if (code->query->held) {
         const kj_held *matrix = run->held.array;
         if (code->code.linear.ir.ops.count)
-            KJ_TRY(kj_linear_apply(row, matrix->states, error));
+            KJ_TRY(kj_linear_apply(batch, matrix->states, error));
         return kj_read_density(code, run, *matrix, error);
     }
     if (!kj_readouts[readout].of_observables || readout == KJ_READ_SUM_VARIANCE)
-        return run_and_read(code, row, run, error);
-    double *results[KJ_RESULTS];
-    for (kj_result result = 0; result < KJ_RESULTS; result++)
-        results[result] = run->results[result].values;
-    return kj_linear_answer(row, readout, run->cotangents.values, run->tangents.values, results, error);
+        return kj_linear_apply_and_read(batch, read_matrices, code, error);
+    return kj_linear_answer(batch, readout, run->cotangents, run->tangents, run->results, error);
 }
 
-static kj_status run_row(void *context, const kj_run *whole, uint64_t index, uint32_t worker,
-                         kj_error **error)
+static kj_status run_batch(const void *compiled, const kj_run *run, kj_error **error)
 {
-    (void)worker;
-    const kj_density_code *code = context;
-    kj_run run = kj_run_slice(whole, index, 1);
-    kj_linear_row row;
+    const kj_density_code *code = compiled;
+    kj_linear_batch batch;
     void *initial = NULL;
-    kj_status status = kj_linear_row_start(&row, &code->code, &run, error);
+    kj_status status = kj_linear_batch_start(&batch, &code->code, run, NULL, error);
     if (status == KJ_OK && code->query->given && !code->query->held)
-        status = kj_outer_product(&run, code->qubits, kj_batch_initial(&run.batch, 0), &initial, error);
-    row.initial = initial;
+        status = kj_outer_products(run, code->qubits, run->batch.rows, &initial, error);
+    batch.initial = initial;
     if (status == KJ_OK)
-        status = answer(code, &row, &run, error);
+        status = answer(code, &batch, run, error);
     kj_buffer_release(initial);
-    kj_linear_row_release(&row);
+    kj_linear_batch_release(&batch);
     return status;
 }
 
@@ -155,13 +142,13 @@ static kj_status run_code(const void *compiled, const kj_run *run, kj_error **er
 {
     const kj_density_code *code = compiled;
     if (!run->batch.rows) {
-        kj_linear_row row;
-        return kj_linear_row_start(&row, &code->code, run, error);
+        kj_linear_batch batch;
+        return kj_linear_batch_start(&batch, &code->code, run, NULL, error);
     }
     /* A sink takes its rows in order. */
     uint32_t threads =
         code->query->readout == KJ_READ_SAMPLES ? 1 : kj_task_threads(run, code->code.linear.ir.qubits);
-    return kj_run_tasks(run, threads, run->batch.rows, run_row, (void *)code, error);
+    return kj_run_slices(run, threads, kj_linear_batch_rows(&code->code, run), run_batch, code, error);
 }
 
 static kj_status emit(const kj_context *context, const void *compiled, const kj_emission *emission,

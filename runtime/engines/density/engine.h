@@ -14,13 +14,14 @@ typedef struct kj_density_code {
     kj_sample_layout sample; /* of an index over those */
 } kj_density_code;
 
-/* readouts.c. Any readout but the strings' own, of the first row of a run, from its finished matrix. */
-kj_status kj_read_density(const kj_density_code *code, const kj_run *run, kj_held matrix, kj_error **error);
+/* readouts.c. Any readout but a derivative, from the finished matrix of each row. */
+kj_status kj_read_density(const kj_density_code *code, const kj_run *run, kj_held matrices, kj_error **error);
 
 /* held.c */
 extern const kj_state_methods kj_density_states;
-/* The matrix of a pure state, with every bit, in host memory. The caller releases the buffer. */
-kj_status kj_outer_product(const kj_run *run, uint32_t qubits, const void *state, void **matrix,
-                           kj_error **error);
+/* The matrices of the run's first initial states, with every bit, in host memory. The caller releases the
+ * buffer. */
+kj_status kj_outer_products(const kj_run *run, uint32_t qubits, uint64_t rows, void **matrices,
+                            kj_error **error);
 
 #endif

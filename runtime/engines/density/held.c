@@ -14,26 +14,33 @@ static const kj_store *store_of(const kj_run *run)
     return run->context->backend->store;
 }
 
-kj_status kj_outer_product(const kj_run *run, uint32_t qubits, const void *state, void **matrix,
-                           kj_error **error)
+static void add_outer_product(kj_state pure, void *matrix)
 {
-    kj_state pure = {(void *)state, qubits, run->context->options.settings.single};
-    KJ_TRY(kj_check_whole_states(run->context, 2 * qubits, 1, error));
-    size_t bytes = kj_state_bytes(KJ_MAX(2 * qubits, 1), pure.single);
-    *matrix = kj_buffer_acquire(bytes);
-    if (!*matrix)
-        return kj_out_of_memory(error);
-    memset(*matrix, 0, bytes);
+    uint32_t qubits = pure.qubits;
     for (uint64_t difference = 0, high = 0; difference < kj_bit(qubits); difference++) {
         for (uint64_t row = 0, low = 0; row < kj_bit(qubits); row++, low = kj_next_subset(low, ROWS)) {
             double complex entry =
                 CMPLX(kj_state_part(pure, row, 0), kj_state_part(pure, row, 1)) *
                 CMPLX(kj_state_part(pure, row ^ difference, 0), -kj_state_part(pure, row ^ difference, 1));
-            kj_state_add(*matrix, pure.single, 2 * (high | low), creal(entry));
-            kj_state_add(*matrix, pure.single, 2 * (high | low) + 1, cimag(entry));
+            kj_state_add(matrix, pure.single, 2 * (high | low), creal(entry));
+            kj_state_add(matrix, pure.single, 2 * (high | low) + 1, cimag(entry));
         }
         high = kj_next_subset(high, ~ROWS);
     }
+}
+
+kj_status kj_outer_products(const kj_run *run, uint32_t qubits, uint64_t rows, void **matrices,
+                            kj_error **error)
+{
+    bool single = run->context->options.settings.single;
+    KJ_TRY(kj_check_whole_states(run->context, 2 * qubits, (double)rows, error));
+    size_t bytes = kj_state_bytes(KJ_MAX(2 * qubits, 1), single);
+    char *made = *matrices = kj_buffer_acquire(rows * bytes);
+    if (!made)
+        return kj_out_of_memory(error);
+    for (uint64_t row = 0; row < rows; row++)
+        add_outer_product((kj_state){(void *)kj_batch_initial(&run->batch, row), qubits, single},
+                          memset(made + row * bytes, 0, bytes));
     return KJ_OK;
 }
 
@@ -68,9 +75,9 @@ static void release(const kj_run *run, void *array)
 static kj_status restart(const kj_run *run, kj_state_ref state, kj_error **error)
 {
     const kj_held *held = state.array;
-    const void *initial = kj_batch_initial(&run->batch, 0);
     void *matrix = NULL;
-    kj_status status = initial ? kj_outer_product(run, held->qubits / 2, initial, &matrix, error) : KJ_OK;
+    kj_status status =
+        run->batch.initial ? kj_outer_products(run, held->qubits / 2, 1, &matrix, error) : KJ_OK;
     if (status == KJ_OK)
         status = store_of(run)->upload(&run->team, *held, matrix, error);
     kj_buffer_release(matrix);

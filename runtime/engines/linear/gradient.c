@@ -7,7 +7,9 @@
  * there is one segment, and this is the usual adjoint method.
  *
  * A forward run starts from a CHECKPOINT. With s of those, C(s + r, s) segments need each to be run at most r
- * times (Griewank, 1992). Small vectors get many checkpoints, and large ones two. */
+ * times (Griewank, 1992). Small vectors get many checkpoints, and large ones two.
+ *
+ * The rows of a batch share their segments, and take each step together. */
 #include <math.h>
 #include <string.h>
 
@@ -26,15 +28,17 @@ static double most_growth(bool single)
 }
 
 typedef struct reversal {
-    kj_linear_row *row;
+    kj_linear_batch *batch;
     const kj_linear *l;
     kj_words ends; /* of the segments */
     bool *is_site; /* by op */
     bool single;
-    size_t bytes;
-    char *pair; /* the vector, and then its adjoint */
-    const double *cotangent;
-    double scale, *outputs, *gradient;
+    uint64_t rows;
+    size_t bytes;  /* of one vector */
+    char *pairs;   /* each row's vector, and then its adjoint */
+    char *vectors; /* end to end, as a forward run leaves them. That of one row is in its pair */
+    kj_rows cotangents;
+    double *outputs, *gradients;
 } reversal;
 
 /* NULL if the op is not one. */
@@ -63,12 +67,12 @@ static bool cut_segments(reversal *r)
             last = KJ_NO_INDEX;
         }
         for (; is_site && last == KJ_NO_INDEX && start < op; start++)
-            if (step_at(l, start))
-                kj_linear_skip_inverse(step_at(l, start), r->row->values);
+            for (uint64_t row = 0; step_at(l, start) && row < r->rows; row++)
+                kj_linear_skip_inverse(step_at(l, start), kj_linear_values(r->batch, row));
         growth = last == KJ_NO_INDEX ? 0 : growth;
         last = is_site ? op : last;
         if (op < count && step_at(l, op))
-            growth += r->row->growth[step_at(l, op) - l->steps.items];
+            growth += r->batch->growth[step_at(l, op) - l->steps.items];
     }
     return KJ_PUSH(r->ends, count);
 }
@@ -82,9 +86,12 @@ static kj_status run_forward(const reversal *r, uint32_t first, uint32_t end, co
                              kj_error **error)
 {
     /* Only a routine that starts at the first op sets the vector itself. */
-    if (first && first == end)
-        return kj_host_store.upload(NULL, (kj_held){to, 0, r->l->ir.qubits, r->single, 0}, from, error);
-    return kj_linear_run_range(r->row, (kj_op_range){first, end, KJ_FORWARD}, from, to, false, NULL, error);
+    if (!first || first < end)
+        return kj_linear_run_range(r->batch, (kj_op_range){first, end, KJ_FORWARD}, from, to, false, NULL,
+                                   error);
+    if (from != to)
+        memcpy(to, from, r->rows * r->bytes);
+    return KJ_OK;
 }
 
 /* From the start of one segment to that of a later one. */
@@ -96,17 +103,23 @@ static kj_status advance(const reversal *r, size_t first, size_t end, const void
     return KJ_OK;
 }
 
-/* Reads the outputs of the final vector, and starts the adjoint. */
-static kj_status turn_back(const reversal *r, kj_error **error)
+/* The adjoint is divided by this, so that it starts at a size that single precision holds. */
+static double scale_of(const reversal *r, uint64_t row)
+{
+    double scale = 0;
+    for (size_t i = 0; i < r->l->outputs.count; i++)
+        scale = fmax(scale, fabs(kj_row(r->cotangents, row)[i]));
+    return scale > 0 ? scale : 1;
+}
+
+static void start_adjoint(const reversal *r, uint64_t row)
 {
     const kj_linear *l = r->l;
-    KJ_TRY(kj_read_functionals(&r->row->run.team, &kj_host_store,
-                               (kj_held){r->pair, 0, l->ir.qubits, r->single, 0}, l->outputs.items,
-                               l->outputs.count, r->outputs, error));
-    char *adjoint = memset(r->pair + r->bytes, 0, r->bytes);
+    char *adjoint = memset(r->pairs + (2 * row + 1) * r->bytes, 0, r->bytes);
+    double scale = scale_of(r, row);
     for (size_t i = 0; i < l->outputs.count; i++) {
         const kj_functional *f = &l->outputs.items[i];
-        double weight = r->cotangent[i] / r->scale * (f->turns == 1 || f->turns == 2 ? -1 : 1);
+        double weight = kj_row(r->cotangents, row)[i] / scale * (f->turns == 1 || f->turns == 2 ? -1 : 1);
         for (uint64_t subset = 0; weight != 0 && !f->vanishes;) {
             kj_state_add(adjoint, r->single, 2 * (f->base | subset) + f->turns % 2,
                          kj_parity((f->base | subset) & f->signs) ? -weight : weight);
@@ -115,7 +128,17 @@ static kj_status turn_back(const reversal *r, kj_error **error)
                 break;
         }
     }
-    return KJ_OK;
+}
+
+/* Reads the outputs of the final vectors, and starts the adjoints. */
+static kj_status turn_back(const reversal *r, kj_error **error)
+{
+    const kj_linear *l = r->l;
+    for (uint64_t row = 0; row < r->rows; row++)
+        start_adjoint(r, row);
+    return kj_read_functionals(&r->batch->run.team, &kj_host_store,
+                               (kj_held){r->vectors, 0, l->ir.qubits, r->single, r->rows - 1},
+                               l->outputs.items, l->outputs.count, r->outputs, error);
 }
 
 /* `from` is the vector at its start. */
@@ -123,14 +146,17 @@ static kj_status undo_segment(const reversal *r, size_t segment, const void *fro
 {
     uint32_t first = first_op(r, segment), end = r->ends.items[segment];
     bool is_last = segment + 1 == r->ends.count;
-    KJ_TRY(run_forward(r, first, end - (!is_last && step_at(r->l, end - 1)), from, r->pair, error));
+    KJ_TRY(run_forward(r, first, end - (!is_last && step_at(r->l, end - 1)), from, r->vectors, error));
+    for (uint64_t row = 0; r->vectors != r->pairs && row < r->rows; row++)
+        memcpy(r->pairs + 2 * row * r->bytes, r->vectors + row * r->bytes, r->bytes);
     if (is_last)
         KJ_TRY(turn_back(r, error));
     while (!segment && first < end && !r->is_site[first])
         first++;
-    kj_op_range range = {first, end, segment || r->row->code->given ? KJ_BACKWARD : KJ_BACKWARD_TO_START};
-    return first == end ? KJ_OK
-                        : kj_linear_run_range(r->row, range, r->pair, r->pair, false, r->gradient, error);
+    kj_op_range range = {first, end, segment || r->batch->code->given ? KJ_BACKWARD : KJ_BACKWARD_TO_START};
+    return first == end
+               ? KJ_OK
+               : kj_linear_run_range(r->batch, range, r->pairs, r->pairs, false, r->gradients, error);
 }
 
 /* How many of `count` segments to run before the next checkpoint, if `spare` are free. */
@@ -150,7 +176,7 @@ static kj_status undo_segments(const reversal *r, size_t first, size_t end, cons
 {
     while (spare && end - first > 2) {
         size_t middle = first + choose_split(end - first, spare);
-        void *checkpoint = kj_buffer_acquire(r->bytes);
+        void *checkpoint = kj_buffer_acquire(r->rows * r->bytes);
         kj_status status =
             checkpoint ? advance(r, first, middle, from, checkpoint, error) : kj_out_of_memory(error);
         if (status == KJ_OK)
@@ -160,47 +186,49 @@ static kj_status undo_segments(const reversal *r, size_t first, size_t end, cons
         end = middle;
     }
     while (end-- > first) {
-        KJ_TRY(advance(r, first, end, from, r->pair, error));
-        KJ_TRY(undo_segment(r, end, end > first ? r->pair : from, error));
+        KJ_TRY(advance(r, first, end, from, r->vectors, error));
+        KJ_TRY(undo_segment(r, end, end > first ? r->vectors : from, error));
     }
     return KJ_OK;
 }
 
 static kj_status reverse(reversal *r, kj_error **error)
 {
-    const kj_run *run = &r->row->run;
-    if (!r->is_site || !r->pair || !cut_segments(r))
+    const kj_run *run = &r->batch->run;
+    if (!r->is_site || !r->pairs || !cut_segments(r))
         return kj_out_of_memory(error);
     uint32_t spare =
-        (uint32_t)KJ_MIN(KJ_MAX(CHECKPOINT_BYTES / r->bytes, LEAST_CHECKPOINTS), MOST_CHECKPOINTS);
+        (uint32_t)KJ_MIN(KJ_MAX(CHECKPOINT_BYTES / r->rows / r->bytes, LEAST_CHECKPOINTS), MOST_CHECKPOINTS);
     if (r->ends.count > 2)
-        KJ_TRY(kj_check_whole_states(run->context, r->l->ir.qubits, 2 + spare, error));
+        KJ_TRY(kj_check_whole_states(run->context, r->l->ir.qubits, (double)r->rows * (2 + spare), error));
     /* Progress would go back and forth. */
     run->team.watch->span = 0;
-    return undo_segments(r, 0, r->ends.count, r->row->initial, spare, error);
+    return undo_segments(r, 0, r->ends.count, r->batch->initial, spare, error);
 }
 
-kj_status kj_linear_gradient(kj_linear_row *row, const double *cotangent, double *outputs, double *gradient,
+kj_status kj_linear_gradient(kj_linear_batch *batch, kj_rows cotangents, double *outputs, double *gradients,
                              kj_error **error)
 {
-    const kj_linear *l = &row->code->linear;
-    reversal r = {.row = row,
+    const kj_linear *l = &batch->code->linear;
+    uint64_t rows = batch->run.batch.rows;
+    reversal r = {.batch = batch,
                   .l = l,
                   .is_site = kj_allocate(l->ir.ops.count, sizeof *r.is_site),
-                  .single = row->run.context->options.settings.single,
-                  .cotangent = cotangent,
+                  .single = batch->run.context->options.settings.single,
+                  .rows = rows,
+                  .bytes = kj_linear_bytes(batch->code, &batch->run),
+                  .cotangents = cotangents,
                   .outputs = outputs,
-                  .gradient = memset(gradient, 0, l->sites.count * sizeof *gradient)};
-    r.bytes = kj_state_bytes(l->ir.qubits, r.single);
-    r.pair = kj_buffer_acquire(2 * r.bytes);
-    /* The adjoint starts at a size that single precision holds. */
-    for (size_t i = 0; i < l->outputs.count; i++)
-        r.scale = fmax(r.scale, fabs(cotangent[i]));
-    r.scale = r.scale > 0 ? r.scale : 1;
+                  .gradients = memset(gradients, 0, rows * l->sites.count * sizeof *gradients)};
+    r.pairs = kj_buffer_acquire((rows > 1 ? 3 * rows : 2) * r.bytes);
+    r.vectors = r.pairs && rows > 1 ? r.pairs + 2 * rows * r.bytes : r.pairs;
     kj_status status = reverse(&r, error);
-    for (size_t i = 0; i < l->sites.count; i++)
-        gradient[i] *= r.scale;
-    kj_buffer_release(r.pair);
+    for (uint64_t row = 0; row < rows; row++) {
+        double scale = scale_of(&r, row);
+        for (size_t i = 0; i < l->sites.count; i++)
+            *gradients++ *= scale;
+    }
+    kj_buffer_release(r.pairs);
     kj_free(r.is_site);
     kj_free(r.ends.items);
     return status;

@@ -49,7 +49,7 @@ static kj_status differentiate_given(const kj_statevector_code *code, const kj_r
 {
     size_t bytes = kj_amplitude_bytes(&run->context->options.settings) * kj_bit(code->qubits);
     size_t row_bytes = bytes << kj_extra_qubits(code->query->readout);
-    uint64_t rows = kj_slice_rows(run->batch.rows, (double)row_bytes);
+    uint64_t rows = kj_slice_rows(run, run->batch.rows, (double)row_bytes);
     char *states = kj_buffer_acquire(rows * row_bytes);
     kj_binding *bindings = kj_allocate(run->batch.binding_count, sizeof *bindings);
     kj_status status = states && bindings ? KJ_OK : kj_out_of_memory(error);

@@ -39,8 +39,7 @@ static uint32_t lanes(const kj_run *run, uint32_t qubits)
 {
     const kj_store *store = store_of(run);
     if (store->rearrange) {
-        uint64_t fitting =
-            store->batch_bytes / kj_amplitude_bytes(&run->context->options.settings) >> KJ_MIN(qubits, 63);
+        uint64_t fitting = kj_states_in_batch(store, qubits, run->context->options.settings.single);
         return (uint32_t)KJ_MAX(KJ_MIN(fitting, MAX_REMOTE_LANES), 1);
     }
     bool plain = store == &kj_host_store && !run->context->group;

@@ -5,25 +5,50 @@
 
 enum { FEW_BINDINGS = 8 };
 
+/* The routine's numbers, from a run's. If it has tags, they are gathered in `room`, which then moves on. */
+static const double *link_numbers(const kj_linkage *linkage, const double *numbers, double **room)
+{
+    if (!linkage->tag_count)
+        return numbers ? numbers + linkage->first_number : NULL;
+    double *gathered = kj_take(room, linkage->tag_count);
+    for (uint32_t i = 0; i < linkage->tag_count; i++) {
+        double tag = linkage->tags[i];
+        gathered[i] = tag > 0 ? numbers[(size_t)tag - 1] : 0 - numbers[(size_t)-tag - 1];
+    }
+    return gathered;
+}
+
+static bool starts_set(const kj_run *run, uint64_t row)
+{
+    return !row || run->row_numbers[row] != run->row_numbers[row - 1];
+}
+
 kj_status kj_run_linked(const kj_linkage *linkage, const kj_run *run, const kj_batch *batch, void *states,
                         bool held, double *outputs, kj_summation *summation, kj_error **error)
 {
-    kj_work work = {*batch,    run->numbers ? run->numbers + linkage->first_number : NULL,
-                    states,    outputs,
-                    run->team, run->tables,
-                    run->trace};
-    double *gathered = NULL;
-    if (linkage->tag_count && batch->rows) {
-        work.numbers = gathered = kj_buffer_acquire(linkage->tag_count * sizeof *gathered);
-        if (!gathered)
+    kj_work work = {*batch, run->numbers, states, outputs, run->team, run->tables, run->trace, NULL};
+    uint64_t own_rows = run->row_numbers ? batch->rows : 0, sets = batch->rows > 0;
+    for (uint64_t row = 1; row < own_rows; row++)
+        sets += starts_set(run, row);
+    double *memory = NULL;
+    if (own_rows || (sets && linkage->tag_count)) {
+        memory = kj_buffer_acquire((own_rows + sets * linkage->tag_count) * sizeof *memory);
+        if (!memory)
             return kj_out_of_memory(error);
-        for (uint32_t i = 0; i < linkage->tag_count; i++) {
-            double tag = linkage->tags[i];
-            gathered[i] = tag > 0 ? run->numbers[(size_t)tag - 1] : 0 - run->numbers[(size_t)-tag - 1];
-        }
+    }
+    double *room = memory;
+    if (own_rows) {
+        const double **own = (const double **)kj_take(&room, own_rows);
+        for (uint64_t row = 0; row < own_rows; row++)
+            own[row] =
+                starts_set(run, row) ? link_numbers(linkage, run->row_numbers[row], &room) : own[row - 1];
+        work.row_numbers = own;
+        work.numbers = *own;
+    } else if (sets) {
+        work.numbers = link_numbers(linkage, run->numbers, &room);
     }
     kj_status status = kj_routine_run(linkage->routine, run->context, &work, held, summation, error);
-    kj_buffer_release(gathered);
+    kj_buffer_release(memory);
     return status;
 }
 

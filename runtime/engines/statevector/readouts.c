@@ -4,6 +4,7 @@
 
 #include "execute/measure/bilinear.h"
 #include "ir/dynamic.h"
+#include "runtime/engines/lend.h"
 #include "runtime/engines/statevector/engine.h"
 #include "runtime/system/buffers.h"
 #include "runtime/system/host_states.h"
@@ -94,22 +95,27 @@ static kj_status draw_together(const kj_sample_layout *layout, const kj_run *run
     return status;
 }
 
-static kj_status read_density(const kj_run *run, kj_held held, double *matrix, kj_error **error)
+static kj_status read_density(const kj_run *run, uint64_t row, kj_held held, kj_error **error)
 {
     const kj_store *store = run->context->backend->store;
-    kj_state state = kj_host_state(held);
+    uint64_t rows = 1 + held.more_rows;
     void *fetched = NULL;
     kj_status status = KJ_OK;
     if (store != &kj_host_store || run->context->group) {
-        KJ_TRY(kj_check_whole_states(run->context, held.qubits, 1, error));
-        state.amplitudes = fetched = kj_buffer_acquire(kj_state_bytes(held.qubits, held.single));
+        KJ_TRY(kj_check_whole_states(run->context, held.qubits, (double)rows, error));
+        fetched = kj_buffer_acquire(rows * kj_state_bytes(held.qubits, held.single));
         status = fetched ? store->fetch(&run->team, held, fetched, error) : kj_out_of_memory(error);
+        held.states = fetched;
+        held.row = 0;
     }
     kj_fibres fibres = {run->qubits, (uint32_t)run->count, 0, 0};
-    memset(matrix, 0, sizeof *matrix << (2 * run->count + 1));
-    if (status == KJ_OK)
+    for (uint64_t i = 0; status == KJ_OK && i < rows; i++, held.row++) {
+        double *matrix = kj_result_row(run->results[KJ_VALUES], row + i);
+        kj_state state = kj_host_state(held);
+        memset(matrix, 0, sizeof *matrix << (2 * run->count + 1));
         status = kj_explain(
             kj_add_partial_trace(&run->team, fibres, state, state, kj_bit(run->count), matrix), error);
+    }
     kj_buffer_release(fetched);
     return status;
 }
@@ -125,7 +131,7 @@ static kj_status read_together(const kj_statevector_code *code, const kj_run *ru
         return store->amplitudes(&run->team, state, run->indices, run->count, values, error);
     case KJ_READ_PROBABILITIES:
         return store->marginal(&run->team, state, run->qubits, (uint32_t)run->count, values, error);
-    case KJ_READ_DENSITY: return read_density(run, state, values, error);
+    case KJ_READ_DENSITY: return read_density(run, row, state, error);
     case KJ_READ_SAMPLES:
         return state.more_rows ? draw_together(&code->sample, run, row, state, error)
                                : kj_draw_shots(&code->sample, run, row, store, state, error);
@@ -142,6 +148,9 @@ static uint64_t rows_to_read(const kj_statevector_code *code, const kj_run *run)
     switch (code->linkage.readout) {
     case KJ_READ_AMPLITUDES: return stride == 2 * run->count ? run->batch.rows : 1;
     case KJ_READ_PROBABILITIES: return stride == kj_bit((uint32_t)run->count) ? run->batch.rows : 1;
+    case KJ_READ_DENSITY:
+        return kj_slice_rows(run, run->batch.rows,
+                             (double)kj_state_bytes(code->qubits, run->context->options.settings.single));
     case KJ_READ_SAMPLES:
         if (run->quotas)
             return run->batch.rows;
@@ -160,27 +169,28 @@ kj_status kj_read_rows(const kj_statevector_code *code, const kj_run *run, kj_he
     return KJ_OK;
 }
 
-kj_status kj_run_and_read(const kj_statevector_code *code, const kj_run *run, kj_error **error)
+static kj_status run_and_read_slices(const void *context, const kj_run *run, kj_held states, kj_error **error)
 {
-    const kj_settings *settings = &run->context->options.settings;
-    double row_bytes = ldexp(kj_amplitude_bytes(settings), (int)code->qubits);
-    uint64_t wanted = (uint64_t)((double)run->context->backend->store->batch_bytes / row_bytes),
-             rows = KJ_MAX(kj_slice_rows(run->batch.rows, row_bytes), KJ_MIN(wanted, run->batch.rows));
-    void *states;
-    KJ_TRY(kj_allocate_store(run->context, code->qubits, rows, &states, error));
-    kj_status status = KJ_OK;
-    for (uint64_t first = 0; status == KJ_OK && first < run->batch.rows; first += rows) {
+    const kj_statevector_code *code = context;
+    uint64_t rows = 1 + states.more_rows;
+    for (uint64_t first = 0; first < run->batch.rows; first += rows) {
         kj_run slice = kj_run_slice(run, first, rows);
         kj_run_enter(&slice);
-        status = kj_run_linked(&code->linkage, &slice, &slice.batch, states, true, NULL, NULL, error);
+        KJ_TRY(kj_run_linked(&code->linkage, &slice, &slice.batch, states.states, true, NULL, NULL, error));
         /* The reading is quick, and must not send the progress back. */
         slice.start += slice.span;
         slice.span = 0;
         kj_run_enter(&slice);
-        if (status == KJ_OK)
-            status =
-                kj_read_rows(code, &slice, (kj_held){states, 0, code->qubits, settings->single, 0}, error);
+        KJ_TRY(kj_read_rows(code, &slice, states, error));
     }
-    run->context->backend->store->release(states);
-    return status;
+    return KJ_OK;
+}
+
+kj_status kj_run_and_read(const kj_statevector_code *code, const kj_run *run, kj_error **error)
+{
+    double row_bytes = ldexp(kj_amplitude_bytes(&run->context->options.settings), (int)code->qubits);
+    uint64_t wanted = kj_states_in_batch(run->context->backend->store, code->qubits,
+                                         run->context->options.settings.single),
+             rows = KJ_MAX(kj_slice_rows(run, run->batch.rows, row_bytes), KJ_MIN(wanted, run->batch.rows));
+    return kj_lend_states(run, code->qubits, rows, run_and_read_slices, code, error);
 }

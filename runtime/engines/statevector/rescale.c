@@ -48,7 +48,7 @@ static void scale_results(const kj_statevector_code *code, const kj_run *run, ui
 kj_status kj_run_rescaled(const kj_statevector_code *code, const kj_run *run, kj_error **error)
 {
     uint32_t count = code->linkage.strings;
-    uint64_t rows = kj_slice_rows(run->batch.rows, (double)count * sizeof(double));
+    uint64_t rows = kj_slice_rows(run, run->batch.rows, (double)count * sizeof(double));
     double *scaled = kj_buffer_acquire(rows * count * sizeof *scaled);
     kj_status status = scaled ? KJ_OK : kj_out_of_memory(error);
     for (uint64_t first = 0; status == KJ_OK && first < run->batch.rows; first += rows) {

@@ -157,7 +157,7 @@ static kj_status read_shots(lone_shot *s, const kj_run *run, double *values, kj_
         KJ_TRY(kj_run_poll(&s->run, error));
         KJ_TRY(kj_statevector_states.restart(&s->run, s->run.held, error));
         KJ_TRY(follow_shot(s, error));
-        s->run.seed = kj_random_bits(s->stream, shot);
+        kj_run_reseed(&s->run, kj_random_bits(s->stream, shot));
         kj_run reading = s->run;
         reading.batch.binding_count = 0; /* The reader's circuit has no parameters. */
         KJ_TRY(kj_statevector_engine.run(code->plain, &reading, error));

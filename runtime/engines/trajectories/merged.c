@@ -49,24 +49,47 @@ static bool propose(round_run *r, uint32_t count)
     return ok;
 }
 
-static kj_status draw_samples(const round_run *r, const kj_run *run, uint32_t history, kj_held state,
-                              uint64_t flips, kj_stream stream, kj_error **error)
+static uint64_t count_accepted(const round_run *r, uint32_t history)
 {
     size_t count, accepted = 0;
     const uint32_t *proposals = kj_list_at(&r->proposals, history, &count);
     for (size_t i = 0; i < count; i++)
         accepted += r->outcomes[proposals[i]] != REJECTED;
-    if (!accepted)
+    return accepted;
+}
+
+/* What is left of a history once it has run. */
+typedef struct ending {
+    kj_pauli_frame frame;
+    kj_stream stream;
+} ending;
+
+/* For the histories from `first`, whose states one call of the store reads. */
+static kj_status draw_samples(const round_run *r, const kj_run *run, uint32_t first, kj_held states,
+                              ending *endings, kj_error **error)
+{
+    kj_quota quotas[MAX_BATCH_ROWS];
+    uint64_t total = 0;
+    for (uint32_t row = 0; row <= states.more_rows; row++) {
+        quotas[row] = (kj_quota){kj_stream_branch(endings[row].stream, 0), count_accepted(r, first + row)};
+        total += quotas[row].shots;
+    }
+    if (!total)
         return KJ_OK;
     const kj_store *store = run->context->backend->store;
-    kj_draws draws = {state, kj_stream_branch(stream, 0), NULL, NULL};
-    uint64_t *indices = kj_allocate(accepted, sizeof *indices);
+    kj_draws draws = {states, quotas->stream, NULL, states.more_rows ? quotas : NULL};
+    uint64_t *indices = kj_allocate(total, sizeof *indices), *next = indices;
     kj_status status =
-        indices ? store->draw(&run->team, &draws, 0, accepted, indices, error) : kj_out_of_memory(error);
+        indices ? store->draw(&run->team, &draws, 0, total, indices, error) : kj_out_of_memory(error);
     store->end_draws(&draws);
-    for (size_t i = 0, next = 0; status == KJ_OK && i < count; i++)
-        if (r->outcomes[proposals[i]] != REJECTED)
-            r->outcomes[proposals[i]] = kj_disturb(r->e, indices[next++] ^ flips, &stream);
+    for (uint32_t row = 0; status == KJ_OK && row <= states.more_rows; row++) {
+        size_t count;
+        const uint32_t *proposals = kj_list_at(&r->proposals, first + row, &count);
+        for (size_t i = 0; i < count; i++)
+            if (r->outcomes[proposals[i]] != REJECTED)
+                r->outcomes[proposals[i]] =
+                    kj_disturb(r->e, *next++ ^ endings[row].frame.x, &endings[row].stream);
+    }
     kj_free(indices);
     return status;
 }
@@ -98,24 +121,24 @@ static kj_status run_rows(const round_run *r, const kj_run *run, uint32_t first,
     uint32_t width = code->whole.elements;
     double *elements = kj_take(&memory, (size_t)rows * width);
     double *outputs = kj_take(&memory, (size_t)rows * code->whole.outputs);
-    kj_pauli_frame *frames = (kj_pauli_frame *)memory;
+    ending *endings = (ending *)memory;
     for (uint32_t i = 0; i < rows; i++) {
         size_t bytes;
         const uint32_t *history = kj_table_key(&r->histories, first + i, &bytes);
-        kj_follow_script(r->e, 0, code->merged_cues, history, bytes / sizeof *history, &frames[i],
+        kj_follow_script(r->e, 0, code->merged_cues, history, bytes / sizeof *history, &endings[i].frame,
                          elements + (size_t)i * width);
     }
     kj_binding binding = {elements, width, 0, width};
     kj_batch batch = {0, rows, &binding, 1, kj_batch_initial(&run->batch, 0), 0};
     KJ_TRY(kj_run_linked(&code->whole, run, &batch, states.states, !r->strings, outputs, NULL, error));
     run->team.watch->span = 0;
-    for (; states.row < rows; states.row++) {
-        uint32_t history = first + (uint32_t)states.row;
-        kj_stream stream = kj_stream_branch(r->stream, history);
-        judge(r, history, outputs + states.row * code->whole.outputs, states.single, &stream);
-        if (!r->strings)
-            KJ_TRY(draw_samples(r, run, history, states, frames[states.row].x, stream, error));
+    for (uint32_t i = 0; i < rows; i++) {
+        endings[i].stream = kj_stream_branch(r->stream, first + i);
+        judge(r, first + i, outputs + (size_t)i * code->whole.outputs, states.single, &endings[i].stream);
     }
+    states.more_rows = run->is_remote ? rows - 1 : 0;
+    for (; !r->strings && states.row < rows; states.row += 1 + states.more_rows)
+        KJ_TRY(draw_samples(r, run, first + (uint32_t)states.row, states, endings + states.row, error));
     return KJ_OK;
 }
 
@@ -129,7 +152,8 @@ static kj_status run_batch(void *context, const kj_run *run, uint64_t index, uin
     kj_held states = {NULL, 0, code->unravelling.ir.qubits, run->context->options.settings.single, 0};
     if (!r->strings)
         KJ_TRY(kj_allocate_store(run->context, states.qubits, rows, &states.states, error));
-    double *memory = kj_allocate(rows * (code->whole.elements + code->whole.outputs + 2), sizeof *memory);
+    double *memory =
+        kj_allocate(rows, (code->whole.elements + code->whole.outputs) * sizeof *memory + sizeof(ending));
     kj_status status = memory ? run_rows(r, run, (uint32_t)first, (uint32_t)rows, states, memory, error)
                               : kj_out_of_memory(error);
     kj_free(memory);

@@ -163,7 +163,7 @@ static kj_status draw_batch(branch_reading *r, kj_error **error)
     run.sink = &writer.sink;
     run.batch.rows = walk->count;
     run.shots = walk->wave[*walk->batch].shots;
-    run.seed = kj_random_bits(walk->wave[*walk->batch].stream, 0);
+    kj_run_reseed(&run, kj_random_bits(walk->wave[*walk->batch].stream, 0));
     if (walk->count == 1)
         return kj_run_node(r->reader, &run, error);
     kj_quota *quotas = kj_buffer_acquire(walk->count * sizeof *quotas);

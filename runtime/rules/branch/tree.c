@@ -40,7 +40,7 @@ static kj_status run_block(const kj_walk *walk, kj_instruction block, const doub
     kj_run run = walk->run;
     run.batch = (kj_batch){.rows = rows, .bindings = &binding, .binding_count = 1};
     if (walk->program->alone) {
-        run.seed = kj_random_bits(walk->branch->stream, 1);
+        kj_run_reseed(&run, kj_random_bits(walk->branch->stream, 1));
         kj_stream_take(&walk->branch->stream);
         walk->branch->idle_repeats = 0;
     }

@@ -273,7 +273,7 @@ static kj_status run_sweeps(const kj_recipe_node *node, const kj_run *run, doubl
     unsigned spares = s.data->subject == KJ_OF_VARIANCES ? (1U + s.has_tangent) << s.single : 0;
     KJ_TRY(kj_check_whole_states(run->context, node->qubits, parts + spares, error));
     s.bytes = kj_state_bytes(node->qubits, s.single);
-    uint64_t rows = kj_slice_rows(run->batch.rows, (double)(parts * s.bytes));
+    uint64_t rows = kj_slice_rows(run, run->batch.rows, (double)(parts * s.bytes));
     s.states = kj_buffer_acquire((rows * parts + spares) * s.bytes);
     s.spare = s.states && spares ? s.states + rows * parts * s.bytes : NULL;
     kj_status status = s.states ? KJ_OK : kj_out_of_memory(error);

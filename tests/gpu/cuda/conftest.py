@@ -8,6 +8,7 @@ FIELDS = [
     "memory_bytes",
     "failing_call",
     "samples_blocks",
+    "only_counts",
     "stream",
     "calls",
     "launches",
@@ -18,6 +19,7 @@ FIELDS = [
     "synchronisations",
     "allocations",
     "pageable_bytes",
+    "unfinished",
     "shared_accesses",
     "bank_conflicts",
     "state_bytes",
@@ -32,7 +34,7 @@ class Controls(ctypes.Structure):
     _fields_ = [(name, ctypes.c_uint64) for name in FIELDS]
 
     def clear_counts(self):
-        for name in set(FIELDS[4:]) - {"allocated_bytes"}:
+        for name in set(FIELDS[5:]) - {"allocated_bytes"}:
             setattr(self, name, 0)
 
 
@@ -41,7 +43,7 @@ def standin():
     if not hasattr(card.driver(), "standin"):
         pytest.skip("this needs the stand-in driver, and the real one is loaded")
     controls = Controls.in_dll(card.driver(), "standin")
-    settings = {name: getattr(controls, name) for name in FIELDS[:4]}
+    settings = {name: getattr(controls, name) for name in FIELDS[:5]}
     controls.clear_counts()
     yield controls
     for name, value in settings.items():

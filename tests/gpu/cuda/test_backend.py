@@ -20,40 +20,13 @@ import dense_programs
 import ketjit as kj
 import properties
 import workloads
+from gpu_programs import PRECISIONS, ansatz, close, on_device, random_states
 
 KETJIT = Path(__file__).parents[3] / "build/ketjit"
-PRECISIONS = ["double", "single"]
-
-
-def ansatz(qubits, layers=2):
-    circuit = kj.Circuit(qubits)
-    angles = circuit.parameters("w", (layers, qubits))
-    for layer in range(layers):
-        for qubit in range(qubits):
-            circuit.ry(angles[layer][qubit], qubit).rz(0.3 + qubit, qubit)
-        for qubit in range(qubits - 1):
-            circuit.cx(qubit, qubit + 1)
-    return circuit, np.random.default_rng(qubits).normal(size=layers * qubits)
 
 
 def workload(name):
     return kj.Circuit.from_qasm(workloads.to_qasm2(workloads.make(name)))
-
-
-def random_states(shape, dtype=np.complex128):
-    states = np.random.default_rng(0).normal(size=(*shape, 2)) @ [1, 1j]
-    return (states / np.linalg.norm(states, axis=-1, keepdims=True)).astype(dtype)
-
-
-def on_device(values, **interface):
-    array = card.Array(values.shape, values.dtype)
-    card.copy(array.address, values.ctypes.data, values.nbytes)
-    array.__cuda_array_interface__ |= interface
-    return array
-
-
-def close(found, expected, precision="double"):
-    np.testing.assert_allclose(found, expected, rtol=0, atol=2e-5 if precision == "single" else 1e-11)
 
 
 @pytest.mark.parametrize("specialize", ["never", "now"])
@@ -309,75 +282,6 @@ def test_the_streams_of_both_arrays_are_waited_for(standin, first, second):
         elsewhere.append(standin.stray_work)
     assert (elsewhere[0], elsewhere[2] - elsewhere[1]) == (1, 1)  # One wait, and that on the second stream.
     close(out.read(), kj.compile(circuit).state(x, initial_state=start))
-
-
-@pytest.mark.parametrize("qubits", [3, 10])
-@pytest.mark.parametrize(
-    ("readout", "options"),
-    [
-        ("expectation", {}),
-        ("jacobian", {}),
-        ("state", {}),
-        ("probabilities", {}),
-        ("probabilities", {"qubits": [2, 0]}),
-        ("amplitudes", {"indices": [5, 0, 7]}),
-        ("sample", {"shots": 100, "seed": 4}),
-    ],
-)
-def test_a_batch_does_not_wait_by_the_row(standin, qubits, readout, options):
-    circuit, x = ansatz(qubits, layers=1)
-    rows = np.random.default_rng(0).normal(size=(256, len(x)))
-    gpu, cpu = (
-        kj.compile(circuit, ["Z0 + X2"], backend=name, specialize="now", engine="statevector")
-        for name in ("cuda", "cpu")
-    )
-    getattr(gpu, readout)(rows, **options)
-    standin.clear_counts()
-    close(getattr(gpu, readout)(rows, **options), getattr(cpu, readout)(rows, **options))
-    assert standin.launches <= 1 + 8
-    assert standin.synchronisations <= 2
-    assert (standin.allocations, standin.pageable_bytes) == (0, 0)
-
-
-def measured(qubits, levels):
-    circuit, x = ansatz(qubits, layers=1)
-    for level in range(levels):
-        qubit, other = level % qubits, (level + 1) % qubits
-        circuit.ry(1.3, qubit).measure(qubit, level)
-        with circuit.if_bits(level, 1):
-            circuit.rx(0.7, other)
-        circuit.reset(qubit).cx(other, qubit)
-    return circuit.h(0).measure(0, levels).measure(1, levels + 1), x
-
-
-@pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize(
-    ("readout", "options"),
-    [
-        ("sample", {"shots": 1000, "seed": 1}),
-        ("expectation", {"shots": 300, "seed": 1}),
-        ("expectation", {}),
-        ("probabilities", {}),
-    ],
-)
-def test_a_dynamic_circuit_does_not_wait_by_the_branch(standin, readout, options, precision):
-    launches = []
-    for levels in (3, 5, 7):
-        circuit, x = measured(4, levels)
-        settings = {"precision": precision, "engine": "statevector", "disable": "defer"}
-        gpu, cpu = (kj.compile(circuit, ["Z2 + X3"], backend=name, **settings) for name in ("cuda", "cpu"))
-        standin.clear_counts()
-        close(getattr(gpu, readout)(x, **options), getattr(cpu, readout)(x, **options), precision)
-        launches.append(standin.launches)
-    assert max(np.diff(launches)) <= 2 * 16
-
-
-def test_branches_wait_when_the_device_has_little_room(standin):
-    circuit, x = measured(9, 9)
-    gpu, cpu = (kj.compile(circuit, backend=name, engine="statevector") for name in ("cuda", "cpu"))
-    gpu.release_memory()
-    standin.memory_bytes = standin.allocated_bytes + (3 << 20)
-    assert np.array_equal(gpu.sample(x, 1000, seed=2), cpu.sample(x, 1000, seed=2))
 
 
 def test_memory_is_reused_at_any_size_and_given_back(standin):

@@ -7,21 +7,19 @@ import pytest
 from numpy.testing import assert_allclose
 
 import card
-import dense_programs
 import ketjit as kj
 import ketjit.torch
 import torch
+from gpu_programs import on_device, pairs
 from ketjit._autodiff.primal import Primal
+from whole_ops import random_unitary
 
 TOLERANCES = {"double": 1e-12, "single": 3e-5}
 OBSERVABLES = ["Z0 X2 + 0.5 Y1 - 2", "Z1 Z3 + Z0", "X0 X1 Y2"]
 
 
 def upload(values):
-    values = np.ascontiguousarray(values, float)
-    array = card.Array(values.shape, values.dtype)
-    card.copy(array.address, values.ctypes.data, values.nbytes)
-    return array
+    return on_device(np.ascontiguousarray(values, float))
 
 
 def run(program, x, cotangents=None, wrt=None):
@@ -64,7 +62,7 @@ def random_circuit(rng, qubits, gates):
                 circuit.ccx(a, b, c).h(a).cx(a, b).t(b)
             case 5:
                 width = int(rng.integers(1, 5))
-                circuit.unitary(dense_programs.haar(rng, 1 << width), order[:width])
+                circuit.unitary(random_unitary(rng, width), order[:width])
             case 6:
                 for _ in range(5):
                     circuit.u(angle(), angle(), 0.3, a).ry(angle(), b).cx(a, b).cp(angle(), b, a)
@@ -72,7 +70,7 @@ def random_circuit(rng, qubits, gates):
                 gate = kj.Circuit(qubits).x(a) if rng.integers(2) else kj.Circuit(qubits).ry(0.7, a).s(a)
                 circuit.compose(gate.controlled_by([b, c, *rest[: rng.integers(8)]]))
             case 8:
-                circuit.compose(kj.Circuit(qubits).unitary(dense_programs.haar(rng), [a, b]).controlled_by(c))
+                circuit.compose(kj.Circuit(qubits).unitary(random_unitary(rng, 2), [a, b]).controlled_by(c))
             case _:
                 for q in rest:
                     circuit.rzz(angle(), a, q).cp(angle(), b, q)
@@ -103,7 +101,7 @@ def test_blocks_are_multiplied_out_there(precision):
     for a, b in (0, 1), (2, 3), (1, 2), (3, 0):
         for i in range(3):
             circuit.u(w[i], -w[i + 1], 0.3, a).ry(w[i + 2], b).cx(a, b).cp(-w[i + 3], b, a).ryy(w[i], a, b)
-            circuit.unitary(dense_programs.haar(rng), [b, a]).unitary(dense_programs.haar(rng, 2), [a])
+            circuit.unitary(random_unitary(rng, 2), [b, a]).unitary(random_unitary(rng, 1), [a])
             circuit.crx(w[5], a, b).rzx(-w[4], a, b)
     for qubit in range(3, 12):
         circuit.crx(1.0, qubit, qubit + 1).crx(0.5, qubit + 1, qubit % 4 if qubit > 3 else 0)
@@ -170,6 +168,20 @@ def test_what_cannot_stay_there_is_refused(standin):
         run(chain(backend="cuda"), np.ones((2, 12)), np.ones((1, 3)))
 
 
+def test_a_circuit_stays_there_that_a_processor_would_split():
+    circuit = pairs(14)
+    gpu, cpu = (
+        kj.compile(circuit, OBSERVABLES, backend=b, engine="statevector") for b in ("cuda", "reference")
+    )
+    assert "product" in kj.compile(circuit, OBSERVABLES, engine="statevector").emit("plan")
+    x, cotangents = np.random.default_rng(0).normal(size=(1, 14)), np.array([[1, -2, 0.5]])
+    reduced = kj.compile(circuit, OBSERVABLES, backend="cuda")
+    assert "clifford" in reduced.emit("plan")
+    for program in gpu, reduced:
+        assert_allclose(run(program, x), cpu.expectation(x), atol=1e-12)
+        assert_allclose(run(program, x, cotangents), cpu.vjp(x, cotangents)[1], atol=1e-12)
+
+
 @pytest.fixture
 def downloads(standin, monkeypatch):
     """Makes PyTorch's tensors pass for CUDA's, with copies of them in the stand-in's memory.
@@ -186,11 +198,11 @@ def downloads(standin, monkeypatch):
             return getattr(self.call, name)
 
         def run_on_device(self, options, wrt, rows, *places):
-            pairs = list(zip(places[::2], places[1::2], strict=True))
-            arrays = [at and upload((ctypes.c_double * length).from_address(at)) for at, length in pairs]
+            spans = list(zip(places[::2], places[1::2], strict=True))
+            arrays = [at and upload((ctypes.c_double * length).from_address(at)) for at, length in spans]
             before = standin.bytes_to_host
             moved = [
-                n for a, (_, length) in zip(arrays, pairs, strict=True) for n in (a and a.address, length)
+                n for a, (_, length) in zip(arrays, spans, strict=True) for n in (a and a.address, length)
             ]
             self.call.run_on_device(options, wrt, rows, *moved)
             taken.append(standin.bytes_to_host - before)

@@ -11,10 +11,12 @@ typedef struct controls {
     /* Only block 0, the last and the powers of two run, and memory starts as zeros. Addresses are linear in
      * the block's number, so that checks the addresses of a launch too large to run. */
     uint64_t samples_blocks;
-    uint64_t stream; /* work on any other counts as stray */
+    uint64_t only_counts; /* no kernel runs, and the host receives zeros */
+    uint64_t stream;      /* work on any other counts as stray */
 
     uint64_t calls, launches, stray_work, allocated_bytes, bytes_to_device, bytes_to_host;
     uint64_t synchronisations, allocations, pageable_bytes; /* of those to the device */
+    uint64_t unfinished; /* launches and copies since the last synchronisation */
     uint64_t shared_accesses, bank_conflicts;
     /* Of the allocation that a kernel's first parameter is in: what warps asked for, the lines of 128 bytes
      * that held it, and the highest offset. */

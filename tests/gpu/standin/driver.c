@@ -169,6 +169,7 @@ unsigned cuMemFree_v2(kj_cuda_pointer memory)
 static void note_stream(const kj_cuda_stream *stream)
 {
     standin.stray_work += (uintptr_t)stream != standin.stream;
+    standin.unfinished++;
 }
 
 unsigned cuMemcpyAsync(kj_cuda_pointer to, kj_cuda_pointer from, size_t bytes, kj_cuda_stream *stream)
@@ -196,7 +197,7 @@ unsigned cuPointerGetAttributes(unsigned count, unsigned *attributes, void **val
 
 unsigned cuStreamSynchronize(kj_cuda_stream *stream)
 {
-    SERVE(true, note_stream(stream), standin.synchronisations++);
+    SERVE(true, note_stream(stream), standin.synchronisations++, standin.unfinished = 0);
 }
 
 static unsigned load(kj_cuda_module **loaded, const char *text)
@@ -265,5 +266,7 @@ unsigned cuLaunchKernel(kj_cuda_function *function, unsigned blocks_x, unsigned 
     if (shared_bytes > k->most_dynamic_bytes)
         return fail(INVALID_VALUE, "the launch has more shared memory than its kernel asked for");
     SERVE(true, note_stream(stream), standin.launches++,
-          failure = run_kernel(k, blocks_x, threads_x, shared_bytes, arguments) ? 0 : LAUNCH_FAILED);
+          failure = standin.only_counts || run_kernel(k, blocks_x, threads_x, shared_bytes, arguments)
+                        ? 0
+                        : LAUNCH_FAILED);
 }

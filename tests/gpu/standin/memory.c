@@ -88,14 +88,17 @@ bool copy_memory(uint64_t to, uint64_t from, uint64_t bytes)
         (source && from + bytes > source->address + source->bytes) ||
         (to < from + bytes && from < to + bytes))
         return report("bad address: a copy overlaps itself, or passes the end of an allocation");
-    for (uint64_t done = 0; done < bytes; done += WORD) {
+    for (uint64_t done = 0; !standin.only_counts && done < bytes; done += WORD) {
         if (source && !source->shadows[(from - source->address + done) / WORD].written &&
             !standin.samples_blocks)
             return report("uninitialised read in a copy");
         if (target)
             target->shadows[(to - target->address + done) / WORD].written = BY_HOST;
     }
-    memcpy(locate(target, to), locate(source, from), bytes);
+    if (!standin.only_counts)
+        memcpy(locate(target, to), locate(source, from), bytes);
+    else if (!target)
+        memset(locate(target, to), 0, bytes);
     standin.bytes_to_device += target && !source ? bytes : 0;
     standin.pageable_bytes += target && !source && !is_pinned(from, bytes) ? bytes : 0;
     standin.bytes_to_host += source && !target ? bytes : 0;
