@@ -43,6 +43,11 @@ include frontend/cli/local.am
 include frontend/python/local.am
 include tests/local.am
 
+# Folders are distributed whole, examples/ from the build's too, so what was built there must be taken out.
+dist-hook:
+	find '$(distdir)' -name __pycache__ -prune -exec rm -rf {} +
+	cd '$(distdir)/examples' && rm -rf .deps .dirstamp .libs vqe vqe.log vqe.$(OBJEXT) vqe.trs
+
 print-lint-flags:
 	@printf '%s\n' -std=c11 $(DEFS) $(AM_CPPFLAGS) $(LLVM_CPPFLAGS) $(MPI_CPPFLAGS) $(PYTHON_CPPFLAGS)
 .PHONY: print-lint-flags
