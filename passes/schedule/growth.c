@@ -18,14 +18,22 @@
 
 #include "passes/schedule/planner.h"
 
-/* Returns false if the item does nothing, given that the qubits outside `touched` are 0. */
-static bool use_zeros(kj_item *item, uint64_t *touched)
+/* What the items so far have done. A MAP needs its selectors in memory, but leaves them 0. */
+typedef struct qubit_uses {
+    uint64_t needed, flipped;
+} qubit_uses;
+
+/* Returns false if the item does nothing, given that a qubit is 0 until it is flipped. So whatever still
+ * reads a qubit follows a flip of it, and thus its birth. The frame relies on that: a cx from an unborn qubit
+ * would change the vector by which it is born. */
+static bool use_zeros(kj_item *item, qubit_uses *uses)
 {
-    if (item->ones & ~*touched || (item->kind == KJ_OP_DROP && !(item->x & *touched)))
+    if (item->ones & ~uses->flipped || (item->kind == KJ_OP_DROP && !(item->x & uses->needed)))
         return false;
-    *touched |= kj_item_needs(item);
-    item->controls &= *touched;
-    item->z &= *touched;
+    uses->needed |= kj_item_needs(item);
+    uses->flipped |= item->x | item->targets;
+    item->controls &= uses->flipped;
+    item->z &= uses->flipped;
     return true;
 }
 
@@ -59,7 +67,8 @@ static uint64_t unborn_at_start(const kj_planner *p)
 static bool read_items(kj_planner *p, bool grows)
 {
     const kj_ir *ir = p->ir;
-    uint64_t touched = grows ? ~unborn_at_start(p) : UINT64_MAX;
+    uint64_t given = grows ? ~unborn_at_start(p) : UINT64_MAX;
+    qubit_uses uses = {given, given};
     bool drops =
         (!(p->flags & KJ_KEEP) || p->flags & KJ_PARTLY) && kj_is_enabled(p->settings, KJ_SWITCH_GROW);
     if (!KJ_RESERVE(p->items, ir->ops.count + 1))
@@ -79,7 +88,7 @@ static bool read_items(kj_planner *p, bool grows)
         kj_fold_negations(&p->items);
     size_t kept = 0;
     for (size_t i = 0; i < p->items.count; i++)
-        if (use_zeros(&p->items.items[i], &touched))
+        if (use_zeros(&p->items.items[i], &uses))
             p->items.items[kept++] = p->items.items[i];
     p->items.count = kept;
     group_terms(&p->items);

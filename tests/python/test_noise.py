@@ -1,5 +1,6 @@
 """Channels, against closed forms. properties.py has the random circuits."""
 
+import itertools
 import math
 import pickle
 
@@ -8,6 +9,7 @@ import pytest
 
 import ketjit as kj
 from dynamic_programs import differences
+from pairings import random_unitaries
 from properties import close, drawn
 
 
@@ -108,6 +110,38 @@ def test_light_cones_and_idle_qubits():
     )
 
 
+@pytest.mark.parametrize("vector_bits", [128, 256])
+@pytest.mark.parametrize("qubits", list(itertools.permutations(range(3))))
+def test_a_control_whose_coherence_is_always_zero(qubits, vector_bits):
+    """The matrix never acts, but the channel selects on the coherence that it might have given `mixed`."""
+    zero, mixed, plus = qubits
+    a, p = 0.7, 0.3
+    c = kj.Circuit(3).unitary(random_unitaries((), 4), [mixed, plus]).controlled_by([zero])
+    c.h(plus).depolarize(p, mixed).cx(mixed, plus).ry(a, mixed).ry(a, zero)
+    program = kj.compile(c, [f"X{mixed} X{zero}"], vector_bits=vector_bits)
+    close(program.expectation(), [math.sin(a) ** 2 * (1 - 4 * p / 3)], {})
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_short_circuits_that_leave_bits_at_zero(seed):
+    """Their plans are mostly births and drops, which `reference` has none of."""
+    random, matrix = np.random.default_rng(seed), random_unitaries((), 4)
+    steps = [
+        lambda c, a, b, _: c.cx(a, b),
+        lambda c, a, *_: c.ry(0.7, a),
+        lambda c, a, b, control: c.unitary(matrix, [a, b]).controlled_by([control]),
+        lambda c, a, *_: c.depolarize(0.2, a),
+        lambda c, a, b, _: c.depolarize(0.1, a, b).amplitude_damp(0.3, b),
+    ]
+    for _ in range(250):
+        c = kj.Circuit(4)
+        for step in [2, 3, *random.integers(len(steps), size=5)]:
+            steps[step](c, *random.permutation(4)[:3].tolist())
+        read = random.permutation(4)[:2].tolist()
+        program, reference = kj.compile(c, vector_bits=128), kj.compile(c, backend="reference")
+        close(program.density_matrix(None, read), reference.density_matrix(None, read), {})
+
+
 @pytest.mark.parametrize("rate", [0, 1e-4, 0.05, 0.75, 1])
 @pytest.mark.parametrize("channel", ["depolarize", "amplitude_damp"])
 def test_deep_gradients_stay_accurate(channel, rate):
@@ -126,6 +160,25 @@ def test_derivatives_by_rates_at_their_ends(rate):
     g = c.parameter("g")
     c.amplitude_damp(g, 0).phase_damp(g, 1).depolarize(g, 2)
     close(kj.compile(c, ["X0 X1", "Z0", "Z2"]).jacobian([rate]), [[-1], [1], [4 / 3]], {}, loose=True)
+
+
+@pytest.mark.parametrize("engine", ["density", "clifford"])
+def test_rows_that_run_together_keep_their_own_rates(engine):
+    """A rate of 3/4 has no inverse, so some rows need checkpoints and others do not."""
+    c = kj.Circuit(2)
+    t, p = c.parameter("t"), c.parameter("p")
+    for _ in range(3):
+        c.rx(t, 0).depolarize(p, 0).cx(0, 1).cx(0, 1)
+    program = kj.compile(c, ["Z0", "Z1"], engine=engine)
+    t, p = np.linspace(0.1, 2, 11), np.array([0, 0.75, 0.1, 1, 0.2, 0.3, 0.749999, 0.01, 0.5, 0.75, 0.6])
+    x, kept = np.stack([t, p], 1), 1 - 4 * p / 3
+    cos, sin = np.cos(3 * t), np.sin(3 * t)
+    slopes = np.stack([-3 * sin * kept**3, -4 * cos * kept**2], 1)
+    np.testing.assert_allclose(program.expectation(x)[:, 0], cos * kept**3, atol=1e-12)
+    np.testing.assert_allclose(program.jacobian(x)[:, 0], slopes, atol=1e-10)
+    np.testing.assert_allclose(program.jvp(x, x)[1][:, 0], (slopes * x).sum(1), atol=1e-10)
+    curves = [[-9 * cos * kept**3, 12 * sin * kept**2], [12 * sin * kept**2, 32 / 3 * cos * kept]]
+    np.testing.assert_allclose(program.hessian(x)[:, 0], np.moveaxis(curves, 2, 0), atol=1e-9)
 
 
 def test_new_rates_compile_nothing():
