@@ -77,7 +77,7 @@ typedef struct kj_store {
     /* Optional. Says whether a caller's memory is inside the store's. If so, it can stand for an allocation,
      * and for host memory in `upload`, `fetch` and a job. */
     kj_status (*locate)(const void *memory, bool *inside, kj_error **error);
-    /* Optional, for a store that is slow to answer: the states to run and read at once. `fetch`,
+    /* Optional, for a store that is slow to answer: the states to run and read at once. `upload`, `fetch`,
      * `amplitudes`, `marginal`, `draw` and `weigh` then take `more_rows`, and give each row's results in
      * turn. */
     uint64_t batch_bytes;

@@ -26,10 +26,11 @@ static kj_status upload(const kj_team *team, kj_held to, const void *amplitudes,
 {
     kj_queue q = kj_queue_begin(team, to.single, NULL, error);
     if (amplitudes)
-        kj_queue_write(&q, address_of(to), amplitudes, kj_state_bytes(to.qubits, to.single));
+        kj_queue_write(&q, address_of(to), amplitudes, rows_of(to) * kj_state_bytes(to.qubits, to.single));
     else
-        kj_queue_each(&q, KJ_GPU_START,
-                      &(kj_gpu_arguments){{address_of(to)}, {kj_bit(to.qubits), to.qubits, to.qubits}});
+        kj_queue_each(
+            &q, KJ_GPU_START,
+            &(kj_gpu_arguments){{address_of(to)}, {rows_of(to) << to.qubits, to.qubits, to.qubits}});
     return kj_queue_end(&q);
 }
 

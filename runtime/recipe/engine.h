@@ -24,7 +24,7 @@ typedef struct kj_state_methods {
     kj_status (*create)(const kj_run *run, uint32_t qubits, uint32_t rows, size_t copies, void **array,
                         kj_error **error);
     void (*release)(const kj_run *run, void *array); /* accepts NULL */
-    /* To the initial state of the run's first row. */
+    /* Consecutive states, to the initial states of the run's rows. */
     kj_status (*restart)(const kj_run *run, kj_state_ref state, kj_error **error);
     kj_status (*copy)(const kj_run *run, kj_state_ref to, kj_state_ref from, kj_error **error);
     /* As kj_rows_weigh and kj_rows_collapse, on the array that the run holds. */

@@ -109,6 +109,23 @@ def test_batches():
     assert program.counts(angles, shots=9)[::2] == [{"0": 9}, {"1": 9}]
 
 
+@pytest.mark.parametrize("rows", [2, 300, 1500])
+def test_rows_that_share_a_wave_keep_their_own_inputs_and_shots(rows):
+    """`t` is an angle before the measurement, and both an angle and a classical value after it."""
+    text = "input float t; qubit[2] q; bit[2] c; ry(t) q[0]; c[0] = measure q[0];"
+    text += "if (c[0] && t < 1.5) x q[1]; if (!c[0]) ry(2 * t) q[1]; c[1] = measure q[1];"
+    program = compiled(text, "Z1", engine="statevector", disable="defer")
+    t = np.random.default_rng(rows).uniform(0, 3, (rows, 1))
+    one = np.sin(t / 2) ** 2
+    means = one * np.where(t < 1.5, -1, 1) + (1 - one) * np.cos(2 * t)
+    np.testing.assert_allclose(program.expectation(t), means, atol=1e-12)
+    np.testing.assert_allclose(program.expectation(t, shots=2000, seed=1), means, atol=5 / 2000**0.5)
+    samples = program.sample(t, 2000, seed=1)
+    np.testing.assert_allclose(samples.mean(axis=1), np.hstack([one, (1 - means) / 2]), atol=2.5 / 2000**0.5)
+    assert np.array_equal(samples[:1], program.sample(t[:1], 2000, seed=1))
+    assert np.array_equal(samples[:-1], program.sample(t[:-1], 2000, seed=1))
+
+
 def test_idle_qubits_take_no_memory():
     text = "bit[2] c; ry(1) $40; c[0] = measure $40; if (c[0]) x $126; c[1] = measure $126;"
     program = compiled(text, "Z126 Z7", "X7 Z40", "Z3")

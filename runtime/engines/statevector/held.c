@@ -87,7 +87,21 @@ static kj_status restart(const kj_run *run, kj_state_ref state, kj_error **error
     a->unwritten = !initial && !a->is_wave;
     a->known = a->unwritten ? kj_low_bits(a->held.qubits) : 0;
     a->ones = 0;
-    return a->unwritten ? KJ_OK : store_of(run)->upload(&run->team, held_of(state), initial, error);
+    if (a->unwritten)
+        return KJ_OK;
+    kj_held to = held_of(state);
+    bool at_once =
+        a->remote && (!initial || run->batch.initial_stride == kj_state_bytes(to.qubits, to.single));
+    to.more_rows = at_once ? run->batch.rows - 1 : 0;
+    KJ_TRY(store_of(run)->upload(&run->team, to, initial, error));
+    for (uint32_t row = 1; !at_once && row < run->batch.rows; row++) {
+        to.row++;
+        if (a->remote && !run->batch.initial_stride)
+            kj_remote_copy(a->remote, state.row + row, state.row);
+        else
+            KJ_TRY(store_of(run)->upload(&run->team, to, kj_batch_initial(&run->batch, row), error));
+    }
+    return KJ_OK;
 }
 
 static kj_status copy_remotely(const kj_run *run, kj_state_ref to, kj_state_ref from, kj_error **error)

@@ -17,12 +17,16 @@ enum { FEW_FORKS = 32, PROBES = 8 };
 typedef struct branch_reading {
     kj_walk walk;
     const kj_recipe_node *reader;
-    size_t length;       /* of a row's result, or of a shot */
-    double *part, *sums; /* one branch's result, and the walk's */
-    double kept;         /* the weight of the branches that an exact walk has read */
-    /* By tally: the shots that the row still needs, that a walk starts with, and that reach its end. */
+    size_t length; /* of a row's result, or of a shot */
+    double *part;  /* one branch's result */
+    /* By tally: the shots that each row still needs, that it starts a walk with, and that reach the end. */
     uint64_t *needed, *trials, *arrived;
-    uint64_t *samples, room;
+    uint64_t room; /* for the samples of each row */
+    /* By origin: */
+    kj_results sums;
+    double *kept; /* the weight of the branches that an exact walk has read */
+    kj_stream *streams;
+    uint64_t *samples;
 } branch_reading;
 
 static size_t result_length(const kj_recipe_node *node, const kj_run *run)
@@ -62,11 +66,20 @@ static bool is_of_state(const kj_recipe_node *node)
     return node->readout == KJ_READ_STATE || node->readout == KJ_READ_AMPLITUDES;
 }
 
+/* Rows that are walked together must keep in step, and a sink takes all of one before the next. So no shot
+ * may be discarded, and all must fit in one walk. */
+static bool can_share_walks(const kj_recipe_node *node, const kj_run *run)
+{
+    const kj_branching *program = kj_data_of(run->recipe, node);
+    return !program->postselects && !is_of_state(node) && !run->row_numbers &&
+           (node->readout != KJ_READ_SAMPLES || run->shots <= stored_shots(node, run));
+}
+
 /* A walk that does not fork has one state to read. */
 static kj_status read_only_branch(kj_walk *walk, kj_error **error)
 {
     branch_reading *r = (branch_reading *)walk;
-    r->kept = 1;
+    *r->kept = 1;
     *r->arrived = 1;
     kj_walk_select(walk, *walk->batch);
     return kj_run_node(r->reader, &walk->run, error);
@@ -77,14 +90,15 @@ static void add_branch(branch_reading *r, const double *part)
     const kj_walk *walk = &r->walk;
     const bool *projectors = kj_items_of(walk->run.recipe, walk->program->projectors);
     double weight = walk->branch->weight * walk->branch->kept;
-    r->kept += weight;
+    double *sums = kj_result_row(r->sums, walk->branch->origin);
+    r->kept[walk->branch->origin] += weight;
     for (size_t i = 0; !walk->tallies && i < r->length; i++)
-        r->sums[i] += weight * part[i];
+        sums[i] += weight * part[i];
     for (size_t i = 0; i < walk->tallies; i++) {
         r->arrived[i] += walk->counts[i].bits;
         if (walk->counts[i].bits)
-            r->sums[i] += kj_measure_string(projectors[i], part[i], walk->counts[i].bits,
-                                            kj_stream_branch(walk->branch->stream, i));
+            sums[i] += kj_measure_string(projectors[i], part[i], walk->counts[i].bits,
+                                         kj_stream_branch(walk->branch->stream, i));
     }
 }
 
@@ -188,7 +202,7 @@ static kj_status sample_branches(kj_walk *walk, kj_error **error)
         kj_walk_select(walk, walk->batch[i]);
         const kj_branch *branch = walk->branch;
         shots += branch->shots;
-        if (first_sample(r) + branch->shots > r->room)
+        if (first_sample(r) + branch->shots > r->room * walk->origins)
             continue;
         if (walk->program->samples_bits && (branch->stopped || !walk->program->terminals.count)) {
             write_samples(r, first_sample(r), NULL, branch->shots);
@@ -205,11 +219,11 @@ static kj_status sample_branches(kj_walk *walk, kj_error **error)
 }
 
 /* Fisher-Yates, so that the order of the samples tells nothing. */
-static void shuffle(const branch_reading *r, uint64_t count, kj_stream stream)
+static void shuffle(const branch_reading *r, uint64_t *samples, uint64_t count, kj_stream stream)
 {
     for (uint64_t i = 1; i < count; i++) {
-        uint64_t *own = r->samples + i * r->length;
-        uint64_t *other = r->samples + (uint64_t)(kj_random_uniform(stream, i) * (double)(i + 1)) * r->length;
+        uint64_t *own = samples + i * r->length;
+        uint64_t *other = samples + (uint64_t)(kj_random_uniform(stream, i) * (double)(i + 1)) * r->length;
         for (size_t word = 0; word < r->length; word++) {
             uint64_t moved = own[word];
             own[word] = other[word];
@@ -244,56 +258,68 @@ static double plan_trials(branch_reading *r, const kj_run *row, double rate)
     return sum;
 }
 
+static kj_stream stream_of_round(const kj_run *rows, uint32_t origin, uint64_t round)
+{
+    return kj_stream_branch(kj_run_stream(rows, origin), round);
+}
+
 /* Takes each tally of a walk, unless it has more shots than were wanted. That depends only on how many
  * passed, and not on what they saw, so it adds no bias. */
-static kj_status take_arrivals(branch_reading *r, const kj_run *row, kj_stream stream, kj_error **error)
+static kj_status take_arrivals(branch_reading *r, const kj_run *rows, uint64_t round, kj_error **error)
 {
     for (uint32_t i = 0; i < r->walk.tallies; i++) {
-        if (!r->arrived[i] || r->arrived[i] > KJ_MIN(r->needed[i], r->room))
+        uint64_t count = r->arrived[i] /= r->walk.origins;
+        if (!count || count > KJ_MIN(r->needed[i], r->room))
             continue;
-        r->needed[i] -= r->arrived[i];
-        if (r->walk.node->readout == KJ_READ_ESTIMATES)
-            row->results[KJ_VALUES].values[i] += r->sums[i];
-        if (r->walk.node->readout == KJ_READ_SAMPLES) {
-            shuffle(r, r->arrived[i], stream);
-            KJ_TRY(row->sink->take(row->sink, row->batch.first_row, r->samples, r->arrived[i], error));
+        r->needed[i] -= count;
+        for (uint32_t origin = 0; origin < r->walk.origins; origin++) {
+            if (r->walk.node->readout == KJ_READ_ESTIMATES) {
+                kj_result_row(rows->results[KJ_VALUES], origin)[i] += kj_result_row(r->sums, origin)[i];
+                continue;
+            }
+            uint64_t *samples = r->samples + origin * count * r->length;
+            shuffle(r, samples, count, kj_stream_branch(stream_of_round(rows, origin, round), 0));
+            KJ_TRY(rows->sink->take(rows->sink, rows->batch.first_row + origin, samples, count, error));
         }
     }
     return KJ_OK;
 }
 
-/* Walks until each tally has `shots` that passed the postselections. */
-static kj_status walk_with_shots(branch_reading *r, const kj_run *row, uint64_t shots, kj_error **error)
+/* Walks until each tally has its shots, which passed the postselections. */
+static kj_status walk_with_shots(branch_reading *r, const kj_run *rows, kj_error **error)
 {
     kj_walk *walk = &r->walk;
     bool estimates = walk->node->readout == KJ_READ_ESTIMATES;
     for (uint32_t i = 0; i < walk->tallies; i++)
-        r->needed[i] = shots;
-    double started = 0, passed = 0, all = (double)shots * walk->tallies;
+        r->needed[i] = rows->shots;
+    double started = 0, passed = 0, all = (double)rows->shots * walk->tallies;
     for (uint64_t round = 0, forks = 0;; round++) {
-        double trials = plan_trials(r, row, passed == started ? 1 : fmax(passed, 0.125) / started);
+        double trials = plan_trials(r, rows, passed == started ? 1 : fmax(passed, 0.125) / started);
         if (trials == 0)
             break;
-        kj_stream stream = kj_stream_branch(kj_run_stream(row, 0), round);
-        kj_run part = *row;
-        kj_run_share(&part, row, fmin(passed, all), walk->program->postselects ? 0 : trials, all);
+        for (uint32_t origin = 0; origin < rows->batch.rows; origin++)
+            r->streams[origin] = kj_stream_branch(stream_of_round(rows, origin, round), 1);
+        kj_run part = *rows;
+        kj_run_share(&part, rows, fmin(passed, all), walk->program->postselects ? 0 : trials, all);
         if (estimates)
-            memset(r->sums, 0, r->length * sizeof *r->sums);
-        KJ_TRY(kj_walk_row(walk, &part, r->trials, kj_stream_branch(stream, 1), error));
-        KJ_TRY(take_arrivals(r, row, kj_stream_branch(stream, 0), error));
+            memset(r->sums.values, 0, rows->batch.rows * r->length * sizeof(double));
+        KJ_TRY(kj_walk_rows(walk, &part, r->trials, r->streams, error));
+        KJ_TRY(take_arrivals(r, rows, round, error));
         for (uint32_t i = 0; i < walk->tallies; i++)
             passed += (double)r->arrived[i];
         started += trials;
         forks += walk->forks + walk->program->alone;
         bool hopeless =
-            !walk->wave->is_chance || forks > KJ_MAX_FORKS || *r->trials == most_trials(walk->node, row);
+            !walk->wave->is_chance || forks > KJ_MAX_FORKS || *r->trials == most_trials(walk->node, rows);
         if (passed == 0 && hopeless)
-            return reject_row(r, row, error);
+            return reject_row(r, rows, error);
     }
-    for (size_t i = 0; estimates && i < r->length; i++)
-        row->results[KJ_VALUES].values[i] /= (double)shots;
-    if (row->acceptance.values)
-        *row->acceptance.values = walk->prior * passed / started;
+    for (uint64_t origin = 0; origin < rows->batch.rows; origin++) {
+        for (size_t i = 0; estimates && i < r->length; i++)
+            kj_result_row(rows->results[KJ_VALUES], origin)[i] /= (double)rows->shots;
+        if (rows->acceptance.values)
+            *kj_result_row(rows->acceptance, origin) = walk->prior * passed / started;
+    }
     return KJ_OK;
 }
 
@@ -305,22 +331,23 @@ static kj_status walk_one_shot(branch_reading *r, const kj_run *row, kj_error **
     for (uint64_t round = 0; !*r->arrived; round++) {
         if (round && (!r->walk.wave->is_chance || round > KJ_MAX_FORKS))
             return reject_row(r, row, error);
-        KJ_TRY(kj_walk_row(&r->walk, row, r->trials, kj_stream_branch(kj_run_stream(row, 0), round), error));
+        *r->streams = stream_of_round(row, 0, round);
+        KJ_TRY(kj_walk_rows(&r->walk, row, r->trials, r->streams, error));
     }
     return KJ_OK;
 }
 
-static kj_status walk_exactly(branch_reading *r, const kj_run *row, kj_error **error)
+static kj_status walk_exactly(branch_reading *r, const kj_run *rows, kj_error **error)
 {
-    r->kept = 0;
-    r->sums = row->results[KJ_VALUES].values;
-    KJ_TRY(kj_walk_row(&r->walk, row, NULL, (kj_stream){0}, error));
-    if (r->kept == 0)
-        return reject_row(r, row, error);
+    memset(r->kept, 0, rows->batch.rows * sizeof *r->kept);
+    r->sums = rows->results[KJ_VALUES];
+    KJ_TRY(kj_walk_rows(&r->walk, rows, NULL, NULL, error));
+    if (*r->kept == 0)
+        return reject_row(r, rows, error);
     for (size_t i = 0; r->walk.program->postselects && !is_of_state(r->walk.node) && i < r->length; i++)
-        r->sums[i] /= r->kept;
-    if (row->acceptance.values)
-        *row->acceptance.values = r->walk.prior * r->kept;
+        r->sums.values[i] /= *r->kept;
+    for (uint64_t origin = 0; rows->acceptance.values && origin < rows->batch.rows; origin++)
+        *kj_result_row(rows->acceptance, origin) = r->walk.prior * r->kept[origin];
     return KJ_OK;
 }
 
@@ -332,17 +359,18 @@ static kj_status walk_rows(branch_reading *r, const kj_run *run, uint64_t *next,
     /* The samples that pass are in the order of their arrival, which a wide wave would change. */
     bool in_order = is_of_state(node) || (node->readout == KJ_READ_SAMPLES && program->postselects);
     uint64_t most = r->walk.tallies ? KJ_MIN(run->shots, KJ_MAX_FORKS) * r->walk.tallies : KJ_MAX_FORKS;
-    kj_status status = kj_walk_start(&r->walk, run, in_order ? 1 : most, error);
+    kj_status status = kj_walk_start(&r->walk, run, in_order ? 1 : most,
+                                     can_share_walks(node, run) ? run->batch.rows : 1, error);
     while (status == KJ_OK && *next < run->batch.rows) {
-        kj_run row = kj_run_slice(run, *next, 1);
+        kj_run rows = kj_run_slice(run, *next, r->walk.most_origins);
         if (node->readout == KJ_READ_STATE)
-            row.states += (*next * kj_amplitude_bytes(&run->context->options.settings)) << node->qubits;
-        if (r->walk.arrive == add_branches)
-            memset(row.results[KJ_VALUES].values, 0, r->length * sizeof(double));
-        status = program->one_shot ? walk_one_shot(r, &row, error)
-                 : r->walk.tallies ? walk_with_shots(r, &row, row.shots, error)
-                                   : walk_exactly(r, &row, error);
-        *next += status == KJ_OK;
+            rows.states += (*next * kj_amplitude_bytes(&run->context->options.settings)) << node->qubits;
+        for (uint64_t row = 0; r->walk.arrive == add_branches && row < rows.batch.rows; row++)
+            memset(kj_result_row(rows.results[KJ_VALUES], row), 0, r->length * sizeof(double));
+        status = program->one_shot ? walk_one_shot(r, &rows, error)
+                 : r->walk.tallies ? walk_with_shots(r, &rows, error)
+                                   : walk_exactly(r, &rows, error);
+        *next += status == KJ_OK ? rows.batch.rows : 0;
     }
     kj_walk_release(&r->walk);
     return status;
@@ -369,9 +397,9 @@ static kj_status probe_row(const kj_recipe_node *node, const kj_run *row, kj_err
     probe p = {{.node = node, .tallies = 1, .arrive = weigh_probe}, 0};
     kj_run silent = *row;
     silent.span = 0;
-    kj_status status = kj_walk_start(&p.walk, &silent, PROBES, error);
+    kj_status status = kj_walk_start(&p.walk, &silent, PROBES, 1, error);
     if (status == KJ_OK)
-        status = kj_walk_row(&p.walk, &silent, &(uint64_t){PROBES}, (kj_stream){0}, error);
+        status = kj_walk_rows(&p.walk, &silent, &(uint64_t){PROBES}, NULL, error);
     kj_walk_release(&p.walk);
     return status == KJ_OK && p.unlikely == PROBES ? kj_refuse_forks(error) : status;
 }
@@ -381,12 +409,19 @@ static uint64_t sample_room(const kj_recipe_node *node, const kj_run *run)
     return KJ_MIN(run->shots, stored_shots(node, run));
 }
 
+/* What each origin keeps: its samples, or the sums of its estimates. */
+static size_t stored_length(const kj_recipe_node *node, const kj_run *run)
+{
+    if (node->readout == KJ_READ_SAMPLES)
+        return sample_room(node, run) * result_length(node, run);
+    return node->readout == KJ_READ_ESTIMATES ? node->values : 0;
+}
+
 static kj_scratch_size size_scratch(const kj_recipe_node *node, const kj_run *run)
 {
-    double copies = node->readout == KJ_READ_SAMPLES ? (double)sample_room(node, run)
-                                                     : 1 + (node->readout == KJ_READ_ESTIMATES);
-    return (kj_scratch_size){copies * (double)result_length(node, run) + 3.0 * (tally_count(node, run) + 1),
-                             0};
+    double fixed = (double)result_length(node, run) + 3.0 * (tally_count(node, run) + 1);
+    double each = (double)stored_length(node, run) + 1 + KJ_STREAM_DOUBLES;
+    return can_share_walks(node, run) ? (kj_scratch_size){fixed, each} : (kj_scratch_size){fixed + each, 0};
 }
 
 static kj_status run_branches(const kj_recipe_node *node, const kj_run *run, double *scratch,
@@ -404,8 +439,12 @@ static kj_status run_branches(const kj_recipe_node *node, const kj_run *run, dou
     fresh.needed = (uint64_t *)kj_take(&scratch, tallies + 1);
     fresh.trials = (uint64_t *)kj_take(&scratch, tallies + 1);
     fresh.arrived = (uint64_t *)kj_take(&scratch, tallies + 1);
-    fresh.samples = (uint64_t *)(fresh.part = scratch);
-    fresh.sums = scratch + fresh.length;
+    fresh.part = kj_take(&scratch, fresh.length);
+    uint64_t origins = can_share_walks(node, run) ? run->batch.rows : 1;
+    fresh.kept = memset(kj_take(&scratch, origins), 0, origins * sizeof *fresh.kept);
+    fresh.streams = (kj_stream *)kj_take(&scratch, origins * KJ_STREAM_DOUBLES);
+    fresh.sums = (kj_results){scratch, fresh.length};
+    fresh.samples = (uint64_t *)scratch;
 
     uint64_t next = 0;
     branch_reading r = fresh;

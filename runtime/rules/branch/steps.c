@@ -214,7 +214,9 @@ static kj_status compute(kj_walk *walk, const kj_instruction *instruction, kj_er
         kj_word *memory = kj_memory_of(walk, walk->batch[i]);
         switch (computation) {
         case KJ_COMPUTE_CONSTANT: memory[a].bits = (uint64_t)c << 32 | b; break;
-        case KJ_COMPUTE_INPUT: memory[a].real = walk->elements[b]; break;
+        case KJ_COMPUTE_INPUT:
+            memory[a].real = kj_parameters_of(walk, walk->wave[walk->batch[i]].origin)[b];
+            break;
         case KJ_COMPUTE_LOAD: memory[a].bits = load_bits(memory + variables, b, c); break;
         case KJ_COMPUTE_STORE: store_bits(memory + variables, b, c, memory[a].bits); break;
         case KJ_COMPUTE_ARGUMENT: break;

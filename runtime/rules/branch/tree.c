@@ -13,6 +13,10 @@ enum {
     /* A branch that has repeated this often waits for no other, so that an endless loop is found soon. */
     LONE_REPEATS = 1 << 10,
     POLL_BATCHES = 64,
+    /* With several origins, a block is bound for each branch and not just once. On a processor, only a wave
+     * of many narrow states repays that. */
+    LEAST_HOST_ORIGINS = 4,
+    LEAST_HOST_LANES = 64,
 };
 
 static kj_state_ref wave_state(const kj_walk *walk, uint32_t row)
@@ -22,21 +26,29 @@ static kj_state_ref wave_state(const kj_walk *walk, uint32_t row)
 
 /* Events */
 
-static void gather_inputs(const kj_walk *walk, kj_instruction block, const kj_word *variables, double *values)
+static void gather_inputs(const kj_walk *walk, kj_instruction block, uint32_t member, double *values)
 {
     const uint32_t *inputs = kj_items_of(walk->run.recipe, walk->program->inputs),
                    count = walk->program->variables;
+    const kj_word *variables = kj_memory_of(walk, member);
+    const double *angles = kj_parameters_of(walk, walk->wave[member].origin) + walk->node->elements;
     for (uint32_t i = 0; i < block.c; i++) {
         uint32_t input = inputs[block.b + i];
-        values[i] = input < count ? variables[input].real : walk->angles[input - count];
+        values[i] = input < count ? variables[input].real : angles[input - count];
     }
+}
+
+/* Between the inputs of two branches. It is 0 if they are the same. */
+static uint32_t input_stride(const kj_walk *walk, kj_instruction block)
+{
+    return block.variant || walk->origins > 1 ? block.c : 0;
 }
 
 /* On the states from that of the branch at hand. */
 static kj_status run_block(const kj_walk *walk, kj_instruction block, const double *inputs, uint32_t rows,
                            kj_error **error)
 {
-    kj_binding binding = {inputs, block.variant ? block.c : 0, 0, block.c};
+    kj_binding binding = {inputs, input_stride(walk, block), 0, block.c};
     kj_run run = walk->run;
     run.batch = (kj_batch){.rows = rows, .bindings = &binding, .binding_count = 1};
     if (walk->program->alone) {
@@ -119,7 +131,7 @@ static kj_status apply_and_record(kj_walk *walk, kj_error **error)
     kj_event event = {walk->here, *walk->outcomes};
     uint32_t inputs = input_count(walk, event);
     if (inputs)
-        gather_inputs(walk, walk->instructions[event.instruction], walk->wave_memory, walk->inputs);
+        gather_inputs(walk, walk->instructions[event.instruction], 0, walk->inputs);
     if (!KJ_PUSH(walk->trail, event) || !KJ_APPEND(walk->trail_inputs, walk->inputs, inputs))
         return kj_out_of_memory(error);
     kj_status status = apply(walk, event, walk->inputs, error);
@@ -177,11 +189,9 @@ kj_status kj_walk_apply(kj_walk *walk, kj_error **error)
         return walk->methods->collapse(&walk->run, walk->rows, walk->count, instruction.a, walk->outcomes,
                                        error);
     KJ_TRY(kj_walk_pack(walk, error));
-    uint32_t first = walk->run.held.row;
-    for (uint32_t i = 0; i < (instruction.variant ? walk->count : 1); i++)
-        gather_inputs(walk, instruction, kj_memory_of(walk, walk->batch[i]),
-                      walk->inputs +
-                          (instruction.variant ? (size_t)(walk->rows[i] - first) * instruction.c : 0));
+    size_t first = walk->run.held.row, stride = input_stride(walk, instruction);
+    for (uint32_t i = 0; i < (stride ? walk->count : 1); i++)
+        gather_inputs(walk, instruction, walk->batch[i], walk->inputs + (walk->rows[i] - first) * stride);
     return run_block(walk, instruction, walk->inputs, walk->count, error);
 }
 
@@ -320,7 +330,7 @@ static kj_status end_branches(kj_walk *walk, kj_error **error)
             branch->next = KJ_VACANT;
             walk->vacant.items[walk->vacant.count++] = (uint32_t)(branch - walk->wave);
             walk->run.start += walk->span * (walk->tallies ? (double)branch->shots / (double)walk->all_shots
-                                                           : branch->weight);
+                                                           : branch->weight / walk->origins);
         }
     }
     return KJ_OK;
@@ -385,48 +395,64 @@ static kj_status run_wave(kj_walk *walk, kj_error **error)
     return kj_run_poll(&walk->run, error);
 }
 
-kj_status kj_walk_row(kj_walk *walk, const kj_run *row, const uint64_t *shots, kj_stream stream,
-                      kj_error **error)
+/* Adds an origin's first branch to the wave. */
+static void plant(kj_walk *walk, const kj_run *rows, uint32_t origin, const uint64_t *shots, kj_stream stream)
 {
     const kj_branching *program = walk->program;
+    double *elements = kj_parameters_of(walk, origin);
+    kj_batch_gather(&rows->batch, origin, elements);
+    kj_nodes_evaluate(kj_items_of(rows->recipe, program->angles), program->angles.count, rows->numbers,
+                      elements, elements + walk->node->elements);
+    walk->wave[origin] = (kj_branch){.row = origin,
+                                     .origin = origin,
+                                     .is_chance = program->alone,
+                                     .weight = 1,
+                                     .kept = 1,
+                                     .first_shot = walk->all_shots,
+                                     .stream = stream};
+    kj_walk_select(walk, origin);
+    memset(walk->memory, 0, walk->memory_words * sizeof *walk->memory);
+    for (uint32_t i = 0; i < walk->tallies; i++)
+        walk->branch->shots += walk->counts[i].bits = shots[i];
+    walk->all_shots += walk->branch->shots;
+}
+
+kj_status kj_walk_rows(kj_walk *walk, const kj_run *rows, const uint64_t *shots, const kj_stream *streams,
+                       kj_error **error)
+{
     void *array = walk->run.held.array;
-    walk->run = *row;
+    walk->run = *rows;
     walk->run.held.array = array;
-    walk->run.batch = (kj_batch){.rows = 1, .initial = kj_batch_initial(&row->batch, 0)};
     /* Progress is by the branches that have ended. */
-    walk->span = row->span;
+    walk->span = rows->span;
     walk->run.span = 0;
     walk->forks = walk->all_shots = walk->trail.count = walk->trail_inputs.count = 0;
     walk->prior = 1;
-    kj_batch_gather(&row->batch, 0, walk->elements);
-    kj_nodes_evaluate(kj_items_of(row->recipe, program->angles), program->angles.count, row->numbers,
-                      walk->elements, walk->angles);
     for (uint32_t i = 0; i < walk->width; i++) {
         walk->wave[i].row = walk->owners[i] = i;
         walk->wave[i].next = KJ_VACANT;
         walk->vacant.items[i] = walk->width - 1 - i;
     }
-    walk->vacant.count = walk->width - 1;
-    walk->extent = 1;
-    kj_walk_select(walk, 0);
-    memset(walk->memory, 0, walk->memory_words * sizeof *walk->memory);
-    for (uint32_t i = 0; i < walk->tallies; i++)
-        walk->all_shots += walk->counts[i].bits = shots[i];
-    *walk->branch = (kj_branch){
-        .is_chance = program->alone, .weight = 1, .kept = 1, .shots = walk->all_shots, .stream = stream};
-    if (row->context->circuit->externs.count && !KJ_RESERVE(walk->returns, walk->all_shots + 1))
+    walk->extent = walk->origins = (uint32_t)rows->batch.rows;
+    walk->vacant.count = walk->width - walk->origins;
+    for (uint32_t origin = 0; origin < walk->origins; origin++)
+        plant(walk, rows, origin, shots, streams ? streams[origin] : (kj_stream){0});
+    if (rows->context->circuit->externs.count && !KJ_RESERVE(walk->returns, walk->all_shots + 1))
         return kj_out_of_memory(error);
-    KJ_TRY(replay_trail(walk, error));
+    KJ_TRY(walk->methods->restart(&walk->run, wave_state(walk, 0), error));
+    walk->run.batch = (kj_batch){.rows = 1, .initial = kj_batch_initial(&rows->batch, 0)};
     return run_wave(walk, error);
 }
 
 /* Externs are called in the order of a depth-first walk, since they may keep state. */
-static uint32_t choose_width(const kj_walk *walk, uint64_t most_branches)
+static uint32_t choose_width(const kj_walk *walk, uint64_t most_branches, uint64_t most_rows)
 {
     const kj_branching *program = walk->program;
-    if (program->depth <= KJ_MAX_FORKS_LOG)
-        most_branches = KJ_MIN(most_branches, kj_bit(program->depth));
-    uint64_t width = KJ_MIN(walk->methods->lanes(&walk->run, walk->node->qubits), most_branches);
+    uint64_t lanes = walk->methods->lanes(&walk->run, walk->node->qubits);
+    uint64_t origins = lanes / most_branches;
+    if (walk->run.is_remote ? origins > 1 : origins >= LEAST_HOST_ORIGINS && lanes >= LEAST_HOST_LANES)
+        most_branches *= KJ_MIN(most_rows, origins);
+    uint64_t width = KJ_MIN(lanes, most_branches);
     width = KJ_MIN(width, WAVE_WORDS / (walk->memory_words + program->most_inputs));
     if (width <= 1 || program->alone || walk->run.context->circuit->externs.count)
         return 1;
@@ -444,7 +470,8 @@ static uint32_t choose_width(const kj_walk *walk, uint64_t most_branches)
     return (uint32_t)width;
 }
 
-kj_status kj_walk_start(kj_walk *walk, const kj_run *run, uint64_t most_branches, kj_error **error)
+kj_status kj_walk_start(kj_walk *walk, const kj_run *run, uint64_t most_branches, uint64_t most_rows,
+                        kj_error **error)
 {
     const kj_branching *program = walk->program = kj_data_of(run->recipe, walk->node);
     walk->run = *run;
@@ -453,7 +480,11 @@ kj_status kj_walk_start(kj_walk *walk, const kj_run *run, uint64_t most_branches
     walk->methods = kj_leaf_of(run->recipe, kj_final_reader(run->recipe, walk->node))->engine->states;
     walk->max_states = SIZE_MAX;
     walk->memory_words = (size_t)program->variables + kj_shot_words(program->bits) + walk->tallies;
-    uint32_t width = walk->width = choose_width(walk, most_branches), rows = width + (width > 1);
+    if (program->depth <= KJ_MAX_FORKS_LOG)
+        most_branches = KJ_MIN(most_branches, kj_bit(program->depth));
+    most_branches = KJ_MAX(most_branches, 1);
+    uint32_t width = walk->width = choose_width(walk, most_branches, most_rows), rows = width + (width > 1);
+    walk->most_origins = (uint32_t)KJ_MAX(width / most_branches, 1);
     walk->wave = kj_allocate(width, sizeof *walk->wave);
     walk->wave_memory = kj_allocate(width * walk->memory_words, sizeof *walk->wave_memory);
     walk->owners = kj_allocate(3 * (size_t)width, sizeof *walk->owners);
@@ -461,17 +492,16 @@ kj_status kj_walk_start(kj_walk *walk, const kj_run *run, uint64_t most_branches
     walk->weights = kj_allocate(width, sizeof *walk->weights);
     walk->outcomes = kj_allocate(width, sizeof *walk->outcomes);
     walk->leaving = kj_allocate(walk->tallies, sizeof *walk->leaving);
-    walk->elements =
-        kj_allocate(walk->node->elements + program->angles.count + (size_t)width * program->most_inputs,
-                    sizeof *walk->elements);
+    walk->parameters = kj_allocate(walk->most_origins * (walk->node->elements + program->angles.count) +
+                                       (size_t)width * program->most_inputs,
+                                   sizeof *walk->parameters);
     if (!walk->wave || !walk->wave_memory || !walk->owners || !walk->taken || !walk->weights ||
-        !walk->outcomes || !walk->leaving || !walk->elements || !KJ_RESERVE(walk->vacant, width) ||
+        !walk->outcomes || !walk->leaving || !walk->parameters || !KJ_RESERVE(walk->vacant, width) ||
         !KJ_RESERVE(walk->trail_inputs, 1))
         return kj_out_of_memory(error);
     walk->batch = walk->owners + width;
     walk->rows = walk->batch + width;
-    walk->angles = walk->elements + walk->node->elements;
-    walk->inputs = walk->angles + program->angles.count;
+    walk->inputs = kj_parameters_of(walk, walk->most_origins);
     KJ_TRY(kj_externs_link(run->context->circuit, run->call, &walk->callees, error));
     return walk->methods->create(run, walk->node->qubits, rows, rows, &walk->run.held.array, error);
 }
@@ -484,7 +514,7 @@ void kj_walk_release(kj_walk *walk)
                            walk->owners,        walk->taken,
                            walk->weights,       walk->outcomes,
                            walk->vacant.items,  walk->leaving,
-                           walk->elements,      walk->callees,
+                           walk->parameters,    walk->callees,
                            walk->waiting.items, walk->waiting_memory.items,
                            walk->trail.items,   walk->trail_inputs.items,
                            walk->returns.items, (void *)walk->spare_states.items};

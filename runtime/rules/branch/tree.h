@@ -9,6 +9,9 @@
  * took different sides of an `if` meet again after it, and a basic block runs with their states in the SIMD
  * lanes, or in one launch on a GPU.
  *
+ * If the wave can hold every branch of several rows of the run, they are walked together. A branch's row of
+ * the run is called its origin, since `row` is that of its state.
+ *
  * Wide states make a wave of one, and so a depth-first walk. There, a branch that waits keeps a copy of the
  * state if memory allows, and otherwise rebuilds it by replaying the trail of events that led to it. What a
  * seed gives depends on neither the width of the wave nor the memory.
@@ -45,8 +48,9 @@ typedef struct kj_event {
 #define KJ_VACANT UINT32_MAX
 
 typedef struct kj_branch {
-    uint32_t next;    /* instruction; KJ_VACANT in a member of the wave that holds no branch */
-    uint32_t row;     /* of its state, in the wave's array */
+    uint32_t next; /* instruction; KJ_VACANT in a member of the wave that holds no branch */
+    uint32_t row;  /* of its state, in the wave's array */
+    uint32_t origin;
     bool is_chance;   /* something on its way could have gone otherwise */
     bool has_returns; /* the extern at its instruction has already been called for its shots */
     bool stopped;     /* it ended early, before its terminal measurements */
@@ -86,6 +90,7 @@ struct kj_walk {
     uint32_t most_arrivals; /* in one batch; 0 stands for 1 */
 
     kj_run run; /* of one row, from the state of the branch at hand */
+    uint32_t origins, most_origins;
     const kj_branching *program;
     const kj_instruction *instructions;
     const kj_state_methods *methods;
@@ -96,11 +101,12 @@ struct kj_walk {
     kj_word *bits, *counts; /* the classical bits; the branch's shots in each tally */
     size_t memory_words;
 
-    uint64_t forks, all_shots;
-    uint64_t *leaving;      /* the shots of each tally that are about to leave the branch */
-    double prior;           /* the probability of passing the postselections that all branches share */
-    kj_instruction refusal; /* the last postselection that ended a branch */
-    double *elements, *angles, *inputs, span;
+    uint64_t forks, all_shots; /* of all the origins together */
+    uint64_t *leaving;         /* the shots of each tally that are about to leave the branch */
+    double prior;              /* the probability of passing the postselections that all branches share */
+    kj_instruction refusal;    /* the last postselection that ended a branch */
+    double *parameters;        /* for each origin, its elements and then its angles */
+    double *inputs, span;
     kj_callee *callees;
     KJ_ARRAY(kj_return) returns; /* by shot */
 
@@ -131,17 +137,25 @@ static inline const kj_recipe_node *kj_final_reader(const kj_recipe *recipe, con
     return kj_child_of(recipe, node, node->children.count - 1);
 }
 
-/* tree.c. At most `most_branches` will be wanted at once. Release the walk even after a failure. */
-kj_status kj_walk_start(kj_walk *walk, const kj_run *run, uint64_t most_branches, kj_error **error);
-/* Walks the one row of `row`, with these shots in each tally. */
-kj_status kj_walk_row(kj_walk *walk, const kj_run *row, const uint64_t *shots, kj_stream stream,
-                      kj_error **error);
+/* tree.c. No row has more than `most_branches`. At most `most_rows` may be walked together, and that must be
+ * 1 if the circuit postselects or the rows have their own numbers. Release the walk even after a failure. */
+kj_status kj_walk_start(kj_walk *walk, const kj_run *run, uint64_t most_branches, uint64_t most_rows,
+                        kj_error **error);
+/* Walks at most `most_origins` rows, each with these shots in each tally, and with its own stream. Without
+ * `streams`, all have the same. */
+kj_status kj_walk_rows(kj_walk *walk, const kj_run *rows, const uint64_t *shots, const kj_stream *streams,
+                       kj_error **error);
 void kj_walk_release(kj_walk *walk);
 kj_status kj_refuse_forks(kj_error **error);
 
 static inline kj_word *kj_memory_of(const kj_walk *walk, uint32_t member)
 {
     return walk->wave_memory + member * walk->memory_words;
+}
+
+static inline double *kj_parameters_of(const kj_walk *walk, uint32_t origin)
+{
+    return walk->parameters + origin * (walk->node->elements + walk->program->angles.count);
 }
 
 /* Makes a member the branch at hand. */
