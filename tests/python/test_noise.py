@@ -181,6 +181,23 @@ def test_rows_that_run_together_keep_their_own_rates(engine):
     np.testing.assert_allclose(program.hessian(x)[:, 0], np.moveaxis(curves, 2, 0), atol=1e-9)
 
 
+def test_trajectories_of_a_batch_keep_their_own_rows():
+    """The rows need different numbers of rounds, and the strongest damping is not merged at all.
+    Rows with their own initial states run one at a time, so those show what each draws alone."""
+    c = kj.Circuit(2)
+    t, g = c.parameter("t"), c.parameter("g")
+    for _ in range(3):
+        c.rx(t, 0).amplitude_damp(g, 0).crx(0.9, 0, 1)
+    x = np.stack([np.linspace(0.3, 2, 9), [0.3, 0, 0.1, 0.9, 0.4, 0.2, 1, 0.05, 0.45]], 1)
+    program, exact = (kj.compile(c, ["Z0", "Z1"], engine=name) for name in ("trajectories", "density"))
+    zero, shots = np.eye(4)[0], 2000
+    for call in program.sample, program.expectation:
+        together, alone = (call(x, shots=shots, seed=2, initial_state=s) for s in (zero, [zero] * 9))
+        assert np.array_equal(together, alone)
+        means = together if together.ndim == 2 else 1 - 2 * together.mean(axis=1)
+        np.testing.assert_allclose(means, exact.expectation(x), atol=5 / shots**0.5)
+
+
 def test_new_rates_compile_nothing():
     hashes = {kj.compile(one().depolarize(p, 0).thermal_relax(1, 1 + p, p, 1)).hash for p in (0.1, 0.2, 0.3)}
     assert len(hashes) == 1

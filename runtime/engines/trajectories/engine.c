@@ -131,23 +131,60 @@ static kj_status compile(const kj_context *context, const kj_ir *ir, const kj_qu
     return status;
 }
 
-static kj_status run_row(const kj_ensemble *e, const kj_run *row, kj_error **error)
+static bool merges(const kj_ensemble *e)
 {
-    const kj_trajectories_code *code = e->code;
-    const kj_lists *strings = code->query->strings;
-    double *values = row->results[KJ_VALUES].values;
-    for (uint32_t i = 0; i < kj_list_count(strings); i++)
-        values[i] = 0;
-    bool merges =
-        code->whole.routine &&
-        e->channels.items[kj_channel_before(e, code->merged_cues)].log_excess <= MOST_MERGED_LOG_EXCESS;
-    KJ_TRY((merges ? kj_run_merged : kj_run_alone)(e, row, error));
-    /* Each value is now how often its string gave 1. */
-    for (size_t i = 0, length; i < kj_list_count(strings); i++)
-        values[i] = (kj_is_control(*kj_list_at(strings, i, &length)) ? values[i]
-                                                                     : 2 * values[i] - (double)row->shots) /
-                    (double)row->shots;
+    return e->code->whole.routine && kj_merged_log_excess(e) <= MOST_MERGED_LOG_EXCESS;
+}
+
+/* Consecutive rows whose histories can be merged go together. */
+static kj_status count_ones(const kj_ensemble *ensembles, const kj_run *run, kj_error **error)
+{
+    for (uint64_t first = 0, end = 1; first < run->batch.rows; first = end++) {
+        bool merged = merges(&ensembles[first]);
+        while (merged && end < run->batch.rows && merges(&ensembles[end]))
+            end++;
+        kj_run rows = kj_run_slice(run, first, end - first);
+        KJ_TRY((merged ? kj_run_merged : kj_run_alone)(&ensembles[first], &rows, error));
+    }
     return KJ_OK;
+}
+
+static kj_status run_rows(const kj_trajectories_code *code, const kj_run *run, kj_error **error)
+{
+    const kj_lists *strings = code->query->strings;
+    kj_ensemble *ensembles = kj_allocate(run->batch.rows, sizeof *ensembles);
+    kj_status status = ensembles ? KJ_OK : kj_out_of_memory(error);
+    for (uint64_t row = 0; status == KJ_OK && row < run->batch.rows; row++) {
+        kj_run own = kj_run_slice(run, row, 1);
+        status = kj_ensemble_start(&ensembles[row], code, &own, error);
+        for (uint32_t i = 0; i < kj_list_count(strings); i++)
+            own.results[KJ_VALUES].values[i] = 0;
+    }
+    if (status == KJ_OK)
+        status = count_ones(ensembles, run, error);
+    for (uint64_t row = 0; ensembles && row < run->batch.rows; row++) {
+        double *values = kj_result_row(run->results[KJ_VALUES], row), shots = (double)run->shots;
+        for (size_t i = 0, length; status == KJ_OK && i < kj_list_count(strings); i++)
+            values[i] =
+                (kj_is_control(*kj_list_at(strings, i, &length)) ? values[i] : 2 * values[i] - shots) / shots;
+        kj_ensemble_release(&ensembles[row]);
+    }
+    kj_free(ensembles);
+    return status;
+}
+
+/* As many as keep their ensembles and proposals small. */
+static uint64_t rows_at_once(const kj_trajectories_code *code, const kj_run *run)
+{
+    enum { ROW_BYTES = 1024, CUE_BYTES = 128, SHOT_BYTES = 64 };
+    const kj_unravelling *u = &code->unravelling;
+    if (!code->whole.routine || (run->batch.initial && run->batch.initial_stride))
+        return 1;
+    double shots = (double)run->shots * KJ_MAX(kj_list_count(code->query->strings), 1);
+    size_t doubles = u->source.numbers.count + u->source.nodes.count + u->source.elements;
+    return kj_slice_rows(run, run->batch.rows,
+                         (double)(ROW_BYTES + CUE_BYTES * u->script.count + doubles * sizeof(double)) +
+                             SHOT_BYTES * shots);
 }
 
 static kj_status run_code(const void *compiled, const kj_run *run, kj_error **error)
@@ -157,19 +194,14 @@ static kj_status run_code(const void *compiled, const kj_run *run, kj_error **er
         return kj_statevector_engine.run(code->plain, run, error);
     if (!run->batch.rows && code->whole.routine)
         return kj_run_linked(&code->whole, run, &run->batch, NULL, false, NULL, NULL, error);
-    kj_status status = KJ_OK;
-    for (uint64_t i = 0; status == KJ_OK && i < run->batch.rows; i++) {
-        kj_run row = kj_run_slice(run, i, 1);
+    for (uint64_t first = 0, step = rows_at_once(code, run); first < run->batch.rows; first += step) {
+        kj_run rows = kj_run_slice(run, first, step);
         if (code->query->readout == KJ_READ_STATE)
-            row.states +=
-                i * kj_state_bytes(code->unravelling.ir.qubits, run->context->options.settings.single);
-        kj_ensemble e;
-        status = kj_ensemble_start(&e, code, &row, error);
-        if (status == KJ_OK)
-            status = run_row(&e, &row, error);
-        kj_ensemble_release(&e);
+            rows.states +=
+                first * kj_state_bytes(code->unravelling.ir.qubits, run->context->options.settings.single);
+        KJ_TRY(run_rows(code, &rows, error));
     }
-    return status;
+    return KJ_OK;
 }
 
 static kj_status emit(const kj_context *context, const void *compiled, const kj_emission *emission,

@@ -69,8 +69,11 @@ uint64_t kj_disturb(const kj_ensemble *e, uint64_t outcome, kj_stream *stream);
  */
 bool kj_write_cues(const kj_unravelling *u, uint32_t first, uint32_t end, kj_ir *ir);
 
-/* Each answers for the first row of a run. */
-kj_status kj_run_merged(const kj_ensemble *e, const kj_run *run, kj_error **error);
+/* These two leave, as an estimate's value, how often its string gave 1. The first takes an ensemble for each
+ * row, and the rows must share their initial state. The second takes one row. */
+kj_status kj_run_merged(const kj_ensemble *ensembles, const kj_run *run, kj_error **error);
 kj_status kj_run_alone(const kj_ensemble *e, const kj_run *run, kj_error **error);
+/* Of the channels that merged histories pass. */
+double kj_merged_log_excess(const kj_ensemble *e);
 
 #endif

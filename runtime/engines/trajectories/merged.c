@@ -3,77 +3,107 @@
  * one gets one outcome of its own. The first to be accepted are kept, so the shots are independent, and in no
  * telling order.
  *
- * Each string of an estimate has proposals of its own, which take turns. */
+ * Each string of an estimate has proposals of its own, which take turns. So has each row of the run, but the
+ * rows take their rounds together, and one batch may have histories of several. */
 #include <math.h>
 #include <string.h>
 
+#include "runtime/engines/lend.h"
 #include "runtime/engines/tasks.h"
 #include "runtime/engines/trajectories/engine.h"
 #include "runtime/rules/ratio.h"
 #include "runtime/system/host_states.h"
-#include "runtime/system/ranks.h"
 #include "support/bits.h"
 
 enum { ROUND_PROPOSALS = 1 << 18, SINK_WORDS = 1 << 12 };
-/* The amplitudes in a batch. A GPU needs more, to hide its launches. */
-enum { HOST_BATCH_QUBITS = 14, DEVICE_BATCH_QUBITS = 22, MAX_BATCH_ROWS = 256 };
+/* The amplitudes in a batch, unless the store says. Ranks need more, to hide their messages. */
+enum { HOST_BATCH_QUBITS = 14, SHARED_BATCH_QUBITS = 22, MAX_BATCH_ROWS = 256 };
 
 #define REJECTED UINT64_MAX
 
-typedef struct round_run {
+/* One row's part of a round. */
+typedef struct row_round {
     const kj_ensemble *e;
-    uint32_t strings; /* 0 for samples */
-    uint64_t batch_rows;
     kj_stream stream;
+    uint32_t count; /* of proposals */
     kj_table histories;
     kj_lists proposals; /* of each history */
     uint64_t *outcomes; /* by proposal: an amplitude's index, or whether its string gave 1; or REJECTED */
-} round_run;
+    size_t first;       /* history, among those of all the rows */
+} row_round;
 
-static bool propose(round_run *r, uint32_t count)
+/* The outcomes of a row's shots that the sink has not yet taken. */
+typedef KJ_ARRAY(uint64_t) kept_shots;
+
+typedef struct merged_run {
+    const kj_trajectories_code *code;
+    const kj_ensemble *ensembles;
+    uint32_t strings; /* 0 for samples */
+    uint64_t batch_rows;
+    uint64_t *needed; /* [row][tally] */
+    kept_shots *kept;
+    uint64_t delivered; /* the rows of which the sink has every shot */
+    row_round *rows;
+    kj_words owners; /* the row of each history of the round */
+} merged_run;
+
+double kj_merged_log_excess(const kj_ensemble *e)
 {
-    uint32_t *owners = kj_allocate(count, sizeof *owners),
+    return e->channels.items[kj_channel_before(e, e->code->merged_cues)].log_excess;
+}
+
+static bool propose(row_round *r)
+{
+    uint32_t *owners = kj_allocate(r->count, sizeof *owners),
              last = kj_channel_before(r->e, r->e->code->merged_cues);
     kj_stream stream = kj_stream_branch(r->stream, UINT64_MAX);
     kj_words history = {0};
-    bool ok = owners && KJ_RESERVE(history, 1);
-    for (uint32_t i = 0; ok && i < count; i++) {
+    r->outcomes = kj_allocate(r->count, sizeof *r->outcomes);
+    bool ok = owners && r->outcomes && KJ_RESERVE(history, 1);
+    for (uint32_t i = 0; ok && i < r->count; i++) {
         history.count = 0;
         ok = kj_propose(r->e, 0, last, &stream, &history) &&
              (owners[i] = kj_table_add(&r->histories, history.items, history.count * sizeof *owners)) !=
                  KJ_NOT_FOUND;
     }
-    ok = ok && kj_lists_group(&r->proposals, owners, count, r->histories.ends.count);
+    ok = ok && kj_lists_group(&r->proposals, owners, r->count, r->histories.ends.count);
     kj_free(history.items);
     kj_free(owners);
     return ok;
 }
 
-static uint64_t count_accepted(const round_run *r, uint32_t history)
+/* A history in a batch. */
+typedef struct trial {
+    const row_round *row;
+    const uint32_t *proposals;
+    size_t count;
+    kj_pauli_frame frame; /* that is left once it has run */
+    kj_stream stream;
+} trial;
+
+typedef struct trial_batch {
+    const merged_run *m;
+    uint64_t first, count;
+    /* For each: */
+    trial *trials;
+    double *elements, *outputs;
+    const double **numbers;
+    kj_quota *quotas;
+} trial_batch;
+
+static size_t trial_bytes(const kj_trajectories_code *code)
 {
-    size_t count, accepted = 0;
-    const uint32_t *proposals = kj_list_at(&r->proposals, history, &count);
-    for (size_t i = 0; i < count; i++)
-        accepted += r->outcomes[proposals[i]] != REJECTED;
-    return accepted;
+    return sizeof(trial) + sizeof(kj_quota) +
+           (1 + code->whole.elements + code->whole.outputs) * sizeof(double);
 }
 
-/* What is left of a history once it has run. */
-typedef struct ending {
-    kj_pauli_frame frame;
-    kj_stream stream;
-} ending;
-
-/* For the histories from `first`, whose states one call of the store reads. */
-static kj_status draw_samples(const round_run *r, const kj_run *run, uint32_t first, kj_held states,
-                              ending *endings, kj_error **error)
+/* For the states that one call of the store reads. */
+static kj_status draw_samples(const trial_batch *b, const kj_run *run, kj_held states, kj_error **error)
 {
-    kj_quota quotas[MAX_BATCH_ROWS];
+    const kj_quota *quotas = b->quotas + states.row;
     uint64_t total = 0;
-    for (uint32_t row = 0; row <= states.more_rows; row++) {
-        quotas[row] = (kj_quota){kj_stream_branch(endings[row].stream, 0), count_accepted(r, first + row)};
+    for (uint64_t row = 0; row <= states.more_rows; row++)
         total += quotas[row].shots;
-    }
     if (!total)
         return KJ_OK;
     const kj_store *store = run->context->backend->store;
@@ -82,63 +112,75 @@ static kj_status draw_samples(const round_run *r, const kj_run *run, uint32_t fi
     kj_status status =
         indices ? store->draw(&run->team, &draws, 0, total, indices, error) : kj_out_of_memory(error);
     store->end_draws(&draws);
-    for (uint32_t row = 0; status == KJ_OK && row <= states.more_rows; row++) {
-        size_t count;
-        const uint32_t *proposals = kj_list_at(&r->proposals, first + row, &count);
-        for (size_t i = 0; i < count; i++)
-            if (r->outcomes[proposals[i]] != REJECTED)
-                r->outcomes[proposals[i]] =
-                    kj_disturb(r->e, *next++ ^ endings[row].frame.x, &endings[row].stream);
+    for (uint64_t row = 0; status == KJ_OK && row <= states.more_rows; row++) {
+        trial *t = &b->trials[states.row + row];
+        for (size_t i = 0; i < t->count; i++)
+            if (t->row->outcomes[t->proposals[i]] != REJECTED)
+                t->row->outcomes[t->proposals[i]] = kj_disturb(t->row->e, *next++ ^ t->frame.x, &t->stream);
     }
     kj_free(indices);
     return status;
 }
 
-/* `outputs` is the squared norm, and then the strings. */
-static void judge(const round_run *r, uint32_t history, const double *outputs, bool single, kj_stream *stream)
+/* `outputs` is the squared norm, and then the strings. Returns how many proposals are accepted. */
+static uint64_t judge(const merged_run *m, trial *t, const double *outputs, bool single)
 {
-    const kj_trajectories_code *code = r->e->code;
-    bool is_certain = r->e->channels.items[kj_channel_before(r->e, code->merged_cues)].log_excess == 0;
-    double chance = is_certain ? 1 : *outputs < kj_least_probability(single) ? 0 : *outputs;
-    size_t count, length;
-    const uint32_t *proposals = kj_list_at(&r->proposals, history, &count);
-    for (size_t i = 0; i < count; i++) {
-        bool accepted = kj_stream_take(stream) < chance;
-        r->outcomes[proposals[i]] = accepted ? 0 : REJECTED;
-        if (!accepted || !r->strings)
+    double chance = kj_merged_log_excess(t->row->e) == 0      ? 1
+                    : *outputs < kj_least_probability(single) ? 0
+                                                              : *outputs;
+    size_t accepted = 0, length;
+    for (size_t i = 0; i < t->count; i++) {
+        uint64_t *outcome = &t->row->outcomes[t->proposals[i]];
+        *outcome = kj_stream_take(&t->stream) < chance ? 0 : REJECTED;
+        accepted += *outcome != REJECTED;
+        if (*outcome == REJECTED || !m->strings)
             continue;
-        uint32_t string = proposals[i] % r->strings;
+        uint32_t string = t->proposals[i] % m->strings;
         double mean = outputs[1 + string] / *outputs;
-        bool is_projector = kj_is_control(*kj_list_at(code->query->strings, string, &length));
-        r->outcomes[proposals[i]] = kj_stream_take(stream) < (is_projector ? mean : (1 + mean) / 2);
+        bool is_projector = kj_is_control(*kj_list_at(m->code->query->strings, string, &length));
+        *outcome = kj_stream_take(&t->stream) < (is_projector ? mean : (1 + mean) / 2);
     }
+    return accepted;
 }
 
-static kj_status run_rows(const round_run *r, const kj_run *run, uint32_t first, uint32_t rows,
-                          kj_held states, double *memory, kj_error **error)
+static void start_trial(const trial_batch *b, const kj_run *run, uint64_t place)
 {
-    const kj_trajectories_code *code = r->e->code;
-    uint32_t width = code->whole.elements;
-    double *elements = kj_take(&memory, (size_t)rows * width);
-    double *outputs = kj_take(&memory, (size_t)rows * code->whole.outputs);
-    ending *endings = (ending *)memory;
-    for (uint32_t i = 0; i < rows; i++) {
-        size_t bytes;
-        const uint32_t *history = kj_table_key(&r->histories, first + i, &bytes);
-        kj_follow_script(r->e, 0, code->merged_cues, history, bytes / sizeof *history, &endings[i].frame,
-                         elements + (size_t)i * width);
-    }
-    kj_binding binding = {elements, width, 0, width};
-    kj_batch batch = {0, rows, &binding, 1, kj_batch_initial(&run->batch, 0), 0};
-    KJ_TRY(kj_run_linked(&code->whole, run, &batch, states.states, !r->strings, outputs, NULL, error));
+    const kj_trajectories_code *code = b->m->code;
+    uint32_t owner = b->m->owners.items[b->first + place];
+    const row_round *row = &b->m->rows[owner];
+    uint32_t number = (uint32_t)(b->first + place - row->first);
+    trial *t = &b->trials[place];
+    *t = (trial){row, .stream = kj_stream_branch(row->stream, number)};
+    t->proposals = kj_list_at(&row->proposals, number, &t->count);
+    size_t bytes;
+    const uint32_t *history = kj_table_key(&row->histories, number, &bytes);
+    kj_follow_script(row->e, 0, code->merged_cues, history, bytes / sizeof *history, &t->frame,
+                     b->elements + place * code->whole.elements);
+    b->numbers[place] = kj_run_numbers(run, owner);
+}
+
+/* Estimates have no `states`. */
+static kj_status run_trials(const void *context, const kj_run *run, kj_held states, kj_error **error)
+{
+    const trial_batch *b = context;
+    const kj_linkage *whole = &b->m->code->whole;
+    for (uint64_t i = 0; i < b->count; i++)
+        start_trial(b, run, i);
+    kj_binding binding = {b->elements, whole->elements, 0, whole->elements};
+    kj_batch batch = {0, b->count, &binding, 1, kj_batch_initial(&run->batch, 0), 0};
+    kj_run own = *run;
+    own.row_numbers = run->row_numbers ? b->numbers : NULL;
+    KJ_TRY(kj_run_linked(whole, &own, &batch, states.states, !b->m->strings, b->outputs, NULL, error));
     run->team.watch->span = 0;
-    for (uint32_t i = 0; i < rows; i++) {
-        endings[i].stream = kj_stream_branch(r->stream, first + i);
-        judge(r, first + i, outputs + (size_t)i * code->whole.outputs, states.single, &endings[i].stream);
+    for (uint64_t i = 0; i < b->count; i++) {
+        trial *t = &b->trials[i];
+        uint64_t accepted =
+            judge(b->m, t, b->outputs + i * whole->outputs, run->context->options.settings.single);
+        b->quotas[i] = (kj_quota){kj_stream_branch(t->stream, 0), accepted};
     }
-    states.more_rows = run->is_remote ? rows - 1 : 0;
-    for (; !r->strings && states.row < rows; states.row += 1 + states.more_rows)
-        KJ_TRY(draw_samples(r, run, first + (uint32_t)states.row, states, endings + states.row, error));
+    states.more_rows = run->is_remote ? b->count - 1 : 0;
+    for (; !b->m->strings && states.row < b->count; states.row += 1 + states.more_rows)
+        KJ_TRY(draw_samples(b, run, states, error));
     return KJ_OK;
 }
 
@@ -146,92 +188,156 @@ static kj_status run_batch(void *context, const kj_run *run, uint64_t index, uin
                            kj_error **error)
 {
     (void)worker;
-    const round_run *r = context;
-    const kj_trajectories_code *code = r->e->code;
-    uint64_t first = index * r->batch_rows, rows = KJ_MIN(r->batch_rows, r->histories.ends.count - first);
-    kj_held states = {NULL, 0, code->unravelling.ir.qubits, run->context->options.settings.single, 0};
-    if (!r->strings)
-        KJ_TRY(kj_allocate_store(run->context, states.qubits, rows, &states.states, error));
-    double *memory =
-        kj_allocate(rows, (code->whole.elements + code->whole.outputs) * sizeof *memory + sizeof(ending));
-    kj_status status = memory ? run_rows(r, run, (uint32_t)first, (uint32_t)rows, states, memory, error)
-                              : kj_out_of_memory(error);
-    kj_free(memory);
-    run->context->backend->store->release(states.states);
+    const merged_run *m = context;
+    const kj_trajectories_code *code = m->code;
+    uint64_t first = index * m->batch_rows, count = KJ_MIN(m->batch_rows, m->owners.count - first);
+    trial_batch b = {m, first, count, .trials = kj_allocate(count, trial_bytes(code))};
+    if (!b.trials)
+        return kj_out_of_memory(error);
+    b.quotas = (kj_quota *)(b.trials + count);
+    b.numbers = (const double **)(b.quotas + count);
+    b.elements = (double *)(b.numbers + count);
+    b.outputs = b.elements + count * code->whole.elements;
+    kj_status status = m->strings
+                           ? run_trials(&b, run, (kj_held){0}, error)
+                           : kj_lend_states(run, code->unravelling.ir.qubits, count, run_trials, &b, error);
+    kj_free(b.trials);
     return status;
 }
 
-static kj_status give_samples(const round_run *r, const kj_run *run, uint32_t count, uint64_t *needed,
-                              kj_error **error)
+static uint32_t tally_count(const merged_run *m)
 {
-    const kj_sample_layout *layout = &r->e->code->sample;
+    return KJ_MAX(m->strings, 1);
+}
+
+/* The shots that a row lacks, in the tally that lacks most. */
+static uint64_t most_needed(const merged_run *m, uint64_t row)
+{
+    uint64_t most = 0;
+    for (uint32_t i = 0; i < tally_count(m); i++)
+        most = KJ_MAX(most, m->needed[row * tally_count(m) + i]);
+    return most;
+}
+
+/* Keeps the first outcomes that were accepted, as far as they are needed. False if memory ran out. */
+static bool keep_outcomes(merged_run *m, const kj_run *run, uint64_t row)
+{
+    const row_round *r = &m->rows[row];
+    uint32_t tallies = tally_count(m);
+    uint64_t *needed = m->needed + row * tallies;
+    if (!m->strings && !KJ_RESERVE(m->kept[row], KJ_MIN(*needed, r->count)))
+        return false;
+    for (uint32_t i = 0, tally = 0; i < r->count; i++, tally = tally + 1 < tallies ? tally + 1 : 0) {
+        if (r->outcomes[i] == REJECTED || !needed[tally])
+            continue;
+        needed[tally]--;
+        if (m->strings)
+            kj_result_row(run->results[KJ_VALUES], row)[tally] += (double)r->outcomes[i];
+        else
+            m->kept[row].items[m->kept[row].count++] = r->outcomes[i];
+    }
+    return true;
+}
+
+/* A sink takes the rows in order, so a row's shots wait until the rows before it have all of theirs. */
+static kj_status give_samples(merged_run *m, const kj_run *run, kj_error **error)
+{
+    const kj_sample_layout *layout = &m->code->sample;
     size_t words = kj_shot_words(layout->bits), most = KJ_MAX(SINK_WORDS / words, 1);
     uint64_t *shots = kj_allocate(most * words, sizeof *shots);
     kj_status status = shots ? KJ_OK : kj_out_of_memory(error);
-    for (uint32_t next = 0; status == KJ_OK && *needed && next < count;) {
-        uint64_t taken = 0;
-        for (; taken < KJ_MIN(most, *needed) && next < count; next++)
-            if (r->outcomes[next] != REJECTED)
-                shots[taken++] = r->outcomes[next];
-        kj_indices_to_shots(layout, shots, taken);
-        *needed -= taken;
-        status = taken ? run->sink->take(run->sink, run->batch.first_row, shots, taken, error) : KJ_OK;
+    for (; status == KJ_OK && m->delivered < run->batch.rows; m->delivered++) {
+        kept_shots *kept = &m->kept[m->delivered];
+        for (size_t first = 0; status == KJ_OK && first < kept->count; first += most) {
+            size_t count = KJ_MIN(most, kept->count - first);
+            memcpy(shots, kept->items + first, count * sizeof *shots);
+            kj_indices_to_shots(layout, shots, count);
+            status = run->sink->take(run->sink, run->batch.first_row + m->delivered, shots, count, error);
+        }
+        kept->count = 0;
+        if (m->needed[m->delivered])
+            break;
     }
     kj_free(shots);
     return status;
 }
 
-static void add_estimates(const round_run *r, uint32_t count, uint64_t *needed, double *ones)
+/* Leaves the rows' parts for the caller to release. `done` counts shots, for reports of progress. */
+static kj_status run_round(merged_run *m, const kj_run *run, uint64_t round, double done, kj_error **error)
 {
-    for (uint32_t i = 0; i < count; i++) {
-        if (r->outcomes[i] != REJECTED && needed[i % r->strings]) {
-            needed[i % r->strings]--;
-            ones[i % r->strings] += (double)r->outcomes[i];
+    double expected = 0;
+    m->owners.count = 0;
+    for (uint32_t row = 0; row < run->batch.rows; row++) {
+        double most = (double)most_needed(m, row), excess = exp(kj_merged_log_excess(&m->ensembles[row]));
+        double wanted = most * excess + sqrt(most * excess * (excess - 1));
+        uint32_t each = (uint32_t)fmin(ceil(wanted), KJ_MAX(ROUND_PROPOSALS / tally_count(m), 1));
+        row_round *r = &m->rows[row];
+        *r = (row_round){&m->ensembles[row], kj_stream_branch(kj_run_stream(run, row), round),
+                         each * tally_count(m), .first = m->owners.count};
+        if (each && (!propose(r) || !KJ_RESERVE(m->owners, r->histories.ends.count)))
+            return kj_out_of_memory(error);
+        for (size_t i = 0; i < r->histories.ends.count; i++)
+            m->owners.items[m->owners.count++] = row;
+        expected += fmin(each / excess, most);
+    }
+    kj_run part = *run;
+    kj_run_share(&part, run, done, expected / 2, (double)run->shots * (double)run->batch.rows);
+    KJ_TRY(kj_run_tasks(&part, kj_task_threads(run, m->code->unravelling.ir.qubits),
+                        (m->owners.count - 1) / m->batch_rows + 1, run_batch, m, error));
+    for (uint64_t row = 0; row < run->batch.rows; row++)
+        if (!keep_outcomes(m, run, row))
+            return kj_out_of_memory(error);
+    return m->strings ? KJ_OK : give_samples(m, run, error);
+}
+
+static kj_status run_rounds(merged_run *m, const kj_run *run, kj_error **error)
+{
+    for (uint64_t i = 0; i < run->batch.rows * tally_count(m); i++)
+        m->needed[i] = run->shots;
+    for (uint64_t round = 0;; round++) {
+        double left = 0;
+        for (uint64_t row = 0; row < run->batch.rows; row++)
+            left += (double)most_needed(m, row);
+        if (left == 0)
+            return KJ_OK;
+        kj_status status =
+            run_round(m, run, round, (double)run->shots * (double)run->batch.rows - left, error);
+        for (row_round *r = m->rows; r < m->rows + run->batch.rows; r++) {
+            kj_table_release(&r->histories);
+            kj_lists_release(&r->proposals);
+            kj_free(r->outcomes);
+            *r = (row_round){0};
         }
+        KJ_TRY(status);
     }
 }
 
-static kj_status run_round(round_run *r, const kj_run *run, uint32_t count, uint64_t *needed,
-                           kj_error **error)
+static uint64_t choose_batch_rows(const kj_trajectories_code *code, const kj_run *run)
 {
-    r->outcomes = kj_allocate(count, sizeof *r->outcomes);
-    if (!r->outcomes || !propose(r, count))
-        return kj_out_of_memory(error);
-    KJ_TRY(kj_run_tasks(run, kj_task_threads(run, r->e->code->unravelling.ir.qubits),
-                        (r->histories.ends.count - 1) / r->batch_rows + 1, run_batch, r, error));
-    if (!r->strings)
-        return give_samples(r, run, count, needed, error);
-    add_estimates(r, count, needed, run->results[KJ_VALUES].values);
-    return KJ_OK;
+    const kj_store *store = run->context->backend->store;
+    uint32_t qubits = code->unravelling.ir.qubits;
+    uint64_t rows = kj_bit(store == &kj_host_store ? HOST_BATCH_QUBITS : SHARED_BATCH_QUBITS) >> qubits;
+    if (run->is_remote)
+        rows = kj_slice_rows(run, kj_states_in_batch(store, qubits, run->context->options.settings.single),
+                             (double)trial_bytes(code));
+    return KJ_MAX(run->is_remote ? rows : KJ_MIN(rows, MAX_BATCH_ROWS), 1);
 }
 
-kj_status kj_run_merged(const kj_ensemble *e, const kj_run *run, kj_error **error)
+kj_status kj_run_merged(const kj_ensemble *ensembles, const kj_run *run, kj_error **error)
 {
-    const kj_trajectories_code *code = e->code;
-    uint32_t strings = kj_list_count(code->query->strings), tallies = KJ_MAX(strings, 1);
-    uint32_t batch_qubits =
-        run->context->backend->store == &kj_host_store ? HOST_BATCH_QUBITS : DEVICE_BATCH_QUBITS;
-    uint64_t rows = KJ_MIN(KJ_MAX(kj_bit(batch_qubits) >> code->unravelling.ir.qubits, 1), MAX_BATCH_ROWS);
-    double excess = exp(e->channels.items[kj_channel_before(e, code->merged_cues)].log_excess);
-    uint64_t *needed = kj_allocate(tallies, sizeof *needed), most = run->shots;
-    kj_status status = needed ? KJ_OK : kj_out_of_memory(error);
-    for (uint32_t i = 0; needed && i < tallies; i++)
-        needed[i] = most;
-    for (uint64_t round = 0; status == KJ_OK && most; round++) {
-        double wanted = (double)most * excess + sqrt((double)most * excess * (excess - 1));
-        uint32_t each = (uint32_t)fmin(ceil(wanted), KJ_MAX(ROUND_PROPOSALS / tallies, 1));
-        round_run r = {e, strings, rows, .stream = kj_stream_branch(kj_run_stream(run, 0), round)};
-        kj_run part = *run;
-        kj_run_share(&part, run, (double)(run->shots - most), fmin(each / excess, (double)most) / 2,
-                     (double)run->shots);
-        status = run_round(&r, &part, each * tallies, needed, error);
-        kj_table_release(&r.histories);
-        kj_lists_release(&r.proposals);
-        kj_free(r.outcomes);
-        most = 0;
-        for (uint32_t i = 0; i < tallies; i++)
-            most = KJ_MAX(most, needed[i]);
-    }
-    kj_free(needed);
+    const kj_trajectories_code *code = ensembles->code;
+    uint64_t rows = run->batch.rows;
+    merged_run m = {code, ensembles, kj_list_count(code->query->strings),
+                    .batch_rows = choose_batch_rows(code, run)};
+    m.needed = kj_allocate(rows * tally_count(&m), sizeof *m.needed);
+    m.kept = kj_allocate(rows, sizeof *m.kept);
+    m.rows = kj_allocate(rows, sizeof *m.rows);
+    kj_status status = m.needed && m.kept && m.rows ? run_rounds(&m, run, error) : kj_out_of_memory(error);
+    for (uint64_t row = 0; m.kept && row < rows; row++)
+        kj_free(m.kept[row].items);
+    kj_free(m.needed);
+    kj_free(m.kept);
+    kj_free(m.rows);
+    kj_free(m.owners.items);
     return status;
 }
