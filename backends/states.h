@@ -78,8 +78,8 @@ typedef struct kj_store {
      * and for host memory in `upload`, `fetch` and a job. */
     kj_status (*locate)(const void *memory, bool *inside, kj_error **error);
     /* Optional, for a store that is slow to answer: the states to run and read at once. `upload`, `fetch`,
-     * `amplitudes`, `marginal`, `draw` and `weigh` then take `more_rows`, and give each row's results in
-     * turn. */
+     * `copy`, `amplitudes`, `marginal`, `draw` and `weigh` then take `more_rows`, and give each row's results
+     * in turn. */
     uint64_t batch_bytes;
     /* With that. It reads all the rows before it writes any. */
     kj_status (*rearrange)(const kj_team *team, kj_held first, uint32_t qubit, const kj_row_move *moves,
@@ -89,6 +89,10 @@ typedef struct kj_store {
      * `to` has beyond them are 0. */
     kj_status (*extract)(const kj_team *team, kj_held to, kj_held from, uint64_t dropped,
                          const kj_row_move *moves, uint64_t count, kj_error **error);
+    /* With that as well. It sets amplitudes, which are given in the states' precision. The indices are
+     * distinct, and their bits above the qubits count rows. */
+    kj_status (*place)(const kj_team *team, kj_held first, const uint64_t *indices, uint64_t count,
+                       const void *amplitudes, kj_error **error);
     /* Optional. `wait` ends the work on a caller's stream, and `trim` frees the memory that is kept for
      * reuse. */
     kj_status (*wait)(void *stream, kj_error **error);

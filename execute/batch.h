@@ -37,8 +37,9 @@ typedef struct kj_team {
     kj_watch *watch;
     const kj_group *group; /* the ranks that share each state, or NULL */
     void *stream;          /* the caller's, on a GPU */
-    /* If this is not NULL, a device need not wait for a run that only writes held states. It notes that work
-     * here, and the team's next call takes it over. The last resort is the store's `finish`. */
+    /* If this is not NULL, a device need not wait for a run or a store's call that only writes held states.
+     * It notes that work here, and the team's next call takes it over. The last resort is the store's
+     * `finish`. */
     void **unfinished;
 } kj_team;
 

@@ -40,6 +40,7 @@ typedef enum kj_gpu_kind {
     KJ_GPU_START,
     /* state, indices, amplitudes; count */
     KJ_GPU_PICK,
+    KJ_GPU_PLACE, /* the reverse, but the amplitudes have the state's precision */
     /* An item's bits are spread round those of `skipped`. It sums Re(conj(a) b) over the subsets of `summed`,
      * where b is the amplitude that differs from a by `flip`, times i if `turned`.
      * state, sums; count, summed, skipped, origin, flip, turned */

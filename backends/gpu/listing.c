@@ -31,7 +31,7 @@ static kj_status list_kernels(const kj_gpu_plan *plan, kj_code_request request, 
         [KJ_GPU_DESCEND] = "descend_sums",    [KJ_GPU_DRAW] = "draw_shots",
         [KJ_GPU_COLLAPSE] = "collapse_state", [KJ_GPU_TABLE] = "wide_table",
         [KJ_GPU_MOVE] = "move_states",        [KJ_GPU_TAPE] = "run_tape",
-        [KJ_GPU_COLLECT] = "collect_shares"};
+        [KJ_GPU_COLLECT] = "collect_shares",  [KJ_GPU_PLACE] = "place_amplitudes"};
     size_t stages = plan->stages.ends.count;
     kj_gpu_kind end = request.gpu->language == KJ_PTX ? KJ_GPU_KINDS : KJ_GPU_TAPE;
     request.kernel_count = stages + end - KJ_GPU_INTERPRET;

@@ -91,9 +91,13 @@ kj_status kj_gpu_allocate(uint64_t bytes, void **memory, kj_error **error)
 {
     *memory = NULL;
     KJ_TRY(kj_gpu_check_process(error));
-    /* Small sizes are rounded, so that they recur. */
+    /* Sizes that follow the draws of a call are rounded up, so that they recur: by less than an eighth,
+     * unless they are small. */
+    uint64_t power = kj_bit(kj_ceil_log2(KJ_MAX(bytes, LEAST_BYTES)));
     if (bytes < UNCHECKED_BYTES)
-        bytes = kj_bit(kj_ceil_log2(KJ_MAX(bytes, LEAST_BYTES)));
+        bytes = power;
+    else if (bytes < KJ_GPU_BATCH_BYTES)
+        bytes = (bytes + power / 16 - 1) & ~(power / 16 - 1);
     pthread_mutex_lock(&lock);
     kj_status status = allocate_locked(bytes, memory, error);
     pthread_mutex_unlock(&lock);

@@ -11,7 +11,6 @@ kj_queue kj_queue_begin(const kj_team *team, bool single, kj_usage *usage, kj_er
     kj_queue q = {0};
     if (team->unfinished && *team->unfinished) {
         q = *(kj_queue *)*team->unfinished;
-        q.resumed = true;
         kj_free(*team->unfinished);
         *team->unfinished = NULL;
     }
@@ -55,7 +54,8 @@ kj_status kj_queue_end(kj_queue *q)
 kj_status kj_queue_leave(kj_queue *q)
 {
     void **place = q->team->unfinished;
-    if (place && q->status == KJ_OK && q->pending && !q->arrival.count && !q->resumed)
+    if (place && q->status == KJ_OK && q->pending && !q->arrival.count &&
+        q->borrowed_count <= KJ_MAX_BORROWED / 2)
         *place = kj_duplicate(q, sizeof *q);
     return place && *place ? KJ_OK : kj_queue_end(q);
 }
@@ -65,7 +65,8 @@ kj_address kj_queue_borrow(kj_queue *q, uint64_t bytes)
     kj_address address = {0};
     if (q->status == KJ_OK && bytes)
         q->status = kj_gpu_allocate(bytes, &address.memory, q->error);
-    q->borrowed[q->borrowed_count++] = address.memory;
+    if (address.memory)
+        q->borrowed[q->borrowed_count++] = address.memory;
     return address;
 }
 

@@ -27,7 +27,6 @@ typedef struct kj_queue {
     uint64_t staged; /* the bytes of it that the device may still be using */
     kj_arrival arrival;
     bool pending;
-    bool resumed; /* it has taken over the work and the memory of another */
 } kj_queue;
 
 /* `usage` may be NULL. */
@@ -35,7 +34,8 @@ kj_queue kj_queue_begin(const kj_team *team, bool single, kj_usage *usage, kj_er
 void kj_queue_wait(kj_queue *q);
 /* Waits too, so that nothing is pending between calls. */
 kj_status kj_queue_end(kj_queue *q);
-/* The same, unless the team lets work be left unfinished. Its next queue then goes on from this one. */
+/* The same, unless the team lets work be left unfinished. Its next queue then goes on from this one, and may
+ * borrow half of KJ_MAX_BORROWED. */
 kj_status kj_queue_leave(kj_queue *q);
 
 /* Memory that lasts until the end. */

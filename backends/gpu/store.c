@@ -44,8 +44,8 @@ static kj_status fetch(const kj_team *team, kj_held from, void *amplitudes, kj_e
 static kj_status copy(const kj_team *team, kj_held to, kj_held from, kj_error **error)
 {
     kj_queue q = kj_queue_begin(team, to.single, NULL, error);
-    kj_queue_copy(&q, address_of(to), address_of(from), kj_state_bytes(to.qubits, to.single));
-    return kj_queue_end(&q);
+    kj_queue_copy(&q, address_of(to), address_of(from), rows_of(to) * kj_state_bytes(to.qubits, to.single));
+    return kj_queue_leave(&q);
 }
 
 static kj_status pick(const kj_team *team, kj_held state, const uint64_t *indices, uint64_t count,
@@ -64,6 +64,19 @@ static kj_status pick(const kj_team *team, kj_held state, const uint64_t *indice
     kj_queue_each(&q, KJ_GPU_PICK, &(kj_gpu_arguments){{address_of(state), wanted, found}, {items}});
     kj_queue_receive_sums(&q, parts, found, 2 * items);
     return kj_queue_end(&q);
+}
+
+static kj_status place(const kj_team *team, kj_held first, const uint64_t *indices, uint64_t count,
+                       const void *amplitudes, kj_error **error)
+{
+    kj_queue q = kj_queue_begin(team, first.single, NULL, error);
+    uint64_t bytes = count * kj_state_bytes(0, first.single);
+    kj_address values = kj_queue_borrow(&q, bytes + count * sizeof *indices),
+               places = kj_address_after(values, bytes);
+    kj_queue_send(&q, values, amplitudes, bytes);
+    kj_queue_send(&q, places, indices, count * sizeof *indices);
+    kj_queue_each(&q, KJ_GPU_PLACE, &(kj_gpu_arguments){{address_of(first), places, values}, {count}});
+    return kj_queue_leave(&q);
 }
 
 /* A sum for each value of the `kept` qubits, where the `fixed` ones are as in `origin`; see KJ_GPU_WEIGH. */
@@ -284,7 +297,7 @@ static kj_status extract(const kj_team *team, kj_held to, kj_held from, uint64_t
     kj_queue_each(&q, KJ_GPU_MOVE,
                   &(kj_gpu_arguments){{address_of(from), address_of(to), sent},
                                       {count << to.qubits, to.qubits, dropped}});
-    return kj_queue_end(&q);
+    return kj_queue_leave(&q);
 }
 
 static kj_status locate(const void *memory, bool *inside, kj_error **error)
@@ -322,6 +335,7 @@ const kj_store kj_gpu_store = {kj_gpu_check_states,
                                KJ_GPU_BATCH_BYTES,
                                rearrange,
                                extract,
+                               place,
                                wait_for,
                                kj_gpu_trim,
                                finish};

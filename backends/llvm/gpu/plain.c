@@ -67,6 +67,12 @@ static void emit_pick(const kj_gpu *g, LLVMValueRef item)
     write_number(g, kj_gpu_widen(g, value.imaginary), g->pointers[2], kj_gpu_op_by(g, LLVMOr, place, 1));
 }
 
+static void emit_place(const kj_gpu *g, LLVMValueRef item)
+{
+    kj_complex value = kj_gpu_load(g, kj_gpu_element(g, g->pointers[2], item, g->amplitude_bytes));
+    kj_gpu_store(g, value, amplitude_at(g, read_number(g, g->e.wide, g->pointers[1], item)));
+}
+
 static LLVMValueRef read_product(const kj_gpu *g, LLVMValueRef index)
 {
     kj_complex own = read_amplitude(g, index),
@@ -199,6 +205,7 @@ void kj_emit_plain(kj_gpu *g, kj_gpu_kind kind)
     case KJ_GPU_START: emit_start(g, item); break;
     case KJ_GPU_TABLE: kj_emit_wide_table(g, item); break;
     case KJ_GPU_PICK: emit_pick(g, item); break;
+    case KJ_GPU_PLACE: emit_place(g, item); break;
     case KJ_GPU_WEIGH:
     case KJ_GPU_ADD: emit_sum(g, item, kind == KJ_GPU_WEIGH); break;
     case KJ_GPU_COLLECT: emit_collect(g, item); break;

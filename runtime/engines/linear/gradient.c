@@ -13,10 +13,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "runtime/engines/linear/linear.h"
-#include "runtime/system/buffers.h"
-#include "runtime/system/host_states.h"
-#include "runtime/system/ranks.h"
+#include "runtime/engines/linear/vectors.h"
 #include "support/bits.h"
 
 enum { CHECKPOINT_BYTES = 1 << 26, LEAST_CHECKPOINTS = 2, MOST_CHECKPOINTS = 64 };
@@ -32,12 +29,7 @@ typedef struct reversal {
     const kj_linear *l;
     kj_words ends; /* of the segments */
     bool *is_site; /* by op */
-    bool single;
-    uint64_t rows;
-    size_t bytes;  /* of one vector */
-    char *pairs;   /* each row's vector, and then its adjoint */
-    char *vectors; /* end to end, as a forward run leaves them. That of one row is in its pair */
-    kj_rows cotangents;
+    kj_linear_vectors vectors;
     double *outputs, *gradients;
 } reversal;
 
@@ -60,14 +52,15 @@ static bool cut_segments(reversal *r)
     double growth = 0;
     for (uint32_t op = 0; op <= count; op++) {
         bool is_site = op == count || r->is_site[op];
-        if (is_site && last != KJ_NO_INDEX && !(growth <= most_growth(r->single))) {
+        if (is_site && last != KJ_NO_INDEX &&
+            !(growth <= most_growth(r->batch->run.context->options.settings.single))) {
             if (!KJ_PUSH(r->ends, last + 1))
                 return false;
             start = last;
             last = KJ_NO_INDEX;
         }
         for (; is_site && last == KJ_NO_INDEX && start < op; start++)
-            for (uint64_t row = 0; step_at(l, start) && row < r->rows; row++)
+            for (uint64_t row = 0; step_at(l, start) && row < r->batch->run.batch.rows; row++)
                 kj_linear_skip_inverse(step_at(l, start), kj_linear_values(r->batch, row));
         growth = last == KJ_NO_INDEX ? 0 : growth;
         last = is_site ? op : last;
@@ -82,81 +75,28 @@ static uint32_t first_op(const reversal *r, size_t segment)
     return segment ? r->ends.items[segment - 1] : 0;
 }
 
-static kj_status run_forward(const reversal *r, uint32_t first, uint32_t end, const void *from, void *to,
-                             kj_error **error)
+/* From the start of one segment to that of a later one. `from` and `to` are slots, as below. */
+static kj_status advance(const reversal *r, size_t first, size_t end, int from, int to, kj_error **error)
 {
-    /* Only a routine that starts at the first op sets the vector itself. */
-    if (!first || first < end)
-        return kj_linear_run_range(r->batch, (kj_op_range){first, end, KJ_FORWARD}, from, to, false, NULL,
-                                   error);
-    if (from != to)
-        memcpy(to, from, r->rows * r->bytes);
+    for (size_t i = first; i < end; i++, from = KJ_WORKING_SLOT)
+        KJ_TRY(kj_vectors_forward(&r->vectors, first_op(r, i), r->ends.items[i], from,
+                                  i + 1 < end ? KJ_WORKING_SLOT : to, error));
     return KJ_OK;
 }
 
-/* From the start of one segment to that of a later one. */
-static kj_status advance(const reversal *r, size_t first, size_t end, const void *from, void *to,
-                         kj_error **error)
-{
-    for (size_t i = first; i < end; i++, from = to)
-        KJ_TRY(run_forward(r, first_op(r, i), r->ends.items[i], from, to, error));
-    return KJ_OK;
-}
-
-/* The adjoint is divided by this, so that it starts at a size that single precision holds. */
-static double scale_of(const reversal *r, uint64_t row)
-{
-    double scale = 0;
-    for (size_t i = 0; i < r->l->outputs.count; i++)
-        scale = fmax(scale, fabs(kj_row(r->cotangents, row)[i]));
-    return scale > 0 ? scale : 1;
-}
-
-static void start_adjoint(const reversal *r, uint64_t row)
-{
-    const kj_linear *l = r->l;
-    char *adjoint = memset(r->pairs + (2 * row + 1) * r->bytes, 0, r->bytes);
-    double scale = scale_of(r, row);
-    for (size_t i = 0; i < l->outputs.count; i++) {
-        const kj_functional *f = &l->outputs.items[i];
-        double weight = kj_row(r->cotangents, row)[i] / scale * (f->turns == 1 || f->turns == 2 ? -1 : 1);
-        for (uint64_t subset = 0; weight != 0 && !f->vanishes;) {
-            kj_state_add(adjoint, r->single, 2 * (f->base | subset) + f->turns % 2,
-                         kj_parity((f->base | subset) & f->signs) ? -weight : weight);
-            subset = kj_next_subset(subset, f->free);
-            if (!subset)
-                break;
-        }
-    }
-}
-
-/* Reads the outputs of the final vectors, and starts the adjoints. */
-static kj_status turn_back(const reversal *r, kj_error **error)
-{
-    const kj_linear *l = r->l;
-    for (uint64_t row = 0; row < r->rows; row++)
-        start_adjoint(r, row);
-    return kj_read_functionals(&r->batch->run.team, &kj_host_store,
-                               (kj_held){r->vectors, 0, l->ir.qubits, r->single, r->rows - 1},
-                               l->outputs.items, l->outputs.count, r->outputs, error);
-}
-
-/* `from` is the vector at its start. */
-static kj_status undo_segment(const reversal *r, size_t segment, const void *from, kj_error **error)
+/* `from` has the vectors at its start. */
+static kj_status undo_segment(const reversal *r, size_t segment, int from, kj_error **error)
 {
     uint32_t first = first_op(r, segment), end = r->ends.items[segment];
     bool is_last = segment + 1 == r->ends.count;
-    KJ_TRY(run_forward(r, first, end - (!is_last && step_at(r->l, end - 1)), from, r->vectors, error));
-    for (uint64_t row = 0; r->vectors != r->pairs && row < r->rows; row++)
-        memcpy(r->pairs + 2 * row * r->bytes, r->vectors + row * r->bytes, r->bytes);
-    if (is_last)
-        KJ_TRY(turn_back(r, error));
+    KJ_TRY(kj_vectors_forward(&r->vectors, first, end - (!is_last && step_at(r->l, end - 1)), from,
+                              KJ_WORKING_SLOT, error));
+    KJ_TRY(is_last ? kj_vectors_turn_back(&r->vectors, r->outputs, error)
+                   : kj_vectors_pair(&r->vectors, error));
     while (!segment && first < end && !r->is_site[first])
         first++;
     kj_op_range range = {first, end, segment || r->batch->code->given ? KJ_BACKWARD : KJ_BACKWARD_TO_START};
-    return first == end
-               ? KJ_OK
-               : kj_linear_run_range(r->batch, range, r->pairs, r->pairs, false, r->gradients, error);
+    return first == end ? KJ_OK : kj_vectors_backward(&r->vectors, range, r->gradients, error);
 }
 
 /* How many of `count` segments to run before the next checkpoint, if `spare` are free. */
@@ -170,65 +110,56 @@ static size_t choose_split(size_t count, uint32_t spare)
     return fewer + 1 < (double)count ? count - (size_t)fewer : 1;
 }
 
-/* Undoes the segments from `first` to `end`, the last first. It recurses at most `spare` deep. */
-static kj_status undo_segments(const reversal *r, size_t first, size_t end, const void *from, uint32_t spare,
+/* Undoes the segments from `first` to `end`, the last first. The slots from 1 to `spare` are free, and it
+ * recurses at most that deep. */
+static kj_status undo_segments(const reversal *r, size_t first, size_t end, int from, uint32_t spare,
                                kj_error **error)
 {
     while (spare && end - first > 2) {
         size_t middle = first + choose_split(end - first, spare);
-        void *checkpoint = kj_buffer_acquire(r->rows * r->bytes);
-        kj_status status =
-            checkpoint ? advance(r, first, middle, from, checkpoint, error) : kj_out_of_memory(error);
-        if (status == KJ_OK)
-            status = undo_segments(r, middle, end, checkpoint, spare - 1, error);
-        kj_buffer_release(checkpoint);
-        KJ_TRY(status);
+        KJ_TRY(advance(r, first, middle, from, (int)spare, error));
+        KJ_TRY(undo_segments(r, middle, end, (int)spare, spare - 1, error));
         end = middle;
     }
     while (end-- > first) {
-        KJ_TRY(advance(r, first, end, from, r->vectors, error));
-        KJ_TRY(undo_segment(r, end, end > first ? r->vectors : from, error));
+        KJ_TRY(advance(r, first, end, from, KJ_WORKING_SLOT, error));
+        KJ_TRY(undo_segment(r, end, end > first ? KJ_WORKING_SLOT : from, error));
     }
     return KJ_OK;
 }
 
-static kj_status reverse(reversal *r, kj_error **error)
+static kj_status reverse(reversal *r, kj_rows cotangents, kj_error **error)
 {
     const kj_run *run = &r->batch->run;
-    if (!r->is_site || !r->pairs || !cut_segments(r))
+    if (!r->is_site || !cut_segments(r))
         return kj_out_of_memory(error);
-    uint32_t spare =
-        (uint32_t)KJ_MIN(KJ_MAX(CHECKPOINT_BYTES / r->rows / r->bytes, LEAST_CHECKPOINTS), MOST_CHECKPOINTS);
-    if (r->ends.count > 2)
-        KJ_TRY(kj_check_whole_states(run->context, r->l->ir.qubits, (double)r->rows * (2 + spare), error));
+    size_t fitting = CHECKPOINT_BYTES / run->batch.rows / kj_linear_bytes(r->batch->code, run);
+    size_t useful = KJ_MIN(r->ends.count - KJ_MIN(r->ends.count, 2), MOST_CHECKPOINTS);
+    uint32_t spare = (uint32_t)KJ_MIN(KJ_MAX(fitting, LEAST_CHECKPOINTS), useful);
+    KJ_TRY(kj_vectors_start(&r->vectors, r->batch, cotangents, spare, error));
     /* Progress would go back and forth. */
     run->team.watch->span = 0;
-    return undo_segments(r, 0, r->ends.count, r->batch->initial, spare, error);
+    KJ_TRY(undo_segments(r, 0, r->ends.count, KJ_NO_SLOT, spare, error));
+    for (uint64_t row = 0; row < run->batch.rows; row++) {
+        double scale = kj_adjoint_scale(&r->vectors, row);
+        for (size_t i = 0; i < r->l->sites.count; i++)
+            r->gradients[row * r->l->sites.count + i] *= scale;
+    }
+    return KJ_OK;
 }
 
 kj_status kj_linear_gradient(kj_linear_batch *batch, kj_rows cotangents, double *outputs, double *gradients,
                              kj_error **error)
 {
     const kj_linear *l = &batch->code->linear;
-    uint64_t rows = batch->run.batch.rows;
     reversal r = {.batch = batch,
                   .l = l,
                   .is_site = kj_allocate(l->ir.ops.count, sizeof *r.is_site),
-                  .single = batch->run.context->options.settings.single,
-                  .rows = rows,
-                  .bytes = kj_linear_bytes(batch->code, &batch->run),
-                  .cotangents = cotangents,
                   .outputs = outputs,
-                  .gradients = memset(gradients, 0, rows * l->sites.count * sizeof *gradients)};
-    r.pairs = kj_buffer_acquire((rows > 1 ? 3 * rows : 2) * r.bytes);
-    r.vectors = r.pairs && rows > 1 ? r.pairs + 2 * rows * r.bytes : r.pairs;
-    kj_status status = reverse(&r, error);
-    for (uint64_t row = 0; row < rows; row++) {
-        double scale = scale_of(&r, row);
-        for (size_t i = 0; i < l->sites.count; i++)
-            *gradients++ *= scale;
-    }
-    kj_buffer_release(r.pairs);
+                  .gradients =
+                      memset(gradients, 0, batch->run.batch.rows * l->sites.count * sizeof *gradients)};
+    kj_status status = reverse(&r, cotangents, error);
+    kj_vectors_release(&r.vectors);
     kj_free(r.is_site);
     kj_free(r.ends.items);
     return status;

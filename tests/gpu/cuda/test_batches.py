@@ -271,6 +271,52 @@ def test_the_histories_of_a_noisy_circuit_are_sampled_together(standin):
     assert standin.synchronisations <= 8
 
 
+@pytest.mark.parametrize("readout", ["sample", "estimate"])
+@pytest.mark.parametrize(("damping", "most_waits"), [(0, 2), (0.1, 8)])
+def test_trajectories_do_not_wait_by_the_row(standin, readout, damping, most_waits):
+    """Damping rejects some histories, so a few rows need further rounds."""
+    circuit, _ = ansatz(3, 1)
+    circuit.depolarize(0.02, 0).amplitude_damp(damping, 1).crx(0.5, 0, 1).crx(0.5, 1, 2)
+    gpu, cpu = (kj.compile(circuit, OBSERVABLES, backend=b, engine="trajectories") for b in ("cuda", "cpu"))
+    x = like(range(256), 3)
+    READOUTS[readout](gpu, x)
+    standin.clear_counts()
+    close(READOUTS[readout](gpu, x), READOUTS[readout](cpu, x))
+    assert 0 < standin.synchronisations <= most_waits
+    assert standin.launches <= (1 + 8) * most_waits / 2
+    assert standin.allocations == 0
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(("rate", "rows"), [(0.01, 1), (0.01, 3), (0.75, 1), (0.75, 3)])
+def test_a_noisy_gradient_keeps_its_matrices_on_the_device(standin, rate, rows, precision):
+    """The higher rate has no inverse, so the gradient needs checkpoints."""
+    circuit = kj.Circuit(6)
+    for layer in circuit.parameters("w", (5, 6)):
+        for qubit, angle in enumerate(layer):
+            circuit.ry(angle, qubit).crx(0.8, qubit, (qubit + 1) % 6)
+        circuit.depolarize(rate, 2)
+    gpu = kj.compile(circuit, OBSERVABLES, backend="cuda", precision=precision, specialize="never")
+    x, weights = like(range(rows), 30), like(range(rows), 3)
+    standin.clear_counts()
+    found = joined(gpu.vjp(x, weights))
+    assert standin.bytes_to_host < rows * (4 * 2**6 * 16 + 512)  # The entries of 4 strings, and the sums.
+    assert standin.pageable_bytes == 0
+    close(found, joined(kj.compile(circuit, OBSERVABLES, backend="reference").vjp(x, weights)), precision)
+    assert count_warm_call(standin, lambda: gpu.vjp(x, weights))[2] == 0
+
+
+def test_a_noisy_gradient_uses_the_host_if_the_device_has_no_room_for_all_its_vectors(standin):
+    circuit, x = ansatz(8, 1)
+    for qubit in range(8):
+        circuit.amplitude_damp(0.1, qubit).crx(0.5, qubit, (qubit + 1) % 8)
+    gpu, cpu = (kj.compile(circuit, ["Z0 X7"], backend=name, specialize="never") for name in ("cuda", "cpu"))
+    gpu.release_memory()
+    standin.memory_bytes = standin.allocated_bytes + 3 * 4**8 * 16
+    close(gpu.jacobian(x), cpu.jacobian(x))
+    assert standin.bytes_to_host >= 4**8 * 16
+
+
 @pytest.mark.parametrize(("seed", "precision"), [(0, "double"), (1, "single")])
 def test_a_large_active_part_is_sampled_on_the_device(standin, seed, precision):
     options = {"engine": "clifford", "precision": precision}
@@ -314,6 +360,21 @@ def test_a_dynamic_circuit_does_not_wait_by_the_branch(standin, readout, options
         close(getattr(gpu, readout)(x, **options), getattr(cpu, readout)(x, **options), precision)
         launches.append(standin.launches)
     assert max(np.diff(launches)) <= 2 * 16
+
+
+@pytest.mark.parametrize("kind", [pure, from_a_state, from_states])
+@pytest.mark.parametrize("readout", ["expectation", "marginal", "sample", "estimate", "jacobian", "variance"])
+def test_a_dynamic_circuit_does_not_wait_by_the_row(standin, readout, kind):
+    circuit, x = measured(3, 2)
+    settings = {"engine": "statevector", "disable": "defer", "specialize": "never"}
+    gpu, cpu = (kj.compile(circuit, OBSERVABLES, backend=name, **settings) for name in ("cuda", "cpu"))
+    waits = []
+    for rows in 4, 32:
+        x, keywords = like(range(rows), 3), kind(3, rows)[1]
+        standin.clear_counts()
+        close(READOUTS[readout](gpu, x, **keywords), READOUTS[readout](cpu, x, **keywords))
+        waits.append(standin.synchronisations)
+    assert waits[0] == waits[1]
 
 
 def test_branches_wait_when_the_device_has_little_room(standin):
