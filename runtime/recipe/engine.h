@@ -18,6 +18,7 @@ typedef struct kj_estimate {
 /* What the rule `branch` needs of an engine, to give it dynamic circuits. It holds states in opaque arrays. A
  * held query works on consecutive states from `run->held`, one for each row of its batch. */
 typedef struct kj_state_methods {
+    uint32_t bits_per_qubit; /* in the index of a state's entries */
     /* How many states of this width are best run together, memory allowing. */
     uint32_t (*lanes)(const kj_run *run, uint32_t qubits);
     /* `copies` is how many states there will then be in all. After a failure, the array is NULL. */

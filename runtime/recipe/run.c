@@ -27,6 +27,7 @@ kj_run kj_run_slice(const kj_run *run, uint64_t first, uint64_t rows)
         slice.results[result].values = kj_result_row(run->results[result], first);
     slice.acceptance.values = kj_result_row(run->acceptance, first);
     slice.streams = run->streams ? run->streams + first : NULL;
+    slice.quotas = run->quotas ? run->quotas + first : NULL;
     slice.numbers = slice.batch.rows ? kj_run_numbers(run, first) : run->numbers;
     slice.row_numbers = run->row_numbers && slice.batch.rows > 1 ? run->row_numbers + first : NULL;
     slice.summation = NULL;

@@ -57,6 +57,25 @@ def test_rows_keep_their_own_states_and_matrices_in_a_batch_that_goes_in_parts()
     np.testing.assert_allclose(found[:, 0], np.stack([slope, slope], axis=1), rtol=0, atol=1e-12)
 
 
+def test_a_wave_of_density_matrices_that_goes_in_parts():
+    """Its 128 branches take a MiB each, and one run takes at most 64 MiB."""
+    circuit = kj.Circuit(8)
+    angle = circuit.parameter("t")
+    for qubit in range(6):
+        circuit.ry(angle, qubit).amplitude_damp(0.1, qubit).crx(0.4, qubit, 7).measure(qubit, qubit)
+        with circuit.if_bits(qubit, 1):
+            circuit.rx(0.3 * qubit, 6)
+    for qubit in range(7):
+        circuit.crx(0.5, qubit, qubit + 1).depolarize(0.1, qubit)
+    settings = {"engine": "density", "disable": "defer", "specialize": "never"}
+    gpu, cpu = (kj.compile(circuit, backend=name, **settings) for name in ("opencl", "cpu"))
+    x = [[1.2], [2.0]]
+    np.testing.assert_allclose(
+        gpu.density_matrix(x, [7, 0]), cpu.density_matrix(x, [7, 0]), rtol=0, atol=1e-12
+    )
+    assert np.array_equal(gpu.sample(x, 500, seed=1), cpu.sample(x, 500, seed=1))
+
+
 def test_with_no_device_the_command_says_why(tmp_path):
     environment = {"OCL_ICD_VENDORS": str(tmp_path)}
     listing = subprocess.run(

@@ -112,10 +112,11 @@ static kj_status answer(const kj_density_code *code, kj_linear_batch *batch, con
 {
     kj_readout readout = code->query->readout;
     if (code->query->held) {
-        const kj_held *matrix = run->held.array;
+        kj_held matrices;
+        KJ_TRY(kj_find_matrices(run, &matrices, error));
         if (code->code.linear.ir.ops.count)
-            KJ_TRY(kj_linear_apply(batch, matrix->states, error));
-        return kj_read_density(code, run, *matrix, error);
+            KJ_TRY(kj_linear_apply(batch, matrices.states, error));
+        return kj_read_density(code, run, matrices, error);
     }
     if (!kj_readouts[readout].of_observables || readout == KJ_READ_SUM_VARIANCE)
         return kj_linear_apply_and_read(batch, read_matrices, code, error);

@@ -19,6 +19,8 @@ kj_status kj_read_density(const kj_density_code *code, const kj_run *run, kj_hel
 
 /* held.c */
 extern const kj_state_methods kj_density_states;
+/* Those of a slice of a held query, from the start of their allocation. */
+kj_status kj_find_matrices(const kj_run *run, kj_held *matrices, kj_error **error);
 /* The matrices of the run's first initial states, with every bit, in host memory. The caller releases the
  * buffer. */
 kj_status kj_outer_products(const kj_run *run, uint32_t qubits, uint64_t rows, void **matrices,

@@ -4,14 +4,14 @@
 #include <math.h>
 #include <string.h>
 
+#include "runtime/engines/remote_wave.h"
 #include "runtime/engines/statevector/engine.h"
-#include "runtime/engines/statevector/remote_wave.h"
 #include "runtime/system/host_states.h"
 #include "runtime/system/ranks.h"
 #include "support/bits.h"
 
 /* Wider states fill the SIMD lanes by themselves. Narrow ones run together, as many as stay in the cache. */
-enum { MAX_NARROW_QUBITS = 10, LANE_AMPLITUDES = 1 << 14, MAX_LANES = 1 << 10, MAX_REMOTE_LANES = 1 << 14 };
+enum { MAX_NARROW_QUBITS = 10, LANE_AMPLITUDES = 1 << 14, MAX_LANES = 1 << 10 };
 
 typedef struct held_array {
     kj_held held;
@@ -38,10 +38,8 @@ static kj_held held_of(kj_state_ref state)
 static uint32_t lanes(const kj_run *run, uint32_t qubits)
 {
     const kj_store *store = store_of(run);
-    if (store->rearrange) {
-        uint64_t fitting = kj_states_in_batch(store, qubits, run->context->options.settings.single);
-        return (uint32_t)KJ_MAX(KJ_MIN(fitting, MAX_REMOTE_LANES), 1);
-    }
+    if (store->rearrange)
+        return kj_remote_lanes(run, qubits);
     bool plain = store == &kj_host_store && !run->context->group;
     return plain && qubits <= MAX_NARROW_QUBITS ? KJ_MIN((uint32_t)LANE_AMPLITUDES >> qubits, MAX_LANES) : 1;
 }
@@ -104,26 +102,12 @@ static kj_status restart(const kj_run *run, kj_state_ref state, kj_error **error
     return KJ_OK;
 }
 
-static kj_status copy_remotely(const kj_run *run, kj_state_ref to, kj_state_ref from, kj_error **error)
-{
-    const held_array *target = to.array, *source = from.array;
-    if (target == source) {
-        kj_remote_copy(target->remote, to.row, from.row);
-        return KJ_OK;
-    }
-    if (target->remote)
-        KJ_TRY(kj_remote_flush(run, target->remote, error));
-    else
-        from.row = kj_remote_source(source->remote, from.row);
-    return store_of(run)->copy(&run->team, held_of(to), held_of(from), error);
-}
-
 static kj_status copy(const kj_run *run, kj_state_ref to, kj_state_ref from, kj_error **error)
 {
     held_array *target = to.array;
     const held_array *source = from.array;
     if (target->remote || source->remote)
-        return copy_remotely(run, to, from, error);
+        return kj_remote_copy_between(run, target->remote, held_of(to), source->remote, held_of(from), error);
     if (target->is_wave || source->is_wave) {
         memcpy(kj_host_state(held_of(to)).amplitudes, kj_host_state(held_of(from)).amplitudes,
                kj_state_bytes(source->held.qubits, source->held.single));
@@ -177,7 +161,7 @@ static kj_status collapse(const kj_run *run, const uint32_t *rows, uint32_t coun
                                    1 / sqrt(outcomes->weight), error);
 }
 
-const kj_state_methods kj_statevector_states = {lanes, create, release, restart, copy, weigh, collapse};
+const kj_state_methods kj_statevector_states = {1, lanes, create, release, restart, copy, weigh, collapse};
 
 kj_status kj_run_held(const kj_statevector_code *code, const kj_run *run, kj_error **error)
 {
@@ -188,11 +172,8 @@ kj_status kj_run_held(const kj_statevector_code *code, const kj_run *run, kj_err
         KJ_TRY(store_of(run)->upload(&run->team, first, NULL, error));
     a->unwritten = false;
     a->known &= ~code->flipped;
-    /* A run starts from the first row of a remote allocation. A batch already does, so this is one branch. */
     if (a->remote) {
-        kj_remote_swap(a->remote, 0, run->held.row);
-        KJ_TRY(kj_remote_flush(run, a->remote, error));
-        kj_remote_swap(a->remote, 0, run->held.row);
+        KJ_TRY(kj_remote_bring_forward(run, a->remote, run->held.row, (uint32_t)run->batch.rows, error));
         first.row = 0;
     }
     void *states = first.row ? kj_host_state(first).amplitudes : first.states;

@@ -457,7 +457,7 @@ static uint32_t choose_width(const kj_walk *walk, uint64_t most_branches, uint64
     if (width <= 1 || program->alone || walk->run.context->circuit->externs.count)
         return 1;
     const kj_context *context = walk->run.context;
-    uint32_t qubits = walk->node->qubits;
+    uint32_t qubits = walk->node->qubits * walk->methods->bits_per_qubit;
     bool on_host = !context->backend->store->rearrange;
     size_t bytes = (on_host ? kj_state_bytes(qubits, false) : 0) + walk->memory_words * sizeof(kj_word);
     for (; width > 1; width /= 2) {

@@ -377,9 +377,28 @@ def test_a_dynamic_circuit_does_not_wait_by_the_row(standin, readout, kind):
     assert waits[0] == waits[1]
 
 
-def test_branches_wait_when_the_device_has_little_room(standin):
-    circuit, x = measured(9, 9)
-    gpu, cpu = (kj.compile(circuit, backend=name, engine="statevector") for name in ("cuda", "cpu"))
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(
+    "readout", ["expectation", "probabilities", "small density matrix", "sample", "estimate"]
+)
+def test_noisy_branches_wait_by_neither_the_branch_nor_the_row(standin, readout, precision):
+    waits = []
+    for levels, rows in (1, 2), (2, 2), (3, 2), (3, 8):
+        circuit = kj.Circuit(2).h(1).amplitude_damp(0.2, 1).compose(measured(2, levels)[0])
+        settings = {"precision": precision, "engine": "density", "disable": "defer", "specialize": "never"}
+        gpu, cpu = (kj.compile(circuit, ["Z0", "X1", "Z1"], backend=b, **settings) for b in ("cuda", "cpu"))
+        x, states = like(range(rows), 2), random_states((rows, 4))
+        standin.clear_counts()
+        close(*(READOUTS[readout](p, x, initial_state=states) for p in (gpu, cpu)), precision)
+        waits.append(standin.synchronisations)
+    assert waits[2] - waits[1] == waits[1] - waits[0]
+    assert waits[3] == waits[2]
+
+
+@pytest.mark.parametrize(("engine", "qubits"), [("statevector", 9), ("density", 4)])
+def test_branches_wait_when_the_device_has_little_room(standin, engine, qubits):
+    circuit, x = measured(qubits, 9)
+    gpu, cpu = (kj.compile(circuit, backend=name, engine=engine) for name in ("cuda", "cpu"))
     gpu.release_memory()
     standin.memory_bytes = standin.allocated_bytes + (3 << 20)
     assert np.array_equal(gpu.sample(x, 1000, seed=2), cpu.sample(x, 1000, seed=2))
