@@ -1,5 +1,5 @@
-/* Fails each allocation in turn, from reading a file to the results of the engines for noise and Clifford
- * gates. */
+/* Fails each allocation in turn, from reading a file to the results of the engines, for a batch of noisy,
+ * Clifford or dynamic circuits. */
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -21,6 +21,9 @@ static void *fail_once(void *memory, size_t bytes)
     "q1\n"
 #define FEEDBACK \
     "misread(0.1, 0.2) q0\nmeasure q0 -> c0\nv0 = load c0 1\nif v0 {\nh q1\n}\nmeasure q1 -> c1\n"
+#define LOOP \
+    "input float t; qubit[2] q; bit c; ry(t) q[1]; h q[0]; c = measure q[0];" \
+    "while (c) { cx q[0], q[1]; x q[0]; c = measure q[0]; }"
 #define CODE \
     "H 0\nT 0\nREPEAT 2 {\nMPP(0.1) X0*Z1\nCX rec[-1] 1\nE(0.1) X1\nELSE_CORRELATED_ERROR(0.1) " \
     "Z0\nR_X(0.3) 1\n}\n" \
@@ -39,30 +42,36 @@ static const struct {
     {"clifford", HEAD "t q1\nreset q0\n", JACOBIAN},
     {"clifford", "ketjit-ir 1\nqubits 3\nparameter t\nry(t) q0\nccx q0 q1 q2\n", PROBABILITIES},
     {"clifford", HEAD FEEDBACK, SAMPLES},
+    {"statevector", LOOP, JACOBIAN},
     {"auto", CODE, DETECTORS},
 };
 
+enum { ROWS = 2 };
+
 typedef struct trial_results {
-    double values[4];
-    uint8_t bits[2][12];
+    double values[4 * ROWS];
+    uint8_t bits[2][12 * ROWS];
 } trial_results;
 
 static kj_status read_out(const kj_program *program, const kj_call *call, trial_readout readout,
                           trial_results *r)
 {
     switch (readout) {
-    case SAMPLES: return kj_program_sample(program, call, 4, r->bits[0], 12, &error);
+    case SAMPLES: return kj_program_sample(program, call, 4, r->bits[0], sizeof *r->bits, &error);
     case DETECTORS:
-        return kj_program_sample_detectors(program, call, 8, 0, r->bits[0], 8, r->bits[1], 8, &error);
-    case JACOBIAN: return kj_program_jacobian(program, call, r->values, 1, r->values + 1, 1, &error);
-    default: return kj_program_probabilities(program, call, (uint32_t[]){0, 2}, 2, r->values, 4, &error);
+        return kj_program_sample_detectors(program, call, 8, 0, r->bits[0], sizeof *r->bits, r->bits[1],
+                                           sizeof *r->bits, &error);
+    case JACOBIAN: return kj_program_jacobian(program, call, r->values, ROWS, r->values + ROWS, ROWS, &error);
+    default:
+        return kj_program_probabilities(program, call, (uint32_t[]){0, 2}, 2, r->values, KJ_LENGTH(r->values),
+                                        &error);
     }
 }
 
 /* A new `variant` adds parameters, and so makes a structure that no cache has. */
 static kj_status run_trial(size_t index, uint64_t variant, trial_results *results)
 {
-    static const double zeros[1 << 14], angle = 0.3;
+    static const double zeros[1 << 14], angles[ROWS] = {0.3, 0.6};
     const char *text = trials[index].text;
     kj_circuit *circuit = NULL;
     kj_observable *observable = NULL;
@@ -81,9 +90,10 @@ static kj_status run_trial(size_t index, uint64_t variant, trial_results *result
                  ? status
                  : kj_compile(circuit, (const kj_observable *[]){observable}, 1, options, &program, &error);
     status = status ? status : kj_call_create(&call, &error);
-    status = status || !last ? status : kj_call_bind(call, 0, &angle, 1, 0, &error);
+    status = status || !last ? status : kj_call_bind(call, 0, angles, ROWS, 1, &error);
     status = status ? status : kj_call_bind(call, last, zeros, KJ_LENGTH(zeros), 0, &error);
     if (status == KJ_OK) {
+        kj_call_set_rows(call, ROWS);
         kj_call_set_seed(call, 1);
         kj_call_set_wrt(call, (uint32_t[]){0}, 1);
         status = read_out(program, call, trials[index].readout, results);

@@ -27,6 +27,11 @@ static double chance_of_one(double t)
     return (1 - cos(t)) / 2;
 }
 
+static double noisy_chance(double t)
+{
+    return (1 - noisy_mean(t)) / 2;
+}
+
 static double chance_in_qir(double t)
 {
     (void)t;
@@ -34,8 +39,11 @@ static double chance_in_qir(double t)
 }
 
 #define HEAD "qubit[3] q; bit[3] c; input float t; ry(t) q[0];"
-#define NOISY \
-    "ketjit-ir 2\nqubits 2\nparameter t\nry(t) q0\ncx q0 q1\ndepolarize(0.3) q1\namplitude_damp(0.2) q1\n"
+#define NOISE "parameter t\nry(t) q0\ncx q0 q1\ndepolarize(0.3) q1\namplitude_damp(0.2) q1\n"
+#define NOISY "ketjit-ir 2\nqubits 2\n" NOISE
+#define NOISY_FEED_FORWARD \
+    "ketjit-ir 2\nqubits 3\nbits 1\nvariables 1\n" NOISE \
+    "observe q1 -> v0\nif v0 {\nx q2\n}\nmeasure q2 -> c0\n"
 #define TELEPORT \
     HEAD "h q[1]; cx q[1], q[2]; cx q[0], q[1]; h q[0]; c[1] = measure q[1]; c[2] = measure q[0];" \
          "if (c[1]) x q[2]; if (c[2]) z q[2]; reset q[0]; c[0] = measure q[2];"
@@ -64,6 +72,7 @@ static const check_trial trials[] = {
     {"teleportation", TELEPORT, "Z0", "statevector", FREQUENCY, chance_of_one},
     {"noise", NOISY, "Z1", "density", MEAN, noisy_mean},
     {"a gradient under noise", NOISY, "Z1", "density", GRADIENT, noisy_slope},
+    {"feed-forward under noise", NOISY_FEED_FORWARD, "Z0", "density", FREQUENCY, noisy_chance},
     {"trajectories", NOISY, "Z1", "trajectories", FREQUENCY, chance_of_one},
     {"Clifford gates on 100 qubits", CHAIN, "Z0", "clifford", FREQUENCY, chance_of_one},
     {"reading QIR", QIR, "Z0", "statevector", FREQUENCY, chance_in_qir},

@@ -219,6 +219,35 @@ def test_a_run_is_waited_for_with_its_reading_even_if_that_fails(standin, kind, 
     assert standin.allocated_bytes == held
 
 
+@pytest.mark.parametrize(
+    ("engine", "readout", "is_dynamic"),
+    [("density", "jacobian", False), ("trajectories", "sample", False), ("density", "sample", True)],
+)
+def test_a_failure_at_any_call_of_a_noisy_batch_leaves_nothing_behind(standin, engine, readout, is_dynamic):
+    circuit = kj.Circuit(3)
+    for angle in circuit.parameters("w", 4):
+        circuit.rx(angle, 0).crx(0.6, 0, 1).depolarize(0.75, 1).crx(0.5, 1, 2)
+    if is_dynamic:
+        pairings.feed_forward(circuit)
+    program = kj.compile(circuit, OBSERVABLES, backend="cuda", specialize="never", engine=engine)
+    x = like(range(2), 4)
+    program.release_memory()
+    held = standin.allocated_bytes
+    expected = READOUTS[readout](program, x)
+    standin.clear_counts()
+    READOUTS[readout](program, x)
+    standin.only_counts = readout == "jacobian"  # Its calls do not depend on any result.
+    for failing in range(1, standin.calls + 1):
+        standin.clear_counts()
+        standin.failing_call = failing
+        with pytest.raises(kj.Error, match="a planted failure"):
+            READOUTS[readout](program, x)
+    standin.failing_call = standin.only_counts = 0
+    assert np.array_equal(READOUTS[readout](program, x), expected)
+    program.release_memory()
+    assert standin.allocated_bytes == held
+
+
 def test_a_run_of_which_nothing_is_read_is_waited_for(standin):
     program = kj.compile(ansatz(3, 1)[0], backend="cuda")
     count_warm_call(standin, lambda: program.amplitudes(np.ones(3), []))
