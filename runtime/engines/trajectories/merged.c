@@ -73,32 +73,32 @@ static bool propose(row_round *r)
 }
 
 /* A history in a batch. */
-typedef struct trial {
+typedef struct history_run {
     const row_round *row;
     const uint32_t *proposals;
     size_t count;
     kj_pauli_frame frame; /* that is left once it has run */
     kj_stream stream;
-} trial;
+} history_run;
 
-typedef struct trial_batch {
+typedef struct history_batch {
     const merged_run *m;
     uint64_t first, count;
     /* For each: */
-    trial *trials;
+    history_run *histories;
     double *elements, *outputs;
     const double **numbers;
     kj_quota *quotas;
-} trial_batch;
+} history_batch;
 
-static size_t trial_bytes(const kj_trajectories_code *code)
+static size_t history_bytes(const kj_trajectories_code *code)
 {
-    return sizeof(trial) + sizeof(kj_quota) +
+    return sizeof(history_run) + sizeof(kj_quota) +
            (1 + code->whole.elements + code->whole.outputs) * sizeof(double);
 }
 
 /* For the states that one call of the store reads. */
-static kj_status draw_samples(const trial_batch *b, const kj_run *run, kj_held states, kj_error **error)
+static kj_status draw_samples(const history_batch *b, const kj_run *run, kj_held states, kj_error **error)
 {
     const kj_quota *quotas = b->quotas + states.row;
     uint64_t total = 0;
@@ -113,59 +113,59 @@ static kj_status draw_samples(const trial_batch *b, const kj_run *run, kj_held s
         indices ? store->draw(&run->team, &draws, 0, total, indices, error) : kj_out_of_memory(error);
     store->end_draws(&draws);
     for (uint64_t row = 0; status == KJ_OK && row <= states.more_rows; row++) {
-        trial *t = &b->trials[states.row + row];
-        for (size_t i = 0; i < t->count; i++)
-            if (t->row->outcomes[t->proposals[i]] != REJECTED)
-                t->row->outcomes[t->proposals[i]] = kj_disturb(t->row->e, *next++ ^ t->frame.x, &t->stream);
+        history_run *h = &b->histories[states.row + row];
+        for (size_t i = 0; i < h->count; i++)
+            if (h->row->outcomes[h->proposals[i]] != REJECTED)
+                h->row->outcomes[h->proposals[i]] = kj_disturb(h->row->e, *next++ ^ h->frame.x, &h->stream);
     }
     kj_free(indices);
     return status;
 }
 
 /* `outputs` is the squared norm, and then the strings. Returns how many proposals are accepted. */
-static uint64_t judge(const merged_run *m, trial *t, const double *outputs, bool single)
+static uint64_t judge(const merged_run *m, history_run *h, const double *outputs, bool single)
 {
-    double chance = kj_merged_log_excess(t->row->e) == 0      ? 1
+    double chance = kj_merged_log_excess(h->row->e) == 0      ? 1
                     : *outputs < kj_least_probability(single) ? 0
                                                               : *outputs;
     size_t accepted = 0, length;
-    for (size_t i = 0; i < t->count; i++) {
-        uint64_t *outcome = &t->row->outcomes[t->proposals[i]];
-        *outcome = kj_stream_take(&t->stream) < chance ? 0 : REJECTED;
+    for (size_t i = 0; i < h->count; i++) {
+        uint64_t *outcome = &h->row->outcomes[h->proposals[i]];
+        *outcome = kj_stream_take(&h->stream) < chance ? 0 : REJECTED;
         accepted += *outcome != REJECTED;
         if (*outcome == REJECTED || !m->strings)
             continue;
-        uint32_t string = t->proposals[i] % m->strings;
+        uint32_t string = h->proposals[i] % m->strings;
         double mean = outputs[1 + string] / *outputs;
         bool is_projector = kj_is_control(*kj_list_at(m->code->query->strings, string, &length));
-        *outcome = kj_stream_take(&t->stream) < (is_projector ? mean : (1 + mean) / 2);
+        *outcome = kj_stream_take(&h->stream) < (is_projector ? mean : (1 + mean) / 2);
     }
     return accepted;
 }
 
-static void start_trial(const trial_batch *b, const kj_run *run, uint64_t place)
+static void start_history(const history_batch *b, const kj_run *run, uint64_t place)
 {
     const kj_trajectories_code *code = b->m->code;
     uint32_t owner = b->m->owners.items[b->first + place];
     const row_round *row = &b->m->rows[owner];
     uint32_t number = (uint32_t)(b->first + place - row->first);
-    trial *t = &b->trials[place];
-    *t = (trial){row, .stream = kj_stream_branch(row->stream, number)};
-    t->proposals = kj_list_at(&row->proposals, number, &t->count);
+    history_run *h = &b->histories[place];
+    *h = (history_run){row, .stream = kj_stream_branch(row->stream, number)};
+    h->proposals = kj_list_at(&row->proposals, number, &h->count);
     size_t bytes;
     const uint32_t *history = kj_table_key(&row->histories, number, &bytes);
-    kj_follow_script(row->e, 0, code->merged_cues, history, bytes / sizeof *history, &t->frame,
+    kj_follow_script(row->e, 0, code->merged_cues, history, bytes / sizeof *history, &h->frame,
                      b->elements + place * code->whole.elements);
     b->numbers[place] = kj_run_numbers(run, owner);
 }
 
 /* Estimates have no `states`. */
-static kj_status run_trials(const void *context, const kj_run *run, kj_held states, kj_error **error)
+static kj_status run_histories(const void *context, const kj_run *run, kj_held states, kj_error **error)
 {
-    const trial_batch *b = context;
+    const history_batch *b = context;
     const kj_linkage *whole = &b->m->code->whole;
     for (uint64_t i = 0; i < b->count; i++)
-        start_trial(b, run, i);
+        start_history(b, run, i);
     kj_binding binding = {b->elements, whole->elements, 0, whole->elements};
     kj_batch batch = {0, b->count, &binding, 1, kj_batch_initial(&run->batch, 0), 0};
     kj_run own = *run;
@@ -173,10 +173,10 @@ static kj_status run_trials(const void *context, const kj_run *run, kj_held stat
     KJ_TRY(kj_run_linked(whole, &own, &batch, states.states, !b->m->strings, b->outputs, NULL, error));
     run->team.watch->span = 0;
     for (uint64_t i = 0; i < b->count; i++) {
-        trial *t = &b->trials[i];
+        history_run *h = &b->histories[i];
         uint64_t accepted =
-            judge(b->m, t, b->outputs + i * whole->outputs, run->context->options.settings.single);
-        b->quotas[i] = (kj_quota){kj_stream_branch(t->stream, 0), accepted};
+            judge(b->m, h, b->outputs + i * whole->outputs, run->context->options.settings.single);
+        b->quotas[i] = (kj_quota){kj_stream_branch(h->stream, 0), accepted};
     }
     states.more_rows = run->is_remote ? b->count - 1 : 0;
     for (; !b->m->strings && states.row < b->count; states.row += 1 + states.more_rows)
@@ -191,17 +191,17 @@ static kj_status run_batch(void *context, const kj_run *run, uint64_t index, uin
     const merged_run *m = context;
     const kj_trajectories_code *code = m->code;
     uint64_t first = index * m->batch_rows, count = KJ_MIN(m->batch_rows, m->owners.count - first);
-    trial_batch b = {m, first, count, .trials = kj_allocate(count, trial_bytes(code))};
-    if (!b.trials)
+    history_batch b = {m, first, count, .histories = kj_allocate(count, history_bytes(code))};
+    if (!b.histories)
         return kj_out_of_memory(error);
-    b.quotas = (kj_quota *)(b.trials + count);
+    b.quotas = (kj_quota *)(b.histories + count);
     b.numbers = (const double **)(b.quotas + count);
     b.elements = (double *)(b.numbers + count);
     b.outputs = b.elements + count * code->whole.elements;
-    kj_status status = m->strings
-                           ? run_trials(&b, run, (kj_held){0}, error)
-                           : kj_lend_states(run, code->unravelling.ir.qubits, count, run_trials, &b, error);
-    kj_free(b.trials);
+    kj_status status =
+        m->strings ? run_histories(&b, run, (kj_held){0}, error)
+                   : kj_lend_states(run, code->unravelling.ir.qubits, count, run_histories, &b, error);
+    kj_free(b.histories);
     return status;
 }
 
@@ -319,7 +319,7 @@ static uint64_t choose_batch_rows(const kj_trajectories_code *code, const kj_run
     uint64_t rows = kj_bit(store == &kj_host_store ? HOST_BATCH_QUBITS : SHARED_BATCH_QUBITS) >> qubits;
     if (run->is_remote)
         rows = kj_slice_rows(run, kj_states_in_batch(store, qubits, run->context->options.settings.single),
-                             (double)trial_bytes(code));
+                             (double)history_bytes(code));
     return KJ_MAX(run->is_remote ? rows : KJ_MIN(rows, MAX_BATCH_ROWS), 1);
 }
 
